@@ -1,0 +1,37 @@
+"""Faults in a user's input, and the one place that turns them into a plain last line."""
+
+import sys
+from collections.abc import Sequence
+from types import TracebackType
+
+
+class InputError(ValueError):
+    """Something that the user can mend: a file, a folder or a setting."""
+
+
+def input_fault(error: BaseException | None) -> InputError | None:
+    """The `InputError` behind `error`, if any: MONAI wraps whatever a component or transform raises."""
+    while error is not None and not isinstance(error, InputError):
+        error = error.__cause__
+    return error
+
+
+def raise_faults(faults: Sequence[str]) -> None:
+    """Raise all of `faults` at once, one a line."""
+    if len(faults) == 1:
+        raise InputError(faults[0])
+    if faults:
+        raise InputError(f"{len(faults)} faults:\n" + "\n".join(faults))
+
+
+def _print_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    if fault := input_fault(error):
+        print(f"Error: {fault}", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
+
+
+def report_plainly() -> None:
+    """From now on an uncaught `InputError` ends the program with its message and no traceback."""
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _print_plainly

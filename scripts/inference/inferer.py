@@ -1,0 +1,118 @@
+"""Predicting a stack of slices: find the heart, then look at it closely from several sides."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..faults import InputError
+from ..hardware import autocast
+from ..structures import CLASSES
+from .masks import largest_component, most_likely
+
+Network = Callable[[Tensor], Tensor]
+
+MULTIPLE = 16  # every network needs sides that are a multiple of this
+MARGIN = 6  # pixels between the heart and the edge of its window
+SCOUT_DEPTHS = (0.3, 0.5, 0.7)  # where in the stack the heart is looked for
+PIXELS_AT_ONCE = 2**19
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels, which may reach outside the image."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @classmethod
+    def around(cls, region: np.ndarray) -> "Box | None":
+        """The tightest box around a boolean (slices, rows, columns), or None if that is empty."""
+        rows, columns = np.nonzero(region.any(axis=0))
+        if not rows.size:
+            return None
+        return cls(int(rows.min()), int(columns.min()), int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1)
+
+    def grown(self, margin: int, at_least: int) -> "Box":
+        height, width = (math.ceil(max(side + 2 * margin, at_least) / MULTIPLE) * MULTIPLE for side in self[2:])
+        return Box(self.top - (height - self.height) // 2, self.left - (width - self.width) // 2, height, width)
+
+    def cut(self, image: Tensor) -> Tensor:
+        """This box of the last two axes, with zeros outside the image."""
+        rows, columns = image.shape[-2:]
+        return F.pad(image, (-self.left, self.left + self.width - columns, -self.top, self.top + self.height - rows))
+
+    def paste(self, window: Tensor, rows: int, columns: int) -> Tensor:
+        return Box(-self.top, -self.left, rows, columns).cut(window)
+
+
+class HeartInferer(Inferer):
+    """Maps scans (N, frames, slices, h, w) to probabilities (N, classes, frames, slices, h, w).
+
+    Args:
+        window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
+            window is centred on the heart and grows if the heart does not fit. All outside it is background.
+        views: how many views are averaged: up to four quarter-turns, then their mirror images.
+    """
+
+    def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
+        if type(views) is not int or not 1 <= views <= 8:
+            raise InputError(f"views is {views!r}; use a whole number from 1 to 8")
+        self.window = window
+        self.views = views
+        self.precision = precision
+
+    def _view(self, slices: Tensor, network: Network, view: int = 0) -> Tensor:
+        """Probabilities (classes, slices, h, w), the right way up again."""
+        turns, mirror = (0, 2, 1, 3)[view % 4], [-1] * (view // 4)
+        seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).contiguous()
+        with autocast(slices.device, self.precision):
+            logits = torch.cat([network(part) for part in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))])
+        return logits.float().softmax(1).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1)
+
+    @staticmethod
+    def _heart(probabilities: Tensor, seen: Box) -> Box | None:
+        heart = Box.around(largest_component(most_likely(probabilities) > 0))
+        return heart and heart._replace(top=heart.top + seen.top, left=heart.left + seen.left)
+
+    def _locate(self, volume: Tensor, network: Network) -> Box:
+        whole = Box(0, 0, *volume.shape[-2:]).grown(0, self.window or 0)
+        if self.window is None:
+            return whole
+        scouts = sorted({int(depth * len(volume)) for depth in SCOUT_DEPTHS})
+        others = [index for index in range(len(volume)) if index not in scouts]
+        for indices in filter(None, (scouts, others)):
+            if heart := self._heart(self._view(whole.cut(volume[indices]), network), whole):
+                return heart.grown(MARGIN, self.window)
+        return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).grown(0, self.window)
+
+    def predict(self, volume: Tensor, network: Network, box: Box | None = None) -> tuple[Tensor, Box]:
+        """Probabilities (classes, slices, height, width) within a box around the heart, and that box."""
+        box = box or self._locate(volume, network)
+        total = self._view(box.cut(volume), network)
+        if self.window is not None and (heart := self._heart(total, box)):
+            top, left = heart.top - box.top, heart.left - box.left
+            if min(top, left, box.height - top - heart.height, box.width - left - heart.width) < MARGIN // 2:
+                box = heart.grown(2 * MARGIN, self.window)  # the scouts missed a part of it
+                total = self._view(box.cut(volume), network)
+        for view in range(1, self.views):
+            total = total + self._view(box.cut(volume), network, view)
+        return total / self.views, box
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor, network: Network, *args: Any, **kwargs: Any) -> Tensor:
+        count, frames, slices, rows, columns = inputs.shape
+        result = torch.empty(count, CLASSES, frames, slices, rows, columns)
+        for scan, probabilities in zip(inputs.as_subclass(Tensor), result, strict=True):
+            box = None  # the heart stays in place from frame to frame
+            for frame, volume in enumerate(scan):
+                window, box = self.predict(volume.float(), network, box)
+                probabilities[1:, frame] = box.paste(window[1:], rows, columns)
+                probabilities[0, frame] = 1 - box.paste(1 - window[0], rows, columns)
+        return result

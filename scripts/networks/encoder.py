@@ -1,0 +1,82 @@
+"""A timm vision transformer that takes one-channel slices of any size."""
+
+from statistics import fmean
+
+import timm
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..faults import InputError
+
+DINOV2 = "facebook/dinov2-small"
+
+
+def _create_vit(name: str, **settings: object) -> VisionTransformer:
+    architecture = "vit_small_patch14_dinov2" if name == DINOV2 else name.removeprefix("timm/")
+    fault = InputError(
+        f"encoder is {name!r}; use {DINOV2} or the name of a plain timm ViT, such as vit_small_patch16_224. "
+        "A file of weights, or False for none, goes in --pretrained"
+    )
+    if not timm.is_model(architecture):
+        raise fault
+    try:
+        vit = timm.create_model(architecture, num_classes=0, in_chans=1, **settings)  # type: ignore[arg-type]
+    except (TypeError, RuntimeError) as error:
+        raise fault from error
+    if not isinstance(vit, VisionTransformer) or not isinstance(vit.patch_embed, timm.layers.PatchEmbed):
+        raise fault
+    return vit
+
+
+class Encoder(nn.Module):
+    """The first `depth` blocks of a timm ViT (equations 4 to 7).
+
+    Position embeddings are kept for `grid` x `grid` patches, and a smaller input takes the middle of them. A window
+    and a whole slice therefore see positions at one scale.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, depth: int, patch: int, grid: int, drop_path: float) -> None:
+        super().__init__()
+        self.name = name
+        self.grid = grid
+        self.vit = _create_vit(name, depth=depth, patch_size=patch, img_size=grid * patch, drop_path_rate=drop_path)
+        self.vit.attn_pool = None  # classification heads that no mask depends on
+        self.vit.fc_norm = nn.Identity()
+        self.width: int = self.vit.embed_dim
+        self.prefix: int = self.vit.num_prefix_tokens
+        self.placed_prefix: int = 0 if self.vit.no_embed_class else self.prefix
+        for statistic in ("mean", "std"):
+            self.register_buffer(statistic, torch.tensor(fmean(self.vit.pretrained_cfg[statistic])))  # type: ignore[index, arg-type]
+
+    def _positions(self, table: Tensor, rows: int, columns: int) -> Tensor:
+        table = table[:, self.placed_prefix :].unflatten(1, (self.grid, self.grid)).permute(0, 3, 1, 2)
+        side = max(rows, columns, self.grid)
+        if side > self.grid:
+            table = F.interpolate(table, size=(side, side), mode="bilinear")
+        top, left = (side - rows) // 2, (side - columns) // 2
+        return table[:, :, top : top + rows, left : left + columns]
+
+    def forward(self, slices: Tensor) -> Tensor:
+        """(N, 1, H, W) to patch tokens (N, H / patch, W / patch, width)."""
+        table = self.vit.pos_embed
+        assert table is not None
+        patches = self.vit.patch_embed.proj((slices - self.mean) / self.std)
+        count, _, rows, columns = patches.shape
+        tokens = (patches + self._positions(table, rows, columns)).flatten(2).transpose(1, 2)
+        extra: list[Tensor] = []
+        if self.vit.cls_token is not None:
+            extra.append(self.vit.cls_token)
+        if self.vit.reg_token is not None:
+            extra.append(self.vit.reg_token)
+        if self.prefix > 0:
+            prefix = torch.cat(extra, dim=1)
+            if self.placed_prefix > 0:
+                prefix = prefix + table[:, : self.prefix]
+            tokens = torch.cat([prefix.expand(count, -1, -1), tokens], dim=1)
+        tokens = self.vit.norm(self.vit.blocks(self.vit.norm_pre(tokens)))
+        return tokens[:, self.prefix :].unflatten(1, (rows, columns))

@@ -1,0 +1,82 @@
+"""The one adapter from foreign checkpoints to the encoder."""
+
+import logging
+import re
+
+import timm
+import torch
+from huggingface_hub import hf_hub_download
+from timm.models import adapt_input_conv, load_state_dict
+from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor
+
+from ..faults import InputError
+from ..files import as_path
+from .encoder import DINOV2, Encoder
+
+log = logging.getLogger("uavit")
+
+_HUGGING_FACE_NAMES = {
+    "embeddings.cls_token": "cls_token",
+    "embeddings.position_embeddings": "pos_embed",
+    "embeddings.patch_embeddings.projection": "patch_embed.proj",
+    "encoder.layer": "blocks",
+    "attention.output.dense": "attn.proj",
+    "attention.attention": "attn",
+    "layer_scale": "ls",
+    "lambda1": "gamma",
+    "layernorm": "norm",
+}
+
+
+def _from_hugging_face(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Hugging Face's DINOv2 under timm's names, with query, key and value joined."""
+    pattern = re.compile("|".join(map(re.escape, _HUGGING_FACE_NAMES)))
+    renamed = {pattern.sub(lambda match: _HUGGING_FACE_NAMES[match[0]], key): value for key, value in state.items()}
+    for key in [key for key in renamed if ".query." in key]:
+        parts = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
+        renamed[key.replace("query", "qkv")] = torch.cat(parts)
+    return renamed
+
+
+def _download(name: str) -> dict[str, Tensor]:
+    try:
+        if name == DINOV2:
+            return load_state_dict(hf_hub_download(name, "model.safetensors"))
+        return timm.create_model(name.removeprefix("timm/"), pretrained=True).state_dict()
+    except Exception as error:  # the hub, its HTTP client and timm each have errors of their own
+        raise InputError(
+            f"the pretrained encoder {name} is not cached and could not be downloaded ({type(error).__name__}). "
+            "Fetch its model.safetensors from huggingface.co on another machine and pass --pretrained FILE, "
+            "or train without one: --pretrained False"
+        ) from error
+
+
+def _read(source: object) -> dict[str, Tensor]:
+    path = as_path(source)
+    path = path / "model.safetensors" if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. pretrained is True, False, or a file of weights for --encoder")
+    try:
+        return load_state_dict(str(path))
+    except Exception as error:  # safetensors and pickle each have errors of their own
+        raise InputError(f"{path}: not a file of weights ({type(error).__name__})") from error
+
+
+def load_pretrained(encoder: Encoder, pretrained: object) -> None:
+    """Fill `encoder` from the hub (`True`), from a file, or not at all (`False` or `none`)."""
+    choice = str(pretrained).lower()
+    if choice in ("false", "none", ""):
+        log.info("The encoder starts from random weights.")
+        return
+    source = encoder.name if choice == "true" else pretrained
+    state = _download(encoder.name) if choice == "true" else _read(source)
+    try:
+        if "embeddings.cls_token" in state:
+            state = _from_hugging_face(state)
+        state = checkpoint_filter_fn(state, encoder.vit)  # resamples the patch and position embeddings
+        state["patch_embed.proj.weight"] = adapt_input_conv(1, state["patch_embed.proj.weight"])
+        encoder.vit.load_state_dict({key: state[key] for key in encoder.vit.state_dict()})
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"{source}: these weights do not fit {encoder.name}; name theirs with --encoder") from error
+    log.info("The encoder starts from %s.", source)

@@ -1,0 +1,62 @@
+"""Segmenter (Strudel et al., 2021): a ViT encoder and a mask transformer."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..faults import InputError
+from ..structures import CLASSES
+from .decoders import FineMasks, MaskTransformer, PatchMasks
+from .encoder import DINOV2, Encoder
+
+PATCH = 16
+
+
+class Segmenter(nn.Module):
+    """Built with random weights; `initialise` and `load_model` fill them. Height and width are multiples of 16.
+
+    Args:
+        encoder: `facebook/dinov2-small` or the name of a timm ViT.
+        depth: how many of the encoder's blocks to keep.
+        grid: patches a side that have position embeddings of their own.
+        decoder: `fine`, or `paper` for pure attention.
+        channels: of the fine decoder's features at 1/2, 1/4 and 1/8 resolution.
+        dropout: in the mask transformer. `drop_path` is the encoder's.
+    """
+
+    def __init__(
+        self,
+        encoder: str = DINOV2,
+        depth: int = 6,
+        grid: int = 24,
+        decoder: str = "fine",
+        decoder_width: int = 192,
+        decoder_depth: int = 2,
+        channels: Sequence[int] = (16, 32, 64),
+        dropout: float = 0.1,
+        drop_path: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if decoder not in ("fine", "paper"):
+            raise InputError(f"decoder is {decoder!r}; use fine or paper")
+        self.definition = {
+            "name": "segmenter",
+            "encoder": encoder,
+            "depth": depth,
+            "grid": grid,
+            "decoder": decoder,
+            "decoder_width": decoder_width,
+            "decoder_depth": decoder_depth,
+            "channels": list(channels),
+            "dropout": dropout,
+            "drop_path": drop_path,
+        }
+        self.encoder = Encoder(str(encoder), depth, PATCH, grid, drop_path)
+        self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, CLASSES, dropout)
+        self.masks = FineMasks(decoder_width, channels) if decoder == "fine" else PatchMasks(decoder_width, CLASSES)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        patches, classes = self.transformer(self.encoder(slices))
+        masks = self.masks(slices, patches, classes)
+        return F.interpolate(masks.float(), size=slices.shape[-2:], mode="bilinear")

@@ -1,0 +1,18 @@
+"""Files to arrays with geometry, and back. Arrays are (frames, slices, rows, columns) outside this package."""
+
+from .datasets import LoadedScans
+from .layouts import find_scans
+from .phantoms import scans_or_phantoms
+from .splits import split_scans
+from .transforms import LoadScand, ResampleSlicesd, RestoreSlicesd, ToFileOrderd
+
+__all__ = [
+    "LoadScand",
+    "LoadedScans",
+    "ResampleSlicesd",
+    "RestoreSlicesd",
+    "ToFileOrderd",
+    "find_scans",
+    "scans_or_phantoms",
+    "split_scans",
+]

@@ -1,0 +1,99 @@
+"""A file's voxel grid, and the reversible mapping from its axes to (frames, slices, rows, columns)."""
+
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+
+from ..faults import InputError
+
+MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; anything else is read as mm
+THICK = 1.5  # an axis whose spacing is this many times the others' runs across the slices
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: nib.Nifti1Header  # results are saved with this geometry, untouched
+    axes: tuple[int, int, int]  # the file's axes that hold slices, rows and columns
+    flipped: tuple[int, ...]  # the file's axes that are read backwards
+    spacing_mm: tuple[float, float, float] | None  # between slices, rows and columns; None if unknown
+
+    @property
+    def file_shape(self) -> tuple[int, ...]:
+        return tuple(self.header.get_data_shape())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(frames, slices, rows, columns)"""
+        extent = _as_4d(self.file_shape)
+        return tuple(extent[axis] for axis in (3, *self.axes))
+
+    def to_stack(self, array: np.ndarray) -> np.ndarray:
+        array = np.flip(array.reshape(_as_4d(self.file_shape)), self.flipped)
+        return np.array(array.transpose(3, *self.axes), order="C")
+
+    def to_file(self, stack: np.ndarray) -> np.ndarray:
+        array = np.flip(stack.transpose(np.argsort((3, *self.axes))), self.flipped)
+        return np.array(array, order="C").reshape(self.file_shape)
+
+    def corners(self) -> np.ndarray:
+        """World positions (4, 3) of the stack's first voxel, and of the last along each of its three axes."""
+        last = np.array(_as_4d(self.file_shape)[:3]) - 1
+        indices = np.vstack([np.zeros(3), np.diag(last)[list(self.axes)]])
+        for axis in self.flipped:
+            indices[:, axis] = last[axis] - indices[:, axis]
+        return nib.affines.apply_affine(self.header.get_best_affine(), indices)
+
+    @property
+    def placed(self) -> bool:
+        """Whether the header says where the scan lies. A bare array is saved with a diagonal affine at the origin."""
+        affine = self.header.get_best_affine()[:3]
+        has_form = bool(self.header["sform_code"] or self.header["qform_code"])
+        return has_form and not np.allclose(affine, np.eye(3, 4) * affine)
+
+
+def _as_4d(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Three spatial axes and time. ITK keeps a series of frames along the fifth axis."""
+    return (*(*shape, 1, 1)[:3], int(np.prod(shape[3:])))
+
+
+def _voxel_size(header: nib.Nifti1Header) -> np.ndarray | None:
+    """The voxel size in mm along the file's axes.
+
+    A header states it twice, and a size of exactly 1 x 1 x 1 is what software writes when it knows none. ACDC, for
+    one, has a unit affine and the true size in `pixdim` alone.
+    """
+    spatial = min(3, len(header.get_data_shape()))
+    pixdim = np.abs(np.array(header["pixdim"][1:4], dtype=float))
+    pixdim[spatial:] = 1.0
+    in_affine = nib.affines.voxel_sizes(header.get_best_affine())
+    stated = [size for size in (pixdim, in_affine) if not np.allclose(size[:spatial], 1.0, atol=1e-4)]
+    if not stated:
+        return None
+    if not all(np.isfinite(size).all() and (size > 0).all() for size in stated):
+        raise InputError("its header gives a voxel size of zero or NaN")
+    if not np.allclose(stated[0][:spatial], stated[-1][:spatial], rtol=0.01):
+        sizes = (" x ".join(f"{value:.3g}" for value in size) for size in stated)
+        raise InputError("its header gives two voxel sizes, {} in pixdim and {} in the affine".format(*sizes))
+    return stated[0] * MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+
+
+def _slice_axis(extent: tuple[int, ...], size_mm: np.ndarray | None) -> int:
+    if size_mm is not None and min(extent) > 1 and size_mm.max() >= THICK * np.median(size_mm):
+        return int(size_mm.argmax())
+    return 2 - int(np.argmin(extent[::-1]))  # the shortest axis, and the last of equals
+
+
+def grid_of(header: nib.Nifti1Header) -> Grid:
+    """Rows and columns are ordered by the affine, so that one scan gives one stack however it was saved."""
+    shape = tuple(header.get_data_shape())
+    if len(shape) < 2 or sum(extent > 1 for extent in shape[3:]) > 1:
+        raise InputError(f"its shape is {shape}; a scan has two or three spatial axes, and at most one of time")
+    size_mm = _voxel_size(header)
+    across = _slice_axis(_as_4d(shape)[:3], size_mm)
+    world_axis, direction = nib.io_orientation(header.get_best_affine()).T
+    columns, rows = sorted((axis for axis in range(3) if axis != across), key=lambda axis: world_axis[axis])
+    axes = (across, rows, columns)
+    flipped = tuple(axis for axis in range(3) if direction[axis] > 0)
+    spacing_mm = None if size_mm is None else (float(size_mm[across]), float(size_mm[rows]), float(size_mm[columns]))
+    return Grid(header, axes, flipped, spacing_mm)

@@ -1,0 +1,40 @@
+"""The one trainer, and the parts that the configs wire into it."""
+
+from .augmentation import RandomAppearance, RandomWarp
+from .checkpoints import Checkpointer
+from .data import describe_data
+from .history import History, HistoryWriter, Progress
+from .losses import SupervisedLoss
+from .publishing import Publisher, known_structures
+from .runs import RunFolder, RunRecord
+from .sampling import Sampler, VolumePool
+from .schedules import PolynomialDecay, Schedule
+from .teacher import EMATeacher, TeacherPasses, UncertaintyMask, make_teacher
+from .teacher_labels import TeacherLabels
+from .trainer import SemiSupervisedTrainer, parameter_groups
+
+__all__ = [
+    "Checkpointer",
+    "EMATeacher",
+    "History",
+    "HistoryWriter",
+    "PolynomialDecay",
+    "Progress",
+    "Publisher",
+    "RandomAppearance",
+    "RandomWarp",
+    "RunFolder",
+    "RunRecord",
+    "Sampler",
+    "Schedule",
+    "SemiSupervisedTrainer",
+    "SupervisedLoss",
+    "TeacherLabels",
+    "TeacherPasses",
+    "UncertaintyMask",
+    "VolumePool",
+    "describe_data",
+    "known_structures",
+    "make_teacher",
+    "parameter_groups",
+]

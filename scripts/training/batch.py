@@ -1,0 +1,21 @@
+"""What one step trains on."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass
+class Batch:
+    """The first `labeled` slices have an expert's label. The others have the teacher's, or zeros."""
+
+    image: Tensor  # (N, 1, H, W)
+    label: Tensor  # (N, H, W) classes
+    entropy: Tensor  # (N, H, W) the teacher's uncertainty U, in nats
+    labeled: int
+    target: Tensor | None = None  # (unlabelled, classes, H, W) the teacher's probabilities, from `TeacherPasses`
+    mask: Tensor | None = None  # (unlabelled, H, W) 1 where the student learns, from `UncertaintyMask`
+
+    @property
+    def unlabeled(self) -> int:
+        return len(self.image) - self.labeled

@@ -1,0 +1,89 @@
+"""The resumable checkpoint."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Events
+
+from ..faults import InputError
+from ..networks.stored import read_tensors, write_tensors
+from .history import History
+from .runs import CHECKPOINT, RunFolder
+from .trainer import SemiSupervisedTrainer
+
+log = logging.getLogger("uavit")
+
+CHECKPOINT_FORMAT = 1
+# Where things are, and what they run on, may change between the parts of a run; the data is compared by its digest.
+_FREE = {"resume", "output_dir", "ckpt_dir", "bundle_root", "dataset_dir", "datalist", "scans", "device", "precision"}
+
+
+def _flatten(value: object, name: str = "") -> dict[str, object]:
+    if not isinstance(value, dict):
+        return {name: value}
+    parts = (_flatten(inner, f"{name}#{key}".lstrip("#")) for key, inner in value.items() if key not in _FREE)
+    return {key: inner for part in parts for key, inner in part.items()}
+
+
+def _differences(saved: Mapping[str, Any], config: dict[str, Any], data: dict[str, Any]) -> list[str]:
+    then, now = _flatten(saved["config"]), _flatten(config)
+    found = [
+        f"{key} differs" if isinstance(now[key], list) else f"{key} was {then[key]!r} and is now {now[key]!r}"
+        for key in now
+        if key in then and then[key] != now[key]
+    ]
+    return found + [f"the {part} scans differ" for part in data if saved["data"][part]["digest"] != data[part]["digest"]]
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    saved = read_tensors(path)
+    if not isinstance(saved, dict) or "format_version" not in saved:
+        raise InputError(f"{path}: not a uavit checkpoint")
+    if saved["format_version"] > CHECKPOINT_FORMAT:
+        raise InputError(f"{path}: format {saved['format_version']} is from a newer uavit; upgrade to open it")
+    return saved
+
+
+class Checkpointer:
+    """Saves the history and every object in `parts` after each epoch, and restores them when the run resumes."""
+
+    def __init__(self, folder: RunFolder, data: dict[str, Any], history: History, parts: Mapping[str, Any]) -> None:
+        self.folder = folder
+        self.data = data
+        self.history = history
+        self.parts = {name: part for name, part in parts.items() if part is not None} | {"history": history}
+        self.path = folder.path / CHECKPOINT
+
+    def attach(self, trainer: SemiSupervisedTrainer) -> None:
+        self.parts["gradient_scaler"] = trainer.gradient_scaler
+        self.history.attach(trainer)  # first, so that the epoch's row is in its checkpoint
+        trainer.add_event_handler(Events.STARTED, self._resume)
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self.save)
+
+    def save(self, trainer: SemiSupervisedTrainer) -> None:
+        checkpoint = {
+            "format_version": CHECKPOINT_FORMAT,
+            "epoch": trainer.state.epoch,
+            "step": trainer.state.iteration,
+            "config": self.folder.config,
+            "data": self.data,
+            "parts": {name: part.state_dict() for name, part in self.parts.items()},
+        }
+        write_tensors(self.path, checkpoint)
+
+    def _resume(self, trainer: SemiSupervisedTrainer) -> None:
+        if not self.folder.resume:
+            return
+        if not self.path.exists():
+            log.warning("Resuming from the start: %s has no checkpoint yet.", self.folder.path)
+            return
+        saved = read_checkpoint(self.path)
+        if differences := _differences(saved, self.folder.config, self.data):
+            raise InputError(f"{self.path}: cannot resume with other data or settings: {'; '.join(differences)}")
+        for name, part in self.parts.items():
+            if saved["parts"][name]:  # a gradient scaler that was off has no state
+                part.load_state_dict(saved["parts"][name])
+        trainer.state.epoch, trainer.state.iteration = saved["epoch"], saved["step"]
+        log.info("Resuming from %s: epoch %d, step %d of %d.", self.path, saved["epoch"], saved["step"], trainer.steps)

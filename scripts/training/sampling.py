@@ -1,0 +1,111 @@
+"""Drawing labelled and unlabelled slices for a step. All randomness is torch's, which the trainer seeds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from monai.data import Dataset
+from torch import Tensor
+
+from ..inference.inferer import Box
+from .batch import Batch
+from .schedules import Schedule
+
+
+@dataclass
+class Volume:
+    """One frame of a scan, in the network's pixels."""
+
+    image: Tensor  # (slices, h, w)
+    label: Tensor | None = None  # (slices, h, w)
+    entropy: Tensor | None = None  # (slices, h, w)
+
+    def __post_init__(self) -> None:
+        heart = None if self.label is None else Box.around(self.label.numpy() > 0)
+        box = heart or Box(0, 0, *self.image.shape[-2:])
+        self.centre = (box.top + box.height // 2, box.left + box.width // 2)
+
+
+class Source(Protocol):
+    volumes: list[Volume]
+
+    def __len__(self) -> int: ...
+
+    def renew(self, trainer: Any) -> None:
+        """Called before each step."""
+
+
+class VolumePool:
+    """Every frame of every scan in a dataset."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.volumes = [
+            Volume(image, case["label"][frame] if "label" in case else None)
+            for case in dataset.data
+            for frame, image in enumerate(case["image"].as_subclass(Tensor))
+        ]
+
+    def __len__(self) -> int:
+        return len(self.volumes)
+
+    def renew(self, trainer: Any) -> None:
+        """A pool does not change."""
+
+
+def _below(limit: int) -> int:
+    return int(torch.randint(limit, ()))
+
+
+class Sampler:
+    """Cuts squares from the cached slices, and augments them as one batch on the device.
+
+    Args:
+        unlabeled_share: of the batch, over the run. At least one slice of each kind is drawn; with no unlabelled
+            scans the whole batch is labelled.
+        side: of the squares, which leave room for the turning and zooming of `transform`.
+        near_heart: the share of squares centred within `jitter` pixels of the heart; the rest lie anywhere.
+    """
+
+    def __init__(
+        self,
+        labeled: Source,
+        unlabeled: Source,
+        batch_size: int,
+        unlabeled_share: Schedule,
+        side: int,
+        near_heart: float,
+        jitter: int,
+        transform: Callable[[Batch], Batch],
+    ) -> None:
+        self.labeled = labeled
+        self.unlabeled = unlabeled
+        self.batch_size = batch_size
+        self.unlabeled_share = unlabeled_share
+        self.side = side
+        self.near_heart = near_heart
+        self.jitter = jitter
+        self.transform = transform
+
+    def _cut(self, volumes: Sequence[Volume]) -> tuple[Tensor, ...]:
+        volume = volumes[_below(len(volumes))]
+        slices, rows, columns = volume.image.shape
+        index = _below(slices)
+        if torch.rand(()) < self.near_heart:
+            row, column = (middle + _below(2 * self.jitter + 1) - self.jitter for middle in volume.centre)
+        else:
+            row, column = _below(rows), _below(columns)
+        box = Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
+        return tuple(
+            torch.zeros(self.side, self.side) if stack is None else box.cut(stack[index]).float()
+            for stack in (volume.image, volume.label, volume.entropy)
+        )
+
+    def draw(self, progress: float, device: torch.device) -> Batch:
+        unlabeled = 0
+        if len(self.unlabeled):
+            unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
+        labeled = self.batch_size - unlabeled
+        squares = [self._cut(source.volumes) for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled]
+        image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))
+        return self.transform(Batch(image[:, None], label.long(), entropy, labeled))

@@ -1,0 +1,132 @@
+"""The one training loop. Methods supply the unlabelled loss, and handlers everything else."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import EventEnum, Events
+from monai.engines import IterationEvents, Trainer
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+from ..faults import InputError
+from ..hardware import autocast
+from .methods import Method, Step
+from .sampling import Sampler
+from .schedules import Schedule
+
+log = logging.getLogger("uavit")
+
+
+class StepEvents(EventEnum):
+    BATCH_DRAWN = "batch_drawn"  # `state.batch` is augmented; the teacher and the mask add to it
+
+
+def parameter_groups(network: nn.Module, encoder_lr: float | None) -> list[dict[str, Any]]:
+    """A pretrained encoder learns at a rate of its own."""
+    groups: dict[bool, list[nn.Parameter]] = {False: [], True: []}
+    for name, parameter in network.named_parameters():
+        groups[encoder_lr is not None and name.startswith("encoder.")].append(parameter)
+    return [{"params": groups[False]}] + ([{"params": groups[True], "lr": encoder_lr}] if groups[True] else [])
+
+
+class SemiSupervisedTrainer(Trainer):
+    """Minimises alpha * Ls + lambda * Lc (equation 1) on batches that hold labelled and unlabelled slices.
+
+    Every step seeds torch from the run's seed and its own number. A checkpoint therefore needs no random state, and
+    nothing that runs between steps can change the result. Handlers add their figures to `state.output`.
+    """
+
+    def __init__(
+        self,
+        device: torch.device,
+        max_epochs: int,
+        epoch_length: int,
+        sampler: Sampler,
+        network: nn.Module,
+        inferer: Inferer,
+        optimizer: torch.optim.Optimizer,
+        loss_function: nn.Module,
+        method: Method,
+        consistency_weight: Schedule,
+        alpha: float = 1.0,
+        max_gradient_norm: float | None = None,
+        precision: str = "fp32",
+        seed: int = 0,
+        train_handlers: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(device, max_epochs, range(epoch_length), event_names=[StepEvents], decollate=False)
+        self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error
+        self.sampler = sampler
+        self.network = network
+        self.inferer = inferer
+        self.optimizer = optimizer
+        self.loss_function = loss_function
+        self.method = method.to(device)
+        self.consistency_weight = consistency_weight
+        self.alpha = alpha
+        self.max_gradient_norm = max_gradient_norm
+        self.precision = precision
+        self.seed = seed
+        self.gradient_scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
+        self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
+        self.add_event_handler(Events.ITERATION_STARTED, sampler.unlabeled.renew)
+        self._register_handlers(train_handlers)
+
+    @property
+    def steps(self) -> int:
+        return self.state.max_epochs * self.state.epoch_length
+
+    @property
+    def progress(self) -> float:
+        """t / T: the share of the run that was done before this step."""
+        return (self.state.iteration - 1) / self.steps
+
+    def _seed_step(self) -> None:
+        sequence = np.random.SeedSequence([self.seed, self.state.iteration, self.state.rank])
+        torch.manual_seed(int(sequence.generate_state(1)[0]))
+
+    def predict(self, network: nn.Module, slices: Tensor) -> Tensor:
+        """Logits in fp32, computed in the run's precision."""
+        with autocast(self.state.device, self.precision):
+            return self.inferer(slices, network).float()
+
+    def _descend(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        self.gradient_scaler.scale(loss).backward()
+        self.fire_event(IterationEvents.BACKWARD_COMPLETED)
+        if self.max_gradient_norm:
+            self.gradient_scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm, foreach=True)
+        self.gradient_scaler.step(self.optimizer)
+        self.gradient_scaler.update()
+
+    def _iteration(self, engine: Trainer, batchdata: Any) -> dict[str, Any]:
+        batch = self.state.batch = self.sampler.draw(self.progress, self.state.device)
+        output = self.state.output = {"learning_rate": self.optimizer.param_groups[0]["lr"]}
+        self.fire_event(StepEvents.BATCH_DRAWN)
+
+        self.network.train()
+        logits = self.predict(self.network, batch.image)
+        self.fire_event(IterationEvents.FORWARD_COMPLETED)
+        supervised = self.loss_function(logits[: batch.labeled], batch.label[: batch.labeled])
+        loss = self.alpha * supervised
+        if batch.unlabeled:
+            consistency = self.method.loss(Step(batch, logits, lambda slices: self.predict(self.network, slices)))
+            weight = self.consistency_weight(self.progress)
+            loss = loss + weight * consistency
+            output |= {"consistency_loss": consistency.item(), "lambda": weight}
+        output |= {"loss": loss.item(), "supervised_loss": supervised.item()}
+        if not np.isfinite(output["loss"]):
+            name = "unlabelled" if np.isfinite(output["supervised_loss"]) else "supervised"
+            raise InputError(
+                f"the {name} loss became {output['loss']} at step {self.state.iteration}; the last checkpoint is "
+                "kept. Lower --learning_rate, or use --precision fp32"
+            )
+        self.fire_event(IterationEvents.LOSS_COMPLETED)
+
+        self._descend(loss)
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return output
