@@ -1,19 +1,37 @@
-"""Writing files whole or not at all."""
+"""Where files go, and writing them whole or not at all."""
 
 import csv
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from .faults import InputError
 
+RUNS = Path("runs")
+
 
 def as_path(value: object) -> Path:
     """A path from the command line, where fire turns a folder named `2024` into an int."""
     return Path(str(value)).expanduser()
+
+
+def bundle_root() -> str:
+    """The folder that holds `configs` and `models`: above this package in a bundle, and the package once installed."""
+    package = Path(__file__).resolve().parent
+    return str(package if (package / "configs").is_dir() else package.parent)
+
+
+def output_folder(output_dir: object, prefix: str = "") -> Path:
+    """`output_dir`, or else a new folder under `runs`, named after the time. It is not created."""
+    if output_dir is not None:
+        return as_path(output_dir)
+    name = prefix + time.strftime("%Y-%m-%d_%H-%M-%S")
+    return next(path for n in count(1) if not (path := RUNS / (name if n == 1 else f"{name}_{n}")).exists())
 
 
 @contextmanager

@@ -18,7 +18,9 @@ def choose_device(device: object = "auto") -> torch.device:
     if chosen is None or chosen.type not in ("cpu", "cuda"):
         raise InputError(f"device is {device!r}; use auto, cpu, cuda or cuda:N")
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device is {device!r}, but {torch.cuda.device_count()} CUDA GPUs are present; use --device cpu")
+        raise InputError(
+            f"device is {device!r}, but {torch.cuda.device_count()} CUDA GPUs are present; use --device cpu"
+        )
     return chosen
 
 

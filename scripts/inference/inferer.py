@@ -19,6 +19,7 @@ Network = Callable[[Tensor], Tensor]
 
 MULTIPLE = 16  # every network needs sides that are a multiple of this
 MARGIN = 6  # pixels between the heart and the edge of its window
+MAX_GROWTH = 1.4  # no heart is larger than this many windows; an untrained network's guess can be
 SCOUT_DEPTHS = (0.3, 0.5, 0.7)  # where in the stack the heart is looked for
 PIXELS_AT_ONCE = 2**19
 
@@ -39,8 +40,12 @@ class Box(NamedTuple):
             return None
         return cls(int(rows.min()), int(columns.min()), int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1)
 
-    def grown(self, margin: int, at_least: int) -> "Box":
-        height, width = (math.ceil(max(side + 2 * margin, at_least) / MULTIPLE) * MULTIPLE for side in self[2:])
+    def fitted(self, margin: int, window: int | None) -> "Box":
+        """A box with the same centre that a network can take: one with a margin, and no smaller than `window`."""
+        sides = [side + 2 * margin for side in self[2:]]
+        if window is not None:
+            sides = [min(max(side, window), int(MAX_GROWTH * window)) for side in sides]
+        height, width = (math.ceil(side / MULTIPLE) * MULTIPLE for side in sides)
         return Box(self.top - (height - self.height) // 2, self.left - (width - self.width) // 2, height, width)
 
     def cut(self, image: Tensor) -> Tensor:
@@ -82,15 +87,15 @@ class HeartInferer(Inferer):
         return heart and heart._replace(top=heart.top + seen.top, left=heart.left + seen.left)
 
     def _locate(self, volume: Tensor, network: Network) -> Box:
-        whole = Box(0, 0, *volume.shape[-2:]).grown(0, self.window or 0)
+        whole = Box(0, 0, *volume.shape[-2:]).fitted(0, None)
         if self.window is None:
             return whole
         scouts = sorted({int(depth * len(volume)) for depth in SCOUT_DEPTHS})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
             if heart := self._heart(self._view(whole.cut(volume[indices]), network), whole):
-                return heart.grown(MARGIN, self.window)
-        return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).grown(0, self.window)
+                return heart.fitted(MARGIN, self.window)
+        return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
     def predict(self, volume: Tensor, network: Network, box: Box | None = None) -> tuple[Tensor, Box]:
         """Probabilities (classes, slices, height, width) within a box around the heart, and that box."""
@@ -99,7 +104,7 @@ class HeartInferer(Inferer):
         if self.window is not None and (heart := self._heart(total, box)):
             top, left = heart.top - box.top, heart.left - box.left
             if min(top, left, box.height - top - heart.height, box.width - left - heart.width) < MARGIN // 2:
-                box = heart.grown(2 * MARGIN, self.window)  # the scouts missed a part of it
+                box = heart.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
                 total = self._view(box.cut(volume), network)
         for view in range(1, self.views):
             total = total + self._view(box.cut(volume), network, view)

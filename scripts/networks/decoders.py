@@ -14,11 +14,11 @@ HEAD_WIDTH = 64
 class MaskTransformer(nn.Module):
     """Transformer blocks over the patch tokens and one learnt token per class (section 2.2)."""
 
-    def __init__(self, encoder_width: int, width: int, depth: int, classes: int, dropout: float) -> None:
+    def __init__(self, encoder_width: int, width: int, depth: int, classes: int, dropout: float, spread: float) -> None:
         super().__init__()
         self.classes = classes
         self.project = nn.Linear(encoder_width, width)
-        self.class_tokens = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, classes, width), std=0.02))
+        self.class_tokens = nn.Parameter(torch.randn(1, classes, width) * spread)
         heads = max(1, width // HEAD_WIDTH)
         self.blocks = nn.Sequential(*(Block(width, heads, qkv_bias=True, proj_drop=dropout) for _ in range(depth)))
         self.norm = nn.LayerNorm(width)

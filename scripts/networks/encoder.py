@@ -45,13 +45,13 @@ class Encoder(nn.Module):
         self.name = name
         self.grid = grid
         self.vit = _create_vit(name, depth=depth, patch_size=patch, img_size=grid * patch, drop_path_rate=drop_path)
-        self.vit.attn_pool = None  # classification heads that no mask depends on
-        self.vit.fc_norm = nn.Identity()
+        for head in ("attn_pool", "fc_norm"):  # for classification; no mask depends on them
+            setattr(self.vit, head, None if head == "attn_pool" else nn.Identity())
         self.width: int = self.vit.embed_dim
         self.prefix: int = self.vit.num_prefix_tokens
         self.placed_prefix: int = 0 if self.vit.no_embed_class else self.prefix
         for statistic in ("mean", "std"):
-            self.register_buffer(statistic, torch.tensor(fmean(self.vit.pretrained_cfg[statistic])))  # type: ignore[index, arg-type]
+            self.register_buffer(statistic, torch.tensor(fmean(self.vit.pretrained_cfg[statistic])))  # type: ignore[index]
 
     def _positions(self, table: Tensor, rows: int, columns: int) -> Tensor:
         table = table[:, self.placed_prefix :].unflatten(1, (self.grid, self.grid)).permute(0, 3, 1, 2)

@@ -53,7 +53,9 @@ class Segmenter(nn.Module):
             "drop_path": drop_path,
         }
         self.encoder = Encoder(str(encoder), depth, PATCH, grid, drop_path)
-        self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, CLASSES, dropout)
+        # Class tokens that start far apart tell the structures apart sooner; 0.02 is the original Segmenter's.
+        spread = 1.0 if decoder == "fine" else 0.02
+        self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, CLASSES, dropout, spread)
         self.masks = FineMasks(decoder_width, channels) if decoder == "fine" else PatchMasks(decoder_width, CLASSES)
 
     def forward(self, slices: Tensor) -> Tensor:

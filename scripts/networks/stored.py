@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..faults import InputError
 from ..files import as_path, read_json, whole
+from .enet import ENet
 from .pretrained import load_pretrained
 from .segmenter import Segmenter
 from .unet import UNet
@@ -18,7 +19,7 @@ from .unet import UNet
 log = logging.getLogger("uavit")
 
 MODEL_FORMAT = 1
-NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet}
+NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
 
 
 def weights_path(checkpoint: object) -> Path:
@@ -87,11 +88,12 @@ def load_model(checkpoint: object, dropout: float = 0.0) -> nn.Module:
 
 
 def initialise(network: nn.Module, pretrained: object, initial_weights: object = None) -> nn.Module:
-    """Give a new network its first weights: a whole `model.pt`, or else a pretrained encoder."""
+    """The network to train: the one stored in `initial_weights`, or else `network` with a pretrained encoder."""
     if initial_weights is not None:
-        path = weights_path(initial_weights)
-        _load_weights(network, path)
-        log.info("Training starts from %s.", path)
-    elif isinstance(network, Segmenter):
+        stored = load_model(initial_weights)
+        if type(stored) is not type(network):
+            raise InputError(f"{initial_weights}: holds a {type(stored).__name__}, not a {type(network).__name__}")
+        return stored
+    if isinstance(network, Segmenter):
         load_pretrained(network.encoder, pretrained)
     return network

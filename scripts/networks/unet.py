@@ -20,7 +20,7 @@ class UNet(nn.Module):
         stages = ["conv_0", *(f"down_{level}.convs" for level in range(1, len(WIDTHS)))]
         for stage, rate in zip(stages, RATES, strict=True):
             self.unet.get_submodule(f"{stage}.conv_0").add_module("dropout", nn.Dropout(rate * dropout / RATES[-1]))
-        self.unet.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.unet.to(memory_format=torch.channels_last)
 
     def forward(self, slices: Tensor) -> Tensor:
         return self.unet(slices).float().contiguous()

@@ -23,7 +23,7 @@ def open_nifti(path: Path) -> tuple[nib.Nifti1Header, Callable[[], np.ndarray]]:
         image = nib.load(path, mmap=False)
         if not isinstance(image, nib.Nifti1Image):
             raise ImageFileError(type(image).__name__)
-        with ImageOpener(path) as file:  # as stored: on loading, nibabel turns a voxel size of 0 into 1
+        with ImageOpener(str(path)) as file:  # as stored: on loading, nibabel turns a voxel size of 0 into 1
             stored = image.header_class.from_fileobj(file, check=False)
     except (ImageFileError, HeaderDataError, EOFError, ValueError, zlib.error) as error:
         raise InputError("not a NIfTI image, or cut short") from error

@@ -29,7 +29,9 @@ BANNER = """
 def phantom(seed: int, contraction: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Image and label (x, y, slice) of the heart numbered `seed`, from diastole (0) to systole (1)."""
     rng = np.random.default_rng(seed)
-    x, y, z = np.meshgrid(*((np.arange(n) - (n - 1) / 2) * mm for n, mm in zip(SHAPE, SPACING_MM, strict=True)), indexing="ij")
+    x, y, z = np.meshgrid(
+        *((np.arange(n) - (n - 1) / 2) * mm for n, mm in zip(SHAPE, SPACING_MM, strict=True)), indexing="ij"
+    )
     body = (x / 120) ** 2 + (y / 100) ** 2 < 1
     angle, (shift_x, shift_y) = rng.uniform(0, 2 * np.pi), rng.uniform(-18, 18, 2)
     along = (x - shift_x) * np.cos(angle) + (y - shift_y) * np.sin(angle)
@@ -37,7 +39,9 @@ def phantom(seed: int, contraction: float = 0.0) -> tuple[np.ndarray, np.ndarray
     taper = np.sqrt(1 - ((z - z.min()) / (1.25 * np.ptp(z))) ** 2)
     radius_mm, wall_mm = rng.uniform(22, 30), rng.uniform(7, 10)
     cavity = radius_mm * taper * (1 - rng.uniform(0.2, 0.4) * contraction)
-    outer = np.sqrt(cavity**2 + (radius_mm * taper + wall_mm) ** 2 - (radius_mm * taper) ** 2)  # muscle keeps its volume
+    outer = np.sqrt(
+        cavity**2 + (radius_mm * taper + wall_mm) ** 2 - (radius_mm * taper) ** 2
+    )  # muscle keeps its volume
     right = taper * (1 - 0.2 * contraction)
     label = np.zeros(SHAPE, dtype=np.uint8)
     label[((along - 0.9 * outer) / (28 * right)) ** 2 + (across / (38 * right)) ** 2 < 1] = RV

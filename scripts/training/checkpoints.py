@@ -34,7 +34,9 @@ def _differences(saved: Mapping[str, Any], config: dict[str, Any], data: dict[st
         for key in now
         if key in then and then[key] != now[key]
     ]
-    return found + [f"the {part} scans differ" for part in data if saved["data"][part]["digest"] != data[part]["digest"]]
+    return found + [
+        f"the {part} scans differ" for part in data if saved["data"][part]["digest"] != data[part]["digest"]
+    ]
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -54,24 +54,22 @@ class History:
 
 
 class HistoryWriter:
-    """Writes the history as `history.csv` and for TensorBoard. It follows the checkpoint, so it is never ahead of it."""
+    """Writes `history.csv` and TensorBoard events. It comes after the checkpoint, so it is never ahead of it."""
 
     def __init__(self, history: History, folder: RunFolder) -> None:
         self.history = history
         self.folder = folder
-        self.events: SummaryWriter | None = None
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: self._write(self.history.rows[-1:]))
-        trainer.add_event_handler(Events.COMPLETED, lambda: self.events and self.events.close())
+        trainer.add_event_handler(Events.COMPLETED, lambda: self.events.close())
 
     def _start(self) -> None:
         self.events = SummaryWriter(self.folder.path, purge_step=0)  # a resumed run tells its whole story again
         self._write(self.history.rows)
 
     def _write(self, rows: list[dict[str, Any]]) -> None:
-        assert self.events is not None
         for row in rows:
             for name in row.keys() & FIGURES:
                 self.events.add_scalar(name, row[name], row["step"])

@@ -1,9 +1,7 @@
 """A run's folder: which one it is, its log, and the record of how it was set up."""
 
 import logging
-import time
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ from filelock import FileLock, Timeout
 from ignite.engine import Events
 
 from ..faults import InputError
-from ..files import as_path, write_json
+from ..files import RUNS, output_folder, write_json
 from ..settings import current_config, switch
 from .trainer import SemiSupervisedTrainer
 
@@ -21,27 +19,19 @@ CHECKPOINT = "checkpoint.pt"
 RESULTS = (CHECKPOINT, "model.pt", "history.csv")
 
 
-def _new_folder(runs: Path) -> Path:
-    name = time.strftime("%Y-%m-%d_%H-%M-%S")
-    return next(path for n in count(1) if not (path := runs / (name if n == 1 else f"{name}_{n}")).exists())
-
-
-def _latest_folder(runs: Path) -> Path:
-    checkpoints = list(runs.glob(f"*/{CHECKPOINT}"))
+def _latest_folder() -> Path:
+    checkpoints = list(RUNS.glob(f"*/{CHECKPOINT}"))
     if not checkpoints:
-        raise InputError(f"{runs.resolve()}: no run here has a checkpoint to resume; name one with --output_dir")
+        raise InputError(f"{RUNS.resolve()}: no run here has a checkpoint to resume; name one with --output_dir")
     return max(checkpoints, key=lambda path: path.stat().st_mtime).parent
 
 
 class RunFolder:
     """Chooses the folder and refuses one that holds other results. Nothing is written until the trainer starts."""
 
-    def __init__(self, output_dir: object, resume: object = False, runs: object = "runs") -> None:
+    def __init__(self, output_dir: object, resume: object = False) -> None:
         self.resume = switch("resume", resume)
-        if output_dir is not None:
-            self.path = as_path(output_dir)
-        else:
-            self.path = _latest_folder(as_path(runs)) if self.resume else _new_folder(as_path(runs))
+        self.path = _latest_folder() if self.resume and output_dir is None else output_folder(output_dir)
         self.config: dict[str, Any] = {}
         self._held = ExitStack()
         self._refuse_results()
@@ -94,7 +84,9 @@ class RunRecord:
         if not len(trainer.sampler.unlabeled):
             log.info("No unlabelled scans are used: training on the labels alone.")
         if not self.data["validation"]["patients"]:
-            log.warning("Nothing is validated: that takes five labelled patients, or a datalist with a validation part.")
+            log.warning(
+                "Nothing is validated: that takes five labelled patients, or a datalist with a validation part."
+            )
         log.info("%d steps on %s in %s", trainer.steps, trainer.state.device, trainer.precision)
 
     def _save_config(self) -> None:

@@ -63,7 +63,8 @@ class Sampler:
     Args:
         unlabeled_share: of the batch, over the run. At least one slice of each kind is drawn; with no unlabelled
             scans the whole batch is labelled.
-        side: of the squares, which leave room for the turning and zooming of `transform`.
+        side: of the squares, which leave room for the turning and zooming of `transform`. None takes whole
+            slices, which must be squares of one size.
         near_heart: the share of squares centred within `jitter` pixels of the heart; the rest lie anywhere.
     """
 
@@ -73,7 +74,7 @@ class Sampler:
         unlabeled: Source,
         batch_size: int,
         unlabeled_share: Schedule,
-        side: int,
+        side: int | None,
         near_heart: float,
         jitter: int,
         transform: Callable[[Batch], Batch],
@@ -87,17 +88,21 @@ class Sampler:
         self.jitter = jitter
         self.transform = transform
 
-    def _cut(self, volumes: Sequence[Volume]) -> tuple[Tensor, ...]:
-        volume = volumes[_below(len(volumes))]
-        slices, rows, columns = volume.image.shape
-        index = _below(slices)
+    def _box(self, volume: Volume) -> Box:
+        rows, columns = volume.image.shape[-2:]
+        if self.side is None:
+            return Box(0, 0, rows, columns)
         if torch.rand(()) < self.near_heart:
             row, column = (middle + _below(2 * self.jitter + 1) - self.jitter for middle in volume.centre)
         else:
             row, column = _below(rows), _below(columns)
-        box = Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
+        return Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
+
+    def _cut(self, volumes: Sequence[Volume]) -> tuple[Tensor, ...]:
+        volume = volumes[_below(len(volumes))]
+        index, box = _below(len(volume.image)), self._box(volume)
         return tuple(
-            torch.zeros(self.side, self.side) if stack is None else box.cut(stack[index]).float()
+            torch.zeros(box.height, box.width) if stack is None else box.cut(stack[index]).float()
             for stack in (volume.image, volume.label, volume.entropy)
         )
 

@@ -25,14 +25,16 @@ def _averaged(network: nn.Module) -> list[Tensor]:
 
 
 class EMATeacher:
-    """After step t (from 0), teacher = d * teacher + (1 - d) * student, with d = min(1 - 1 / (t + 1), decay).
+    """After step t (from 0), teacher = d * teacher + (1 - d) * student, with d = min(1 - 1 / (ht + 1), decay).
 
-    The normalisation statistics are averaged along with the weights.
+    The `horizon` h is the share of the steps so far that the teacher averages, until `decay` caps it. The paper's is 1,
+    which keeps the untrained first steps in the teacher for long. Normalisation statistics are averaged as well.
     """
 
-    def __init__(self, teacher: nn.Module, decay: float = 0.99) -> None:
+    def __init__(self, teacher: nn.Module, decay: float = 0.99, horizon: float = 1.0) -> None:
         self.teacher = teacher
         self.decay = decay
+        self.horizon = horizon
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         trainer.add_event_handler(Events.EPOCH_STARTED, self._copy_at_start)
@@ -44,7 +46,7 @@ class EMATeacher:
 
     @torch.no_grad()
     def _update(self, trainer: SemiSupervisedTrainer) -> None:
-        decay = min(1 - 1 / trainer.state.iteration, self.decay)
+        decay = min(1 - 1 / (self.horizon * (trainer.state.iteration - 1) + 1), self.decay)
         torch._foreach_lerp_(_averaged(self.teacher), _averaged(trainer.network), 1 - decay)
 
 
