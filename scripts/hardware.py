@@ -28,7 +28,7 @@ def has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 runs up to 50 times slower than fp32, so only real instructions count."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def choose_precision(device: torch.device, precision: object = "auto") -> str:

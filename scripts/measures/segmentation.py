@@ -44,7 +44,7 @@ def distances(mask: np.ndarray, label: np.ndarray, spacing: Sequence[float]) -> 
     if not (mask.any() and label.any()):
         worst = float(np.linalg.norm(np.multiply(mask.shape, spacing))) if mask.any() or label.any() else 0.0
         return dict.fromkeys(DISTANCES, worst)
-    ours, theirs = get_mask_edges(mask, label, always_return_as_numpy=True)[:2]
+    ours, theirs = (np.asarray(edges) for edges in get_mask_edges(mask, label))
     gaps = np.concatenate([get_surface_distance(a, b, spacing=spacing) for a, b in ((ours, theirs), (theirs, ours))])
     return {"hd": float(gaps.max()), "hd95": float(np.percentile(gaps, 95)), "assd": float(gaps.mean())}
 

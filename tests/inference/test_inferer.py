@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import torch
+
+from scripts.inference import HeartInferer
+from scripts.inference.masks import keep_largest
+from scripts.training.losses import one_hot
+
+
+def reader(slices):
+    """A network that reads each pixel's class off its value."""
+    assert slices.shape[-1] % 16 == slices.shape[-2] % 16 == 0
+    return 20 * one_hot(slices[:, 0].round().long())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_pixel_comes_back_to_its_place(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.integers(44, 120, 2)
+    top, left = rng.integers(0, (rows - 40, columns - 40))  # anywhere, up to the image's edge
+    scan = torch.zeros(1, 2, 7, rows, columns)
+    scan[..., top + 12 : top + 24, left + 10 : left + 26] = torch.from_numpy(rng.integers(1, 4, (2, 7, 12, 16))).float()
+    scan[:, :, 0, top + 12 : top + 16, left : left + 40] = 1  # wider than the window, in a slice that is not scouted
+    inferer = HeartInferer(window=[32, None][seed % 2], views=int(rng.integers(1, 9)))
+    probabilities = inferer(scan, reader)
+    assert torch.equal(probabilities.argmax(1), scan.long())
+    torch.testing.assert_close(probabilities.sum(1), torch.ones_like(scan))
+
+
+def test_a_heart_outside_the_middle_slices_or_none_at_all():
+    scan = torch.zeros(1, 1, 10, 100, 100)
+    assert not HeartInferer(32)(scan, reader).argmax(1).any()
+    scan[:, :, 0, 5:15, 80:90] = 3
+    assert torch.equal(HeartInferer(32)(scan, reader).argmax(1), scan.long())
+
+
+def test_clean_up_keeps_one_heart_and_one_of_each_structure():
+    mask = np.zeros((3, 12, 12), dtype=np.uint8)
+    mask[:2, :6, :6], mask[:2, 1:4, 1:4], mask[2, 6, 6] = 2, 3, 2  # the last touches at a corner
+    expected = mask.copy()
+    mask[0, 9:, 9:] = 1
+    mask[0, 5, 5], expected[0, 5, 5] = 3, 0
+    np.testing.assert_array_equal(keep_largest(mask), expected)

@@ -1,0 +1,116 @@
+import itertools
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd
+from scripts.scans.nifti import save_nifti
+from scripts.scans.phantoms import phantom
+from scripts.scans.reading import read_label, read_scan
+
+from ..helpers import ACDC, needs_data, refused, save, voxels
+
+ORIENTATIONS = [
+    np.stack([order, signs], axis=1) for order in itertools.permutations(range(3)) for signs in ([1, 1, 1], [-1, 1, -1])
+]
+
+
+def oblique(seed, spacing=(1.5, 2.0, 8.0)):
+    return nib.affines.from_matvec(Rotation.random(rng=seed).as_matrix() * spacing, [10, -20, 30])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", [(24, 20, 5), (24, 20, 1), (24, 20, 5, 3), (24, 20, 1, 7)])
+def test_one_scan_gives_one_stack_however_it_is_saved(tmp_path, seed, shape):
+    array = np.random.default_rng(seed).random(shape, dtype=np.float32)
+    original = nib.Nifti1Image(array, oblique(seed))
+    stack, grid = read_scan(save(tmp_path / "scan.nii", array, original.affine))
+    assert stack.shape[:2] == ((*shape, 1)[3], shape[2])
+    for orientation in ORIENTATIONS:
+        turned = original.as_reoriented(orientation)
+        nib.save(turned, tmp_path / "turned.nii")
+        other, other_grid = read_scan(tmp_path / "turned.nii")
+        np.testing.assert_array_equal(other, stack)
+        np.testing.assert_array_equal(other_grid.to_file(other), turned.dataobj)
+        assert other_grid.spacing_mm == pytest.approx(grid.spacing_mm)
+
+
+def test_a_label_saved_another_way_lies_on_its_scan(tmp_path):
+    label = np.random.default_rng(0).integers(0, 4, (24, 24, 5), dtype=np.uint8)
+    stack, grid = read_scan(save(tmp_path / "scan.nii", label.astype(np.float32), oblique(1)))
+    ways = [nib.Nifti1Image(label, oblique(1)).as_reoriented(orientation) for orientation in ORIENTATIONS]
+    for way in (*ways, nib.Nifti1Image(label.astype(np.float32), np.eye(4))):
+        nib.save(way, tmp_path / "label.nii")
+        np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid, "RV,MYO,LV"), stack)
+    np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid, "lv, myo, rv"), (4 - stack) % 4)
+    with refused("label.nii", "does not lie on its scan"):
+        read_label(save(tmp_path / "label.nii", label, oblique(2)), grid, "RV,MYO,LV")
+
+
+def with_header(path, sform, pixdim, unit="unknown"):
+    header = nib.Nifti1Header()
+    header.set_data_shape((40, 30, 4))
+    header.set_sform(np.diag([*sform, 1]), code=2)
+    header["pixdim"][1:4] = pixdim
+    header.set_xyzt_units(unit)
+    nib.save(nib.Nifti1Image(np.random.default_rng(0).random((40, 30, 4)), None, header), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("sform", "pixdim", "unit", "expected"),
+    [
+        ((-1, -1, 1), (1.5, 2, 10), "unknown", (10, 2, 1.5)),  # ACDC
+        ((1.5, 2, 10), (1, 1, 1), "mm", (10, 2, 1.5)),
+        ((0.0015, 0.002, 0.01), (0.0015, 0.002, 0.01), "meter", (10, 2, 1.5)),
+        ((1, 1, 1), (1, 1, 1), "unknown", None),
+    ],
+)
+def test_voxel_size_and_the_saved_header(tmp_path, sform, pixdim, unit, expected):
+    stack, grid = read_scan(with_header(tmp_path / "scan.nii.gz", sform, pixdim, unit))
+    assert grid.spacing_mm == (expected and pytest.approx(expected))
+    save_nifti(tmp_path / "mask.nii.gz", grid.to_file((stack > 0.5).astype(np.uint8)), grid)
+    scan, mask = nib.load(tmp_path / "scan.nii.gz"), nib.load(tmp_path / "mask.nii.gz")
+    for field in ("dim", "pixdim", "srow_x", "srow_y", "srow_z", "sform_code", "qform_code", "xyzt_units"):
+        np.testing.assert_array_equal(mask.header[field], scan.header[field])
+    np.testing.assert_array_equal(mask.dataobj, scan.get_fdata() > 0.5)
+
+
+def test_two_voxel_sizes_are_not_guessed_between(tmp_path):
+    with refused("scan.nii", "two voxel sizes", "1.5 x 2 x 10"):
+        read_scan(with_header(tmp_path / "scan.nii", (3, 3, 5), (1.5, 2, 10)))
+
+
+@pytest.mark.parametrize("settings", [{"pixel_mm": 1.25}, {"pixel_mm": 2.5}, {"pixel_mm": None, "resize": 256}])
+def test_resampling_there_and_back_keeps_the_mask_in_place(tmp_path, settings):
+    image, label = phantom(3)
+    case = LoadScand()({"image": save(tmp_path / "a.nii", image), "label": save(tmp_path / "a_gt.nii", label)})
+    there = ResampleSlicesd(**settings, label=True)(case)
+    if settings["pixel_mm"]:
+        assert (there["label"] == 3).sum() * settings["pixel_mm"] ** 2 == pytest.approx(
+            (label == 3).sum() * 4, rel=0.02
+        )
+    one_hot = torch.nn.functional.one_hot(there["label"].long(), 4).movedim(-1, 0).float()
+    back = case["grid"].to_file(RestoreSlicesd()(there | {"pred": one_hot})["pred"].argmax(0).numpy())
+    assert (back == label)[label > 0].mean() > 0.93
+    assert np.argwhere(back > 0).mean(0) == pytest.approx(np.argwhere(label > 0).mean(0), abs=0.1)
+
+
+def test_a_cine_teaches_only_its_labelled_frames(tmp_path):
+    image, label = phantom(1)
+    labels = np.zeros((*label.shape, 8), dtype=np.uint8)
+    labels[..., 0] = labels[..., 5] = label
+    case = {"image": save(tmp_path / "a.nii", np.stack([image] * 8, -1))}
+    assert LoadScand()(case | {"label": save(tmp_path / "a_gt.nii", labels)})["frames"] == [0, 5]
+    assert LoadScand(max_frames=4)(case)["frames"] == [0, 2, 4, 6]
+
+
+@needs_data
+def test_acdc_frames_are_those_of_the_cine():
+    folder = ACDC / "patient090"
+    cine, grid = read_scan(folder / "patient090_4d.nii.gz")
+    assert grid.spacing_mm == pytest.approx((10, 1.78571, 1.78571))
+    np.testing.assert_array_equal(grid.to_file(cine)[..., 3], voxels(folder / "patient090_frame04.nii.gz"))

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+
+from scripts.training import RandomAppearance, RandomWarp, Sampler, Schedule
+from scripts.training.batch import Batch
+from scripts.training.sampling import Volume
+
+
+def blocks(count, side):
+    """A batch whose image and entropy both spell out its label."""
+    label = torch.randint(4, (count, side // 16, side // 16)).repeat_interleave(16, 1).repeat_interleave(16, 2)
+    return Batch(label[:, None] / 3, label, label.float(), count)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_image_label_and_entropy_move_together(seed):
+    torch.manual_seed(seed)
+    batch = blocks(4, 112)
+    warped = RandomWarp(64, angle=0.78, zoom=1.28, stretch=1.1, elastic=3)(batch)
+    assert ((warped.image[:, 0] * 3 - warped.label).abs() < 0.01).float().mean() > 0.85
+    torch.testing.assert_close(warped.image[:, 0] * 3, warped.entropy)
+    assert not torch.equal(warped.label, batch.label[:, 24:88, 24:88])
+
+
+def test_the_papers_augmentation_is_the_eight_turns_and_flips():
+    square = torch.rand(32, 32)
+    batch = Batch(square.expand(100, 1, 32, 32), torch.zeros(100, 32, 32).long(), torch.zeros(100, 32, 32), 100)
+    views = [np.rot90(side, turns) for side in (square.numpy(), square.numpy().T) for turns in range(4)]
+    found = [[np.allclose(image[0].numpy(), v, atol=1e-4) for v in views] for image in RandomWarp(32)(batch).image]
+    assert np.all(np.sum(found, axis=1) == 1)
+    assert np.all(np.any(found, axis=0))
+
+
+def test_appearance_changes_each_image_in_its_own_way_and_no_label():
+    one = blocks(1, 48)
+    batch = Batch(one.image.expand(6, -1, -1, -1), one.label.expand(6, -1, -1), one.entropy, 6)
+    changed = RandomAppearance(1.7, 1.4, 0.3, 1.5, 0.05, chance=1.0)(batch)
+    assert len({image.sum().item() for image in changed.image}) == 6
+    assert 0 <= changed.image.min() <= changed.image.max() <= 1
+    assert torch.equal(changed.label, batch.label)
+    torch.testing.assert_close(RandomAppearance(1.7, 1.4, 0.3, 1.5, 0.05, chance=0.0)(batch).image, batch.image)
+
+
+class Pool(list):
+    @property
+    def volumes(self):
+        return self
+
+
+@pytest.mark.parametrize(("progress", "unlabeled"), [(0, 1), (0.5, 2), (1, 4)])
+def test_every_step_draws_both_kinds_around_the_heart(progress, unlabeled):
+    label = torch.zeros(2, 80, 90, dtype=torch.uint8)
+    label[:, 60:70, 10:20] = 3
+    pools = [Pool([Volume(torch.full((2, 80, 90), value), label)]) for value in (0.25, 0.75)]
+    sampler = Sampler(*pools, 8, Schedule("linear", 0.5), side=16, near_heart=1, jitter=2, transform=lambda b: b)
+    batch = sampler.draw(progress, torch.device("cpu"))
+    assert batch.image[:, 0, 8, 8].tolist() == [0.25] * (8 - unlabeled) + [0.75] * unlabeled
+    assert batch.unlabeled == unlabeled
+    assert (batch.label == 3).sum((1, 2)).tolist() == [100] * 8
