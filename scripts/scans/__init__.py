@@ -1,5 +1,6 @@
 """Files to arrays with geometry, and back. Arrays are (frames, slices, rows, columns) outside this package."""
 
+from .check import check_scans
 from .datasets import LoadedScans
 from .layouts import find_scans
 from .phantoms import scans_or_phantoms
@@ -12,6 +13,7 @@ __all__ = [
     "ResampleSlicesd",
     "RestoreSlicesd",
     "ToFileOrderd",
+    "check_scans",
     "find_scans",
     "scans_or_phantoms",
     "split_scans",

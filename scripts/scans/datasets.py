@@ -6,7 +6,7 @@ from monai.data import Dataset
 from tqdm import tqdm
 
 from ..faults import input_fault
-from .layouts import Case
+from .source import Case
 
 
 class LoadedScans(Dataset):

@@ -1,6 +1,6 @@
 """A file's voxel grid, and the reversible mapping from its axes to (frames, slices, rows, columns)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import nibabel as nib
 import numpy as np
@@ -17,23 +17,28 @@ class Grid:
     axes: tuple[int, int, int]  # the file's axes that hold slices, rows and columns
     flipped: tuple[int, ...]  # the file's axes that are read backwards
     spacing_mm: tuple[float, float, float] | None  # between slices, rows and columns; None if unknown
+    over_time: bool = False  # the axis across the slices is really time, through a single slice
 
     @property
     def file_shape(self) -> tuple[int, ...]:
         return tuple(self.header.get_data_shape())
 
     @property
+    def _order(self) -> tuple[int, ...]:
+        return (self.axes[0], 3, *self.axes[1:]) if self.over_time else (3, *self.axes)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """(frames, slices, rows, columns)"""
         extent = _as_4d(self.file_shape)
-        return tuple(extent[axis] for axis in (3, *self.axes))
+        return tuple(extent[axis] for axis in self._order)
 
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         array = np.flip(array.reshape(_as_4d(self.file_shape)), self.flipped)
-        return np.array(array.transpose(3, *self.axes), order="C")
+        return np.array(array.transpose(self._order), order="C")
 
     def to_file(self, stack: np.ndarray) -> np.ndarray:
-        array = np.flip(stack.transpose(np.argsort((3, *self.axes))), self.flipped)
+        array = np.flip(stack.transpose(np.argsort(self._order)), self.flipped)
         return np.array(array, order="C").reshape(self.file_shape)
 
     def corners(self) -> np.ndarray:
@@ -43,6 +48,23 @@ class Grid:
         for axis in self.flipped:
             indices[:, axis] = last[axis] - indices[:, axis]
         return nib.affines.apply_affine(self.header.get_best_affine(), indices)
+
+    def numbered(self, stack: np.ndarray) -> np.ndarray:
+        """A view of `stack` with its slices in the file's own order, which is how a viewer numbers them."""
+        return np.flip(stack, -3) if self.axes[0] in self.flipped else stack
+
+    def as_frames(self) -> "Grid":
+        flipped = tuple(axis for axis in self.flipped if axis != self.axes[0])
+        return replace(self, over_time=True, flipped=flipped)
+
+    @property
+    def affine_mm(self) -> np.ndarray:
+        """The header's affine, scaled to the true voxel size where only `pixdim` has that."""
+        affine = self.header.get_best_affine()
+        if self.spacing_mm is not None:
+            sizes = np.array(self.spacing_mm)[np.argsort(self.axes)]
+            affine[:3, :3] *= sizes / nib.affines.voxel_sizes(affine)
+        return affine
 
     @property
     def placed(self) -> bool:

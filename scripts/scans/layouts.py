@@ -1,137 +1,151 @@
-"""Finding the scans in a folder, with their labels and subjects, from names alone: no file is opened."""
+"""Finding the scans in a folder, with their labels and subjects. No voxel is read."""
 
+import logging
 import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..faults import InputError, raise_faults
 from ..files import as_path
-from .nifti import SUFFIXES
+from . import hdf5
+from .dicom import find_cines
+from .dicom.images import is_dicom
+from .names import is_label, pairing_key, stem, subjects_of
+from .reading import SUFFIXES
+from .source import Case
 
-# `image` and, if it has one, `label` (paths); `name`, unique among the scans found together; `subject`.
-Case = dict[str, Any]
+log = logging.getLogger("uavit")
 
-_LABEL_ENDING = re.compile(r"[_.-](gt|labels?|mask|seg|segmentation)$", re.IGNORECASE)
-_LABEL_FOLDER = re.compile(r"(labels?|masks?|segmentations?|gt)(tr|ts|va|val)?", re.IGNORECASE)
-_IMAGE_FOLDER = re.compile(r"(images?|scans?|imgs?)(tr|ts|va|val)?", re.IGNORECASE)
-_PHASE_ENDING = re.compile(r"([_-](frame_?\d+|4d|ed|es|sax?|cine))+$", re.IGNORECASE)
-_CHANNEL_ENDING = re.compile(r"_0000$")  # nnU-Net's
-
-
-def stem(path: Path) -> str:
-    suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), path.suffix)
-    return path.name[: len(path.name) - len(suffix)]
+RESULT_ENDINGS = ("_uncertainty.nii.gz", "_seg.nii.gz", "_image.nii.gz")
 
 
-def patient_of(name: str) -> str:
-    """`patient001_frame12` and `patient001_ED` are scans of `patient001`."""
-    return _PHASE_ENDING.sub("", _CHANNEL_ENDING.sub("", name)) or name
+@dataclass
+class Survey:
+    cases: list[Case] = field(default_factory=list)
+    bad_files: list[str] = field(default_factory=list)  # faults of files that belong to no case
+    bad_pairs: list[str] = field(default_factory=list)  # faults in how labels pair with images
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def walk(root: Path) -> Iterator[Path]:
+    """Every file but hidden ones and MONAI Label's drafts, in order, through links and each folder once."""
     seen = set()
     for folder, folders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
-        if real not in seen:
-            seen.add(real)
-            names = (name for name in files if not name.startswith(".") and name.lower().endswith(SUFFIXES))
-            yield from (Path(folder, name) for name in sorted(names))
+        skip = real in seen or Path(folder).parts[-2:] == ("labels", "original")
+        seen.add(real)
+        folders[:] = [] if skip else sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from () if skip else (Path(folder, name) for name in sorted(files) if not name.startswith("."))
 
 
 def _without_results(files: list[Path]) -> list[Path]:
-    """Masks that uavit wrote lie beside their uncertainty maps. They are neither scans nor labels."""
-    maps = {path for path in files if path.name.endswith("_uncertainty.nii.gz")}
-    results = maps | {path.with_name(path.name.replace("_uncertainty.nii.gz", "_seg.nii.gz")) for path in maps}
+    """What uavit wrote lies beside an uncertainty map, and is neither a scan nor a label."""
+    names = [str(path).removesuffix(RESULT_ENDINGS[0]) for path in files if path.name.endswith(RESULT_ENDINGS[0])]
+    results = {Path(name + ending) for name in names for ending in RESULT_ENDINGS}
     return [path for path in files if path not in results]
 
 
-def _is_label(path: Path, root: Path) -> bool:
-    in_folder = any(_LABEL_FOLDER.fullmatch(part) for part in path.relative_to(root).parts[:-1])
-    return in_folder or bool(_LABEL_ENDING.search(f"_{stem(path)}"))
-
-
-def _pairing_key(path: Path, root: Path) -> tuple[str, ...]:
-    """What an image and its label have in common: their place and name, less the words for `image` and `label`."""
-    folders = [
-        part
-        for part in path.relative_to(root).parts[:-1]
-        if not (_LABEL_FOLDER.fullmatch(part) or _IMAGE_FOLDER.fullmatch(part) or part == "final")
-    ]
-    name = re.sub(r"[_.-](image|img)$", "", _LABEL_ENDING.sub("", f"_{stem(path)}"), flags=re.IGNORECASE)
-    return tuple(part.lower() for part in (*folders, _CHANNEL_ENDING.sub("", name)))
-
-
-def _pair(images: list[Path], labels: list[Path], root: Path) -> tuple[dict[Path, Path], list[str]]:
-    by_key = defaultdict(list)
+def _pair(images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[str]) -> dict[Path, Path]:
+    by_key, by_folder = defaultdict(list), defaultdict(list)
     for image in images:
-        by_key[_pairing_key(image, root)].append(image)
+        by_key[pairing_key(image, root)].append(image)
+        by_folder[image.parent].append(image)
     pairs: dict[Path, Path] = {}
-    faults = []
     for label in labels:
-        matches = by_key[_pairing_key(label, root)]
+        key = pairing_key(label, root)
+        matches = by_key[key] if key[-1] else by_key[key] or by_folder[label.parent]  # a bare `Segmentation.seg.nrrd`
         if len(matches) != 1:
             cause = f"fits both {matches[0]} and {matches[1]}" if matches else "has no image of the same name"
             faults.append(f"{label}: this label {cause}")
         elif pairs.setdefault(matches[0], label) != label:
             faults.append(f"{matches[0]}: it has two labels, {pairs[matches[0]]} and {label}")
-    return pairs, faults
+    return pairs
 
 
-def _subjects(images: list[Path], root: Path) -> dict[Path, str]:
-    """A subject is named after its patient folder, or else after its file."""
-    by_folder = defaultdict(list)
+def _add_files(found: Survey, images: list[Path], labels: list[Path], root: Path) -> None:
+    stacks = hdf5.stack_slices([path for path in images if path.name.lower().endswith(hdf5.SUFFIXES)])
+    images = sorted([path for path in images if not path.name.lower().endswith(hdf5.SUFFIXES)] + list(stacks))
+    pairs = _pair(images, labels, root, found.bad_pairs)
+    subjects = subjects_of(images, root)
     for image in images:
-        by_folder[image.parent].append(image)
-    places: dict[Path, Path] = {}
-    for folder, members in by_folder.items():
-        patients = {patient_of(stem(image)).lower() for image in members}
-        own_name = folder.absolute().name
-        is_patient = (
-            any(path.name.lower() == "info.cfg" for path in folder.iterdir())
-            or patients == {own_name.lower()}
-            or (len(patients) == 1 and folder != root and not _IMAGE_FOLDER.fullmatch(own_name))
-            or (folder != root and patients <= {"ed", "es", "cine", "4d"})
-        )
-        for image in members:
-            places[image] = folder if is_patient else folder / patient_of(stem(image))
-    namesakes = defaultdict(set)
-    for place in places.values():
-        namesakes[place.absolute().name].add(place)
-    return {
-        image: name if len(namesakes[name := place.absolute().name]) == 1 else place.relative_to(root).as_posix()
-        for image, place in places.items()
-    }
+        name = image.relative_to(root).with_name(stem(image)).as_posix()
+        case: Case = {"image": str(image), "name": name, "subject": subjects[image]}
+        if image in stacks:
+            case["source"] = stacks[image]
+        if image in pairs or (image in stacks and stacks[image].has_label()):
+            case["label"] = str(pairs.get(image, image))
+        found.cases.append(case)
 
 
-def survey(dataset_dir: object) -> tuple[list[Case], list[str]]:
-    """The cases under a folder, or in one file, and the faults in how their labels pair with them."""
+def _dicom_files(files: Sequence[Path], faults: list[str]) -> Iterator[Path]:
+    for path in files:
+        try:
+            if path.is_file() and is_dicom(path):
+                yield path
+            elif path.suffix.lower() in (".dcm", ".ima"):
+                faults.append(f"{path}: {'not a DICOM file' if path.stat().st_size else 'the file is empty'}")
+        except OSError as error:
+            faults.append(f"{path}: cannot be read: {error.strerror}")
+
+
+def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
+    """A study's own folder, or where there are several, the highest one above it that holds no other.
+
+    Args:
+        studies: how many studies' folders lie at or below each folder.
+    """
+    while studies[folder.parent] == 1:
+        folder = folder.parent
+    return folder
+
+
+def _add_cines(found: Survey, files: Sequence[Path], root: Path) -> None:
+    cines, faults = find_cines(_dicom_files(files, found.bad_files), root)
+    found.bad_files += faults
+    sharing, numbered = Counter(folder for folder, _ in cines), Counter[Path]()
+    studies = Counter(above for folder in sharing for above in (folder, *folder.parents))
+    homes = {folder: _patient_folder(folder, studies) if len(sharing) > 1 else folder for folder in sharing}
+    namesakes = Counter(home.resolve().name for home in homes.values())
+    for folder, cine in cines:
+        home = homes[folder]
+        place = home.relative_to(root).as_posix() if home != root else root.resolve().name
+        numbered[folder] += 1
+        ending = f"_study{numbered[folder]}" if sharing[folder] > 1 else ""
+        subject = (Path(place).name if namesakes[home.resolve().name] == 1 else place) + ending
+        found.cases.append({"image": str(folder), "name": place + ending, "subject": subject, "source": cine})
+        log.info("%s: series used: %s; left out: %s", subject, ", ".join(cine.used), ", ".join(cine.left_out) or "none")
+
+
+def _part_namesakes(cases: list[Case]) -> None:
+    """`a.nii` and `a.nrrd` must not write the same results, on a disk that ignores letter case either."""
+    counts = Counter(case["name"].lower() for case in cases)
+    taken = Counter[str]()
+    for case in cases:
+        if counts[key := case["name"].lower()] > 1:
+            taken[key] += 1
+            if taken[key] > 1:
+                case["name"], case["subject"] = (f"{case[k]}_{taken[key]}" for k in ("name", "subject"))
+                log.warning("%s: another scan has its name, so it goes by %s", case["image"], case["name"])
+
+
+def survey(dataset_dir: object) -> Survey:
+    """The cases under a folder, or in one file."""
     given = as_path(dataset_dir)
     if dataset_dir == "" or not given.exists():
         raise InputError(f"{dataset_dir or 'dataset_dir is blank'}: no such folder or file")
-    root = given if given.is_dir() else given.parent
-    if given.is_dir():
-        files = _without_results([path for path in _walk(root) if path.parts[-3:-1] != ("labels", "original")])
-        labels = [path for path in files if _is_label(path, root)]
-        images = sorted(set(files) - set(labels))
-    else:
-        images, labels = [given], []
-    if not images:
-        raise InputError(f"{given}: holds no scans ({', '.join(SUFFIXES)})" + (", only labels" if labels else ""))
-    pairs, faults = _pair(images, labels, root)
-    subjects = _subjects(images, root)
-    cases: dict[str, Case] = {}
-    for image in images:
-        name = image.relative_to(root).with_name(stem(image)).as_posix()
-        if name in cases:
-            raise InputError(f"{image}: has the name of {cases[name]['image']}; their results would collide")
-        cases[name] = {"image": str(image), "name": name, "subject": subjects[image]}
-        if image in pairs:
-            cases[name]["label"] = str(pairs[image])
-    return list(cases.values()), faults
+    root, files = (given, _without_results(list(walk(given)))) if given.is_dir() else (given.parent, [given])
+    volumes = [path for path in files if path.name.lower().endswith(SUFFIXES)]
+    labels = [path for path in volumes if given.is_dir() and is_label(path, root)]
+    found = Survey()
+    _add_files(found, sorted(set(volumes) - set(labels)), labels, root)
+    _add_cines(found, sorted(set(files) - set(volumes)), root)
+    _part_namesakes(found.cases)
+    if not found.cases:
+        raise_faults(found.bad_files)
+        only = ", only labels" if labels else ""
+        raise InputError(f"{given}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
+    return found
 
 
 def without_label(case: Case) -> Case:
@@ -139,12 +153,6 @@ def without_label(case: Case) -> Case:
 
 
 def find_scans(dataset_dir: object) -> list[Case]:
-    """The scans to segment. Labels play no part."""
-    return [without_label(case) for case in survey(dataset_dir)[0]]
-
-
-def find_cases(dataset_dir: object) -> list[Case]:
-    """The scans to train on or to score, with their labels."""
-    cases, faults = survey(dataset_dir)
-    raise_faults(faults)
-    return cases
+    """The scans to segment; labels play no part. A file that is already known to be bad is a case with a `fault`."""
+    found = survey(dataset_dir)
+    return [without_label(case) for case in found.cases] + [{"fault": fault} for fault in found.bad_files]

@@ -1,7 +1,6 @@
 """Reading and writing NIfTI files."""
 
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 import nibabel as nib
@@ -13,12 +12,12 @@ from nibabel.spatialimages import HeaderDataError
 from ..faults import InputError
 from ..files import whole
 from .grid import Grid
+from .source import Opened
 
 SUFFIXES = (".nii.gz", ".nii")
 
 
-def open_nifti(path: Path) -> tuple[nib.Nifti1Header, Callable[[], np.ndarray]]:
-    """The header, and a function that reads the voxels."""
+def open_nifti(path: Path) -> Opened:
     try:
         image = nib.load(path, mmap=False)
         if not isinstance(image, nib.Nifti1Image):
@@ -36,7 +35,7 @@ def open_nifti(path: Path) -> tuple[nib.Nifti1Header, Callable[[], np.ndarray]]:
         except (EOFError, OSError, zlib.error) as error:
             raise InputError("cut short or damaged: its voxels cannot be read") from error
 
-    return image.header, read
+    return Opened(image.header, read)
 
 
 def save_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:

@@ -1,45 +1,79 @@
-"""The one boundary for reading scans and labels: every fault leaves it with the file's name and the cause."""
+"""The one boundary for reading scans: every fault leaves it with the file's name and the cause."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from ..faults import InputError
-from ..structures import LabelOrder, class_of, parse_label_order
+from . import hdf5, nifti, nrrd
 from .grid import Grid, grid_of
-from .nifti import open_nifti
+from .info import read_info
+from .source import Facts, Opened
+
+SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES, *hdf5.SUFFIXES)
 
 # Limits, checked from the header before anything is allocated. A large real cine is 512 x 512 x 20 x 50.
 MAX_SHAPE = {"frames": 256, "slices": 256, "rows": 2048, "columns": 2048}
 MAX_VOXELS = 2**29
 MIN_SIDE = 16
 FIELD_MM = (30.0, 1000.0)
+SLICE_SPACING_MM = (2.0, 25.0)
+
+
+class Source(Protocol):
+    """A scan that is not one file of its own."""
+
+    def open(self) -> Opened: ...
+
+
+@dataclass(frozen=True)
+class Scan:
+    voxels: np.ndarray  # finite float32 (frames, slices, rows, columns)
+    grid: Grid
+    facts: Facts
+    flags: tuple[str, ...]
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: oversize: it does not fit in this computer's memory") from error
 
 
-def _check_limits(grid: Grid) -> None:
+def open_file(path: Path) -> Opened:
+    if path.stat().st_size == 0:
+        raise InputError("the file is empty")
+    if path.name.lower().endswith(hdf5.SUFFIXES):
+        return hdf5.Hdf5Stack((path,)).open()
+    return nrrd.open_nrrd(path) if path.name.lower().endswith(nrrd.SUFFIXES) else nifti.open_nifti(path)
+
+
+def checked_grid(opened: Opened) -> Grid:
+    grid = grid_of(opened.header)
     for (name, limit), extent in zip(MAX_SHAPE.items(), grid.shape, strict=True):
         if extent > limit:
             raise InputError(f"oversize: it has {extent} {name}, and the limit is {limit}")
     if math.prod(grid.shape) > MAX_VOXELS:
         raise InputError(f"oversize: it has {math.prod(grid.shape):,} voxels, and the limit is {MAX_VOXELS:,}")
+    if opened.header.get_data_dtype().kind not in "iufc":
+        raise InputError("it holds colours, not MR intensities")
+    return grid
+
+
+def _check_slices(grid: Grid) -> None:
     if min(grid.shape) < 1 or min(grid.shape[2:]) < MIN_SIDE:
         raise InputError(f"too small: its shape is {grid.file_shape}, and a slice needs {MIN_SIDE} pixels a side")
-
-
-def _check_field(grid: Grid) -> None:
     if grid.spacing_mm is not None:
         height, width = np.multiply(grid.shape[2:], grid.spacing_mm[1:])
         if min(height, width) < FIELD_MM[0] or max(height, width) > FIELD_MM[1]:
@@ -49,64 +83,45 @@ def _check_field(grid: Grid) -> None:
             )
 
 
-def _open(path: Path) -> tuple[Grid, Callable[[], np.ndarray]]:
-    if path.stat().st_size == 0:
-        raise InputError("the file is empty")
-    header, read = open_nifti(path)
-    grid = grid_of(header)
-    _check_limits(grid)
-    if header.get_data_dtype().kind not in "iufc":
-        raise InputError("it holds colours, not MR intensities")
-    return grid, read
+def _is_one_beating_slice(stack: np.ndarray) -> bool:
+    """Frames of one slice share all but the heart with the first; slices along the body do not."""
+    if len(stack) > 1 or stack.shape[1] < 8:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(stack[0, :, ::2, ::2].reshape(stack.shape[1], -1))[0].min() > 0.9)
 
 
-def read_grid(path: Path) -> Grid:
-    with _naming(path):
-        return _open(path)[0]
+def _finite(voxels: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(voxels)
+    if not finite.any():
+        raise InputError("every voxel is NaN or infinite")
+    if not finite.all():  # some tools mark what lies outside the field of view this way
+        voxels[~finite] = voxels[finite].min()
+    if voxels.min() == voxels.max():
+        raise InputError(f"it is constant: every voxel is {voxels.min():g}")
+    return voxels
 
 
-def read_scan(path: Path) -> tuple[np.ndarray, Grid]:
-    """Finite float32 voxels (frames, slices, rows, columns), and their grid."""
-    with _naming(path):
-        grid, read = _open(path)
-        _check_field(grid)
-        voxels = read()
-        voxels = grid.to_stack((np.abs(voxels) if np.iscomplexobj(voxels) else voxels).astype(np.float32, copy=False))
-        finite = np.isfinite(voxels)
-        if not finite.any():
-            raise InputError("every voxel is NaN or infinite")
-        if not finite.all():  # some tools mark what lies outside the field of view this way
-            voxels[~finite] = voxels[finite].min()
-        if voxels.min() == voxels.max():
-            raise InputError(f"it is constant: every voxel is {voxels.min():g}")
-        return voxels, grid
+def count_slices(path: Path, source: Source | None = None) -> int:
+    with naming(path):
+        return checked_grid(source.open() if source else open_file(path)).shape[1]
 
 
-def _align(values: np.ndarray, own: Grid, scan: Grid) -> np.ndarray:
-    """A label goes by its own header where that says how it lies, and else voxel for voxel with its scan."""
-    if values.shape == scan.file_shape and not (own.placed and scan.placed):
-        return scan.to_stack(values)
-    if own.shape != scan.shape:
-        raise InputError(f"its shape is {own.file_shape}, but its scan's is {scan.file_shape}")
-    if own.placed and scan.placed:
-        tolerance = np.linalg.norm(scan.header.get_best_affine()[:3, :3], axis=0).max() / 2
-        if not np.allclose(np.diff(own.corners(), axis=0), np.diff(scan.corners(), axis=0), atol=tolerance):
-            raise InputError("it does not lie on its scan: their headers give other axes or voxel sizes")
-    return own.to_stack(values)
-
-
-def read_label(path: Path, scan: Grid, label_order: LabelOrder) -> np.ndarray:
-    """The network's classes, as uint8 (frames, slices, rows, columns) on the grid of the scan."""
-    structures = parse_label_order(label_order)
-    with _naming(path):
-        own, read = _open(path)
-        values = _align(read(), own, scan)
-        found = np.unique(values)
-        known = np.isclose(found[:, None], np.arange(len(structures) + 1), atol=0.02).any(axis=1)
-        if not known.all():
-            raise InputError(
-                f"it holds unknown values, such as {found[~known][0]:g}; "
-                f"with label_order {','.join(structures)} a label holds 0 to {len(structures)}"
-            )
-        classes = np.array([0, *map(class_of, structures)], dtype=np.uint8)
-        return classes[np.rint(values).astype(np.uint8)]
+def read_scan(path: Path, source: Source | None = None) -> Scan:
+    """Read the file at `path`, or the `source` that goes by that path."""
+    with naming(path):
+        opened = source.open() if source else open_file(path)
+        grid, flags = checked_grid(opened), opened.flags
+        _check_slices(grid)
+        stored = opened.read()
+        voxels = _finite(
+            grid.to_stack((np.abs(stored) if np.iscomplexobj(stored) else stored).astype("f4", copy=False))
+        )
+    if source is None and _is_one_beating_slice(voxels):  # three axes do not say whether the third is depth or time
+        if grid.spacing_mm and SLICE_SPACING_MM[0] <= grid.spacing_mm[0] <= SLICE_SPACING_MM[1]:
+            flags += ("its slices hardly differ; if they are frames of one slice, save time as the fourth axis",)
+        else:
+            frames = grid.as_frames()
+            voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
+    facts = opened.facts | (read_info(path if path.is_dir() else path.parent) if path.exists() else Facts())
+    return Scan(voxels, grid, facts, flags)

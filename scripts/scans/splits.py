@@ -1,13 +1,19 @@
 """Dividing patients into labelled, unlabelled, validation and test sets."""
 
 import logging
+import random
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..faults import InputError, raise_faults
 from ..files import as_path, read_json
-from .layouts import Case, find_cases, patient_of, stem, without_label
+from .layouts import survey, without_label
+from .names import patient_of, stem
+from .reading import count_slices
+from .source import Case
 
 log = logging.getLogger("uavit")
 
@@ -25,9 +31,11 @@ class Split:
     validation: list[Case]
     test: list[Case]
     listed: bool  # whether a datalist made the split
+    faults: list[str]  # of files that belong to no case, left to be raised along with the cases' own
 
     def scored(self, part: object) -> list[Case]:
         """The labelled scans of `part`; with no datalist, every labelled scan."""
+        raise_faults(self.faults)
         parts = {"training": self.labeled, "validation": self.validation, "test": self.test}
         name = _PART_NAMES.get(str(part).lower(), str(part).lower())
         if name not in parts:
@@ -62,7 +70,7 @@ def _entry_cases(entry: object, root: Path, patients: Patients, by_file: dict[Pa
         return patients[entry.strip().lower()]
     fields = {str(key).lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {"image": entry}
     image, label = (root / str(fields.get(key)).strip().replace("\\", "/") for key in ("image", "label"))
-    if not image.is_file():
+    if not image.is_file() and image.resolve() not in by_file:
         return []
     found = {"image": str(image), "name": stem(image), "subject": patient_of(stem(image))}
     case = without_label(by_file.get(image.resolve(), found))
@@ -75,6 +83,10 @@ def _read_datalist(path: Path, root: Path, cases: list[Case]) -> dict[str, Patie
     entries = {_PART_NAMES.get(key, key): value for key, value in keys.items()}
     if not any(entries.get(part) for part in PARTS) or not all(isinstance(entries.get(p) or [], list) for p in PARTS):
         raise InputError(f"{path}: a datalist holds lists named {', '.join(PARTS)}")
+    return _listed_parts(entries, path, root, cases)
+
+
+def _listed_parts(entries: dict[str, Any], path: Path, root: Path, cases: list[Case]) -> dict[str, Patients]:
     patients = {name.lower(): members for name, members in _by_patient(cases).items()}
     by_file = {Path(case["image"]).resolve(): case for case in cases}
     parts, faults = {}, []
@@ -95,33 +107,80 @@ def _read_datalist(path: Path, root: Path, cases: list[Case]) -> dict[str, Patie
     return parts
 
 
+def _ssl4mis_lists(root: Path, cases: list[Case]) -> dict[str, Patients] | None:
+    """SSL4MIS keeps its split beside its files, as lists of slices or volumes."""
+    lists = {"training": "train_slices.list", "validation": "val.list", "test": "test.list"}
+    if not (root / lists["training"]).is_file():
+        return None
+    entries = {
+        part: [patient_of(re.sub(r"_slice_\d+", "", line)) for line in (root / name).read_text("utf-8-sig").split()]
+        for part, name in lists.items()
+        if (root / name).is_file()
+    }
+    return _listed_parts(entries, root / lists["training"], root, cases)
+
+
 def _distinct(cases: list[Case]) -> list[Case]:
     """ACDC gives a patient's ED and ES frames twice: on their own, and within the cine."""
     has_frames = any("_frame" in Path(case["name"]).name for case in cases)
     return [case for case in cases if not (has_frames and case["name"].endswith("_4d"))]
 
 
-def split_scans(dataset_dir: object, datalist: object = None, labeled_patients: object = None) -> Split:
-    """Split by patient. With `labeled_patients`, only the first so many training patients keep their labels."""
-    cases = find_cases(dataset_dir)
-    if datalist is None:
-        parts = _hold_out(_by_patient(cases))
-    else:
-        parts = _read_datalist(as_path(datalist), as_path(dataset_dir), cases)
-    labelled = [name for name, members in parts["training"].items() if _has_label(members)]
-    if labeled_patients is not None:
-        if type(labeled_patients) is not int or not 1 <= labeled_patients <= len(labelled):
+def _how_many(patients: object, percent: object, available: int, training: int) -> int:
+    """How many patients keep their labels; 0 stands for a part of the first."""
+    if percent is not None:
+        if patients is not None:
+            raise InputError("give labeled_patients or labeled_percent, not both")
+        if not isinstance(percent, int | float) or not 0 < percent <= 100 or percent * training // 100 > available:
             raise InputError(
-                f"labeled_patients is {labeled_patients!r}, but it must be a whole number from 1 up to the "
-                f"{len(labelled)} training patients with labels in {dataset_dir}"
+                f"labeled_percent is {percent!r}; {available} of the {training} training patients have labels"
             )
-        labelled = labelled[:labeled_patients]
+        return int(percent * training // 100)
+    if patients is None:
+        return available
+    if type(patients) is not int or not 1 <= patients <= available:
+        raise InputError(
+            f"labeled_patients is {patients!r}, but it must be a whole number from 1 up to the "
+            f"{available} training patients with labels"
+        )
+    return patients
+
+
+def _few_slices(training: list[Case], percent: float, seed: int) -> list[Case]:
+    """Keep the labels of `percent` of all slices, drawn from the labelled scans; `slices` lists them."""
+    counts = [count_slices(Path(case["image"]), case.get("source")) for case in training]
+    places = [(n, index) for n, case in enumerate(training) if "label" in case for index in range(counts[n])]
+    drawn = random.Random(seed).sample(places, min(len(places), max(1, round(percent / 100 * sum(counts)))))
+    chosen = [sorted(index for scan, index in drawn if scan == n) for n in range(len(training))]
+    return [case | {"slices": own} if own else without_label(case) for case, own in zip(training, chosen, strict=True)]
+
+
+def split_scans(
+    dataset_dir: object,
+    datalist: object = None,
+    labeled_patients: object = None,
+    labeled_percent: Any = None,
+    seed: int = 0,
+) -> Split:
+    """Split by patient. Only the first `labeled_patients`, or `labeled_percent`, of those in training keep labels."""
+    found = survey(dataset_dir)
+    if datalist is None:
+        parts = _ssl4mis_lists(as_path(dataset_dir), found.cases) or _hold_out(_by_patient(found.cases))
+    else:
+        parts = _read_datalist(as_path(datalist), as_path(dataset_dir), found.cases)
+    # A Decathlon datalist may pair a label with an image of quite another name.
+    paired = {case.get("label") for part in parts.values() for members in part.values() for case in members}
+    labelled = [name for name, members in parts["training"].items() if _has_label(members)]
+    count = _how_many(labeled_patients, labeled_percent, len(labelled), len(parts["training"]))
     training, validation, test = ([c for members in parts[p].values() for c in _distinct(members)] for p in PARTS)
-    training = [case if case["subject"] in labelled else without_label(case) for case in training]
+    training = [case if case["subject"] in labelled[: max(1, count)] else without_label(case) for case in training]
+    if labelled and not count:
+        training = _few_slices(training, labeled_percent, seed)
     return Split(
         labeled=[case for case in training if "label" in case],
         unlabeled=[case for case in training if "label" not in case],
         validation=[case for case in validation if "label" in case],
         test=[case for case in test if "label" in case],
         listed=datalist is not None,
+        faults=found.bad_files + [fault for fault in found.bad_pairs if fault.partition(": ")[0] not in paired],
     )

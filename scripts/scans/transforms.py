@@ -5,14 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from monai.data import MetaTensor
 from monai.transforms import Transform
 from torch import Tensor
 from torch.nn import functional as F
 
 from ..structures import CLASSES, STRUCTURES, LabelOrder, class_of, parse_label_order
 from .grid import Grid
-from .layouts import Case
-from .reading import read_label, read_scan
+from .labels import read_label
+from .reading import read_scan
+from .source import Case
 
 # With no voxel size, a slice is taken to span a usual cardiac field of view, in pixels no coarser than usual.
 USUAL_FIELD_MM = 370.0
@@ -23,28 +25,30 @@ class LoadScand(Transform):
     """Reads `image` and, if the case has one, `label` as (frames, slices, rows, columns), and adds their `grid`.
 
     A cine with a label keeps only the frames that are labelled. Of one with no label, `max_frames` keeps so many,
-    evenly spread. `frames` lists those kept, and `digest` identifies what was read.
+    evenly spread. `frames` lists those kept, `blank` marks their slices that show nothing, and the digests identify
+    what was read. With no `label_order`, no label is read.
     """
 
-    def __init__(self, label_order: LabelOrder = STRUCTURES, max_frames: int | None = None) -> None:
-        self.label_order = parse_label_order(label_order)
+    def __init__(self, label_order: LabelOrder | None = STRUCTURES, max_frames: int | None = None) -> None:
+        self.label_order = None if label_order is None else parse_label_order(label_order)
         self.max_frames = max_frames
 
     def __call__(self, data: Case) -> Case:
-        voxels, grid = read_scan(Path(data["image"]))
-        frames = np.arange(len(voxels))
-        case = data | {"grid": grid, "path": str(data["image"])}
-        digest = hashlib.sha256(voxels.data)
-        if data.get("label"):
-            label = read_label(Path(data["label"]), grid, self.label_order)
-            digest.update(label.data)
+        scan = read_scan(Path(data["image"]), data.get("source"))
+        voxels, frames = scan.voxels, np.arange(len(scan.voxels))
+        case = data | {"grid": scan.grid, "path": str(data["image"]), "facts": scan.facts, "flags": scan.flags}
+        case["digest"] = hashlib.sha256(voxels.data).hexdigest()
+        if self.label_order and data.get("label"):
+            label, _ = read_label(Path(data["label"]), scan.grid, self.label_order, data.get("source"))
+            case["label_digest"] = hashlib.sha256(label.data).hexdigest()
             if label.any():
                 frames = frames[label.any(axis=(1, 2, 3))]
             case |= {"label": torch.from_numpy(label[frames]), "label_path": str(data["label"])}
         elif self.max_frames is not None and len(frames) > self.max_frames:
             frames = np.linspace(0, len(frames), self.max_frames, endpoint=False).astype(int)
         kept = voxels if len(frames) == len(voxels) else voxels[frames]
-        return case | {"image": torch.from_numpy(kept), "frames": frames.tolist(), "digest": digest.hexdigest()}
+        case |= {"frames": frames.tolist(), "blank": np.ptp(kept, axis=(2, 3)) == 0}
+        return case | {"image": torch.from_numpy(kept)}
 
 
 def _resize(stack: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -89,14 +93,21 @@ class RestoreSlicesd(Transform):
 
 
 class ToFileOrderd(Transform):
-    """Sets `pred` to `mask` as the user's file holds it: its axes, and the values of `label_order`."""
+    """Sets `pred` to `mask` as the user's file holds it: its axes, and the values of `label_order`.
 
-    def __init__(self, label_order: LabelOrder = STRUCTURES) -> None:
+    With `probabilities` it is those instead, which MONAI Label's uncertainty scoring needs.
+    """
+
+    def __init__(self, label_order: LabelOrder = STRUCTURES, probabilities: bool = False) -> None:
+        self.probabilities = probabilities
         self.values = np.zeros(CLASSES, dtype=np.uint8)
         for value, structure in enumerate(parse_label_order(label_order), start=1):
             self.values[class_of(structure)] = value
 
     def __call__(self, data: Case) -> Case:
         grid: Grid = data["grid"]
-        meta = {"original_affine": grid.header.get_best_affine()}  # where MONAI Label looks for it
+        meta = {"affine": grid.affine_mm, "original_affine": grid.affine_mm}  # MONAI Label saves its result with these
+        if self.probabilities:
+            classes = np.stack([grid.to_file(stack) for stack in data["probabilities"].numpy()])
+            return data | {"pred": MetaTensor(classes), "image_meta_dict": meta}
         return data | {"pred": grid.to_file(self.values[data["mask"]])[None], "image_meta_dict": meta}

@@ -6,16 +6,24 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd
+from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd, labels, reading
 from scripts.scans.nifti import save_nifti
 from scripts.scans.phantoms import phantom
-from scripts.scans.reading import read_label, read_scan
 
 from ..helpers import ACDC, needs_data, refused, save, voxels
 
 ORIENTATIONS = [
     np.stack([order, signs], axis=1) for order in itertools.permutations(range(3)) for signs in ([1, 1, 1], [-1, 1, -1])
 ]
+
+
+def read_scan(path):
+    scan = reading.read_scan(path)
+    return scan.voxels, scan.grid
+
+
+def read_label(path, grid, label_order="RV,MYO,LV"):
+    return labels.read_label(path, grid, label_order)[0]
 
 
 def oblique(seed, spacing=(1.5, 2.0, 8.0)):
@@ -38,25 +46,32 @@ def test_one_scan_gives_one_stack_however_it_is_saved(tmp_path, seed, shape):
         assert other_grid.spacing_mm == pytest.approx(grid.spacing_mm)
 
 
-def test_a_label_saved_another_way_lies_on_its_scan(tmp_path):
+@pytest.mark.parametrize("affine", [oblique(1), np.diag([1.5, 2, 8, 1])])
+def test_a_label_saved_another_way_lies_on_its_scan(tmp_path, affine):
     label = np.random.default_rng(0).integers(0, 4, (24, 24, 5), dtype=np.uint8)
-    stack, grid = read_scan(save(tmp_path / "scan.nii", label.astype(np.float32), oblique(1)))
-    ways = [nib.Nifti1Image(label, oblique(1)).as_reoriented(orientation) for orientation in ORIENTATIONS]
+    stack, grid = read_scan(save(tmp_path / "scan.nii", label.astype(np.float32), affine))
+    ways = [nib.Nifti1Image(label, affine).as_reoriented(orientation) for orientation in ORIENTATIONS]
     for way in (*ways, nib.Nifti1Image(label.astype(np.float32), np.eye(4))):
         nib.save(way, tmp_path / "label.nii")
-        np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid, "RV,MYO,LV"), stack)
+        np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid), stack)
     np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid, "lv, myo, rv"), (4 - stack) % 4)
+
+
+def test_a_label_on_other_axes_is_refused(tmp_path):
+    label = np.random.default_rng(0).integers(0, 4, (24, 24, 5), dtype=np.uint8)
+    grid = read_scan(save(tmp_path / "scan.nii", label, oblique(1)))[1]
     with refused("label.nii", "does not lie on its scan"):
-        read_label(save(tmp_path / "label.nii", label, oblique(2)), grid, "RV,MYO,LV")
+        read_label(save(tmp_path / "label.nii", label, oblique(2)), grid)
 
 
-def with_header(path, sform, pixdim, unit="unknown"):
+def with_header(path, sform, pixdim, unit="unknown", array=None):
+    array = np.random.default_rng(0).random((40, 30, 4)) if array is None else array
     header = nib.Nifti1Header()
-    header.set_data_shape((40, 30, 4))
+    header.set_data_shape(array.shape)
     header.set_sform(np.diag([*sform, 1]), code=2)
     header["pixdim"][1:4] = pixdim
     header.set_xyzt_units(unit)
-    nib.save(nib.Nifti1Image(np.random.default_rng(0).random((40, 30, 4)), None, header), path)
+    nib.save(nib.Nifti1Image(array, None, header), path)
     return path
 
 
@@ -101,10 +116,10 @@ def test_resampling_there_and_back_keeps_the_mask_in_place(tmp_path, settings):
 
 def test_a_cine_teaches_only_its_labelled_frames(tmp_path):
     image, label = phantom(1)
-    labels = np.zeros((*label.shape, 8), dtype=np.uint8)
-    labels[..., 0] = labels[..., 5] = label
+    drawn = np.zeros((*label.shape, 8), dtype=np.uint8)
+    drawn[..., 0] = drawn[..., 5] = label
     case = {"image": save(tmp_path / "a.nii", np.stack([image] * 8, -1))}
-    assert LoadScand()(case | {"label": save(tmp_path / "a_gt.nii", labels)})["frames"] == [0, 5]
+    assert LoadScand()(case | {"label": save(tmp_path / "a_gt.nii", drawn)})["frames"] == [0, 5]
     assert LoadScand(max_frames=4)(case)["frames"] == [0, 2, 4, 6]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from scripts.scans import split_scans
-from scripts.scans.layouts import find_cases
+from scripts.scans.layouts import survey
 
 from ..helpers import ACDC, DATA, needs_data, refused
 
@@ -26,6 +26,8 @@ LAYOUTS = {
     },
     "nnu-net": {"imagesTr/a_0000.nii.gz": ("a", "labelsTr/a.nii.gz"), "imagesTs/b_0000.nii.gz": ("b", None)},
     "monai label": {"a.nii.gz": ("a", "labels/final/a.nii.gz"), "b.nii.gz": ("b", None)},
+    "slicer": {"a.nrrd": ("a", "a.seg.nrrd"), "p/5 cine.nrrd": ("p", "p/Segmentation.seg.nrrd")},
+    "namesakes": {"a.nii": ("a", None), "a.nrrd": ("a_2", None)},
     "folder each": {"ann/image.nii": ("ann", "ann/label.nii"), "bob/sa.nii": ("bob", "bob/sa_seg.nii")},
     "two sites": {"x/a.nii": ("x/a", None), "x/b.nii": ("b", None), "y/a.nii": ("y/a", None), "y/c.nii": ("c", None)},
 }
@@ -35,13 +37,13 @@ LAYOUTS = {
 def test_layouts(tmp_path, layout):
     clutter = ["._a.nii", "notes.txt", "labels/original/a.nii.gz", "out/a_seg.nii.gz", "out/a_uncertainty.nii.gz"]
     touch(tmp_path, *layout, *(label for _, label in layout.values() if label), *clutter)
-    found = {Path(case["image"]): (case["subject"], case.get("label")) for case in find_cases(tmp_path)}
+    found = {Path(case["image"]): (case["subject"], case.get("label")) for case in survey(tmp_path).cases}
     assert found == {tmp_path / image: (who, label and str(tmp_path / label)) for image, (who, label) in layout.items()}
 
 
 def test_labels_that_pair_with_nothing_or_twice_are_all_named(tmp_path):
     with refused("b_gt.nii", "no image", "two labels"):
-        find_cases(touch(tmp_path, "a.nii", "a_gt.nii", "labels/a.nii", "b_gt.nii"))
+        split_scans(touch(tmp_path, "a.nii", "a_gt.nii", "labels/a.nii", "b_gt.nii")).scored("training")
 
 
 def patients(root, count):
@@ -96,6 +98,19 @@ def test_a_decathlon_datalist(tmp_path):
 def test_bad_datalists(tmp_path, parts, words):
     with refused("list.json", *words):
         split_scans(patients(tmp_path, 2), datalist(tmp_path, parts))
+
+
+@needs_data
+@pytest.mark.parametrize(("percent", "count"), [(2, 1), (5, 3), (10, 7), (20, 14), (100, 70)])
+def test_the_labelled_share_as_a_percentage(percent, count):
+    assert len(subjects(split_scans(ACDC, DATA / "acdc-split.json", labeled_percent=percent).labeled)) == count
+
+
+@needs_data
+def test_one_percent_is_thirteen_seeded_slices():
+    drawn = [split_scans(ACDC, DATA / "acdc-split.json", labeled_percent=1, seed=seed).labeled for seed in (0, 0, 1)]
+    assert [sum(len(case["slices"]) for case in cases) for cases in drawn] == [13] * 3
+    assert drawn[0] == drawn[1] != drawn[2]
 
 
 @needs_data

@@ -1,0 +1,12 @@
+"""The events that our engines fire besides Ignite's and MONAI's, for handlers to attach to."""
+
+from ignite.engine import EventEnum
+
+
+class StepEvents(EventEnum):
+    BATCH_DRAWN = "batch_drawn"  # `state.batch` is augmented; the teacher and the mask add to it
+
+
+class CaseEvents(EventEnum):
+    CASE_READY = "case_ready"  # `state.output` is a finished case; a bad file never gets here
+    ALL_READY = "all_ready"  # every process has finished, and `state.faults` has all their faults

@@ -1,0 +1,77 @@
+"""ACDC's `Info.cfg`: `key: value` lines beside a patient's scans."""
+
+import re
+from pathlib import Path
+from typing import Any, cast
+
+from ..faults import InputError
+from .source import Facts
+
+_KEYS = {
+    "ed": "ed_frame",
+    "es": "es_frame",
+    "height": "height_cm",
+    "weight": "weight_kg",
+    "heartrate": "heart_rate_bpm",
+    "hr": "heart_rate_bpm",
+    "group": "group",
+}
+_UNITS = {
+    "ed_frame": {"": 1},
+    "es_frame": {"": 1},
+    "height_cm": {"": 1, "cm": 1, "m": 100},
+    "weight_kg": {"": 1, "kg": 1},
+    "heart_rate_bpm": {"": 1, "bpm": 1, "/min": 1},
+}
+_RANGES = {"height_cm": (30, 260), "weight_kg": (0.5, 400), "heart_rate_bpm": (20, 260)}
+_UNKNOWN = {"", "na", "n/a", "nan", "none", "unknown", "-", "?"}
+
+
+def plausible(facts: dict[str, Any]) -> Facts:
+    """Those of a scanner's `facts` that can be true: it stores 0 or 1 for what nobody typed in."""
+    return cast(Facts, {key: v for key, v in facts.items() if v and _RANGES[key][0] <= v <= _RANGES[key][1]})
+
+
+def find_info(folder: Path) -> Path | None:
+    return next((path for path in folder.glob("[iI][nN][fF][oO].*") if path.suffix.lower() == ".cfg"), None)
+
+
+def _value(key: str, text: str) -> str | int | float:
+    if key == "group":
+        return text
+    match = re.fullmatch(r"\+?(\d+(?:[.,]\d*)?)\s*([a-z/]*)", text.lower())
+    if not match or match[2] not in _UNITS[key]:
+        raise ValueError(" or ".join(["a number", *(f"one in {unit}" for unit in _UNITS[key] if unit)]))
+    number = float(match[1].replace(",", ".")) * _UNITS[key][match[2]]
+    if key not in _RANGES:
+        if number < 1 or not number.is_integer():
+            raise ValueError("the number of a frame, counted from 1")
+        return int(number)
+    number *= 100 if key == "height_cm" and number < 3 else 1  # nobody is 3 cm tall: it is in metres
+    if not plausible({key: number}):
+        raise ValueError("between {} and {} {}".format(*_RANGES[key], key.rsplit("_", 1)[1]))
+    return number
+
+
+def read_info(folder: Path) -> Facts:
+    """The facts in the folder's `Info.cfg`; none if it has no such file."""
+    if (path := find_info(folder)) is None:
+        return Facts()
+    facts: dict[str, Any] = {}
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    lines = re.findall(r"^\s*\"?([a-z _]+?)\"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)", text, re.IGNORECASE | re.MULTILINE)
+    if text.strip() and not lines:
+        raise InputError(f"{path}: has no line like `ED: 1`; save it as plain UTF-8 text")
+    for name, written in lines:
+        key, written = _KEYS.get(re.sub(r"[ _]", "", name.lower())), written.strip().strip("\"';")
+        if key is None or written.lower() in _UNKNOWN or (key in _RANGES and re.fullmatch(r"0([.,]0*)?", written)):
+            continue
+        try:
+            value = _value(key, written)
+        except ValueError as error:
+            raise InputError(f"{path}: {name} is {written!r}, but must be {error}") from error
+        if facts.setdefault(key, value) != value:
+            raise InputError(f"{path}: gives {name} twice, as {facts[key]} and {value}")
+    if "ed_frame" in facts and facts["ed_frame"] == facts.get("es_frame"):
+        raise InputError(f"{path}: ED and ES are both frame {facts['ed_frame']}")
+    return cast(Facts, facts)

@@ -1,0 +1,68 @@
+"""What every reader returns, whatever the format."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+import nibabel as nib
+import numpy as np
+
+from ..faults import InputError
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+# A scan and what goes with it, as MONAI's dictionary transforms take it. Found scans have `image` (a path), `name`
+# (unique among scans found together) and `subject`; some a `label`, or a `source` for a scan of several files.
+Case = dict[str, Any]
+
+
+class Facts(TypedDict, total=False):
+    """What is known of a subject besides voxels. Frames count from 1."""
+
+    ed_frame: int
+    es_frame: int
+    heart_rate_bpm: float
+    height_cm: float
+    weight_kg: float
+    group: str
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A scan whose header is read, and whose voxels are not yet. Results are NIfTI, so the header is too."""
+
+    header: nib.Nifti1Header
+    read: Callable[[], np.ndarray]
+    facts: Facts = field(default_factory=Facts)
+    flags: tuple[str, ...] = ()  # doubts about the acquisition, in words
+
+
+def make_header(shape: tuple[int, ...], dtype: Any, affine: np.ndarray | None = None) -> nib.Nifti1Header:
+    """A header for a scan from another format. `affine` is to RAS in mm, or None if the file has no geometry."""
+    header = nib.Nifti2Header() if max(shape) >= 2**15 else nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(np.float32 if np.dtype(dtype) in (np.float16, np.bool_) else dtype)
+    if affine is not None:
+        header.set_qform(affine, code="scanner")
+        header.set_sform(affine, code="scanner")
+        header.set_xyzt_units("mm")
+    return header
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    """A scan that is already in memory."""
+
+    voxels: np.ndarray
+    voxel_size_mm: Sequence[float] | None
+
+    def open(self) -> Opened:
+        if not 2 <= self.voxels.ndim <= 4 or self.voxels.dtype.kind not in "iuf":
+            raise InputError("a scan is an array of numbers with two or three spatial axes, and then perhaps time")
+        affine = None
+        if self.voxel_size_mm is not None:
+            sizes = np.ravel(self.voxel_size_mm).astype(float)
+            if len(sizes) != min(self.voxels.ndim, 3) or not (sizes > 0).all():
+                raise InputError(f"voxel_size_mm is {self.voxel_size_mm}; give a size above 0 for each spatial axis")
+            affine = np.diag([*sizes, 1, 1][:4])
+        return Opened(make_header(self.voxels.shape, np.float32, affine), lambda: self.voxels)

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from scipy.stats import mannwhitneyu
+
+from scripts.measures.agreement import agreement
+from scripts.measures.calibration import Calibration, near_heart
+from scripts.measures.frames import measure_frame
+from scripts.measures.function import INTERVAL_WIDTH, measure_subject
+from scripts.measures.quality import mask_flags
+from scripts.scans.phantoms import phantom
+
+ALL = ("RV", "MYO", "LV")
+
+
+def frame(lv, rv=3000, myo=2000, unsure=None, doubt=None):
+    voxels = {"RV": rv, "MYO": myo, "LV": lv}
+    return {"voxels": voxels, "unsure_voxels": unsure and dict.fromkeys(ALL, unsure), "doubt": doubt, "flags": []}
+
+
+def record(*frames, phase=None, voxel_ml=0.05, slices=9, **facts):
+    return {"frames": frames, "phase": phase, "voxel_ml": voxel_ml, "slices": slices, "facts": facts, "flags": []}
+
+
+def test_measurements_by_hand():
+    cine = record(frame(2000), frame(1200, 1500), frame(3000, 3200), heart_rate_bpm=60, height_cm=180, weight_kg=80)
+    row = measure_subject([cine])[0]
+    expected = {"lv_edv_ml": 150, "lv_esv_ml": 60, "lv_sv_ml": 90, "lv_ef_percent": 60, "lv_mass_g": 105}
+    expected |= {"rv_edv_ml": 160, "rv_esv_ml": 75, "rv_ef_percent": 53.125, "lv_co_l_min": 5.4, "bsa_m2": 2}
+    expected |= {"lv_edv_ml_m2": 75, "lv_mass_g_m2": 52.5, "lv_co_l_min_m2": 2.7, "ed_frame": 3, "es_frame": 2}
+    assert {key: row[key] for key in expected} == pytest.approx(expected)
+    assert row["flags"] == []
+
+
+def test_intervals_by_hand():
+    row = measure_subject([record(frame(2000, unsure=100), frame(1500, 1500, unsure=100))])[0]
+    half = INTERVAL_WIDTH * 5
+    assert (row["lv_edv_ml_low"], row["lv_edv_ml_high"]) == pytest.approx((100 - half, 100 + half))
+    assert row["lv_ef_percent_high"] == pytest.approx(25 + 1.25 * half)  # the hypotenuse of 1 and 0.75
+
+
+@pytest.mark.parametrize(
+    ("records", "edv", "esv", "flag"),
+    [
+        ([record(frame(3000), frame(2000), frame(1000), frame(900), ed_frame=2, es_frame=3)], 100, 50, None),
+        ([record(frame(n), phase=p, ed_frame=11, es_frame=4) for n, p in ((1000, 4), (2000, 11))], 100, 50, None),
+        ([record(frame(1000), phase="ED"), record(frame(2000), phase="ES")], 50, 100, "implausible value: LV EF -100"),
+        ([record(frame(1000)), record(frame(2000))], 100, 50, None),
+        ([record(frame(0), frame(2000), frame(0), frame(1000))], 100, 50, None),
+        ([record(frame(2000), frame(1000), es_frame=9)], 100, 50, "ES as frame 9, which is not here"),
+        ([record(frame(2000))], 100, None, "one frame only"),
+        ([record(frame(2000), phase=7, ed_frame=1, es_frame=7)], None, 100, "one frame only"),
+        ([record(frame(2000), frame(1000), voxel_ml=None)], None, None, "unknown voxel size"),
+        ([record(frame(2000), frame(1000), slices=1)], None, None, "one slice only"),
+        ([record(frame(2000, doubt=0.9), frame(1000))], 100, 50, "high uncertainty"),
+    ],
+)
+def test_which_frames_count(records, edv, esv, flag):
+    row = measure_subject(records)[0]
+    assert (row.get("lv_edv_ml"), row.get("lv_esv_ml")) == (edv, esv)
+    assert ("lv_ef_percent" in row) == (bool(edv and esv) or flag == "unknown voxel size")
+    assert flag is None or flag in "; ".join(row["flags"])
+
+
+def test_flags_of_a_mask():
+    def flags(mask):
+        return "; ".join(mask_flags(mask, (10, 2, 2), ALL))
+
+    heart = phantom(1)[1].T
+    assert flags(heart) == ""
+    assert flags(heart * (heart != 1)) == "missing structure: no RV was found"
+    broken, holed = heart.copy(), heart.copy()
+    broken[2, :50][broken[2, :50] == 2] = 0
+    assert flags(broken) == "broken myocardial ring in slice 3"
+    holed[3] = 0
+    assert "gap in the stack: no RV or MYO or LV in slice 4" in flags(holed)
+    assert "short-axis" in flags(heart.repeat(2, axis=1))
+    assert "short-axis" in flags(0 * heart)
+
+
+def test_doubt_by_hand():
+    mask = np.array([[[3, 3, 0]]], dtype=np.uint8)
+    probabilities = np.zeros((4, 1, 1, 3))
+    probabilities[3] = [1, 0.5, 0.1]
+    probabilities[0] = 1 - probabilities[3]
+    assert measure_frame(mask, None, ["LV"], probabilities)["doubt"] == pytest.approx((0.25 + 0.09) / 2)
+
+
+def test_agreement_by_hand():
+    ours = [{"lv_edv_ml": v, "lv_edv_ml_low": v - 3, "lv_edv_ml_high": v + 3} for v in (102, 96)] + [{}]
+    result = agreement(ours, [{"lv_edv_ml": 100}] * 3)["lv_edv_ml"]
+    assert result.pop("limits") == pytest.approx([-1 - 1.96 * 18**0.5, -1 + 1.96 * 18**0.5])
+    assert result == {"subjects": 2, "missed": 1, "mean_absolute_error": 3, "bias": -1, "coverage": 0.5}
+
+
+def test_calibration_against_scipy():
+    rng = np.random.default_rng(0)
+    entropy = rng.random(4000) ** 3
+    wrong = rng.random(4000) < entropy
+    calibration = Calibration()
+    for half in np.split(np.arange(4000), 2):
+        calibration.add(wrong[half], entropy[half], np.full(2000, 0.9))
+    auroc = mannwhitneyu(entropy[wrong], entropy[~wrong]).statistic / (wrong.sum() * (~wrong).sum())
+    assert calibration.result() == pytest.approx({"auroc": auroc, "ece": abs(0.9 - (~wrong).mean())}, abs=1e-3)
+    label = np.zeros((3, 1, 9))
+    label[0, 0, 0] = 1
+    assert near_heart(label, (10, 2, 2)).sum(axis=(1, 2)).tolist() == [6, 1, 0]
