@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUNDLE := $(BIN)/python -m monai.bundle run
 
-.PHONY: demo test lint
+APP ?= runs/label
+PORT ?= 8000
+
+.PHONY: demo test lint label test-label test-install
 
 demo: .venv/installed
 	folder=runs/demo_$$(date +%Y-%m-%d_%H-%M-%S) && \
@@ -17,7 +20,23 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+label: .venv-label/installed
+	.venv-label/bin/python -m uavit.label --studies "$$STUDIES" --app "$(APP)" --port $(PORT)
+
+test-label: .venv-label/installed
+	.venv-label/bin/python -m pytest -o addopts=-ra tests/label
+
+test-install: .venv/installed
+	$(BIN)/python -m pytest -o addopts=-ra tests/install
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[test]"
+	touch $@
+
+# MONAI Label's own pins clash with current packages, so it gets a venv of its own and is installed without them.
+.venv-label/installed: pyproject.toml configs/monai-label-requirements.txt
+	$(PYTHON) -m venv .venv-label
+	.venv-label/bin/python -m pip install --editable . pytest --requirement configs/monai-label-requirements.txt
+	.venv-label/bin/python -m pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
 	touch $@

@@ -1,5 +1,7 @@
 """Choosing the device and the precision for the hardware at hand."""
 
+import os
+
 import torch
 
 from .faults import InputError
@@ -9,7 +11,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 def choose_device(device: object = "auto") -> torch.device:
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
     try:
         chosen = torch.device(name)

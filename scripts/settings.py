@@ -8,21 +8,41 @@ import inspect
 import json
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from monai.bundle import ConfigParser, ConfigWorkflow
+import torch
+from monai.bundle import ConfigParser
 
-from .faults import InputError, raise_faults, report_plainly
+from . import parallel
+from .faults import InputError, raise_faults
+from .files import bundle_root, read_json
 
-T = TypeVar("T")
+PACKAGE = __name__.rpartition(".")[0]  # `scripts` in a bundle, `uavit` once installed
 
-_ENTRY_POINTS = {"_meta_", "imports", "initialize", "finalize", "run"}
+_ENTRY_POINTS = {
+    "_meta_",
+    "imports",
+    "initialize",
+    "finalize",
+    "run",
+    "training",
+    "inference",
+    "evaluation",
+    "measuring",
+    "checking",
+}
+_RUNNER_IDS = {"bundle_root", "save_execute_config", "tracking_uri", "experiment_name", "run_name"}  # MONAI's own
 
 
-def _caller(kind: type[T]) -> T | None:
+def renamed(config: Any, old: str, new: str) -> Any:
+    """`config` with the package `old` replaced by `new` in every `_target_`."""
+    return json.loads(json.dumps(config, default=str).replace(f'"_target_": "{old}.', f'"_target_": "{new}.'))
+
+
+def _running_parser() -> ConfigParser | None:
     frame = inspect.currentframe()
     while frame is not None:
-        if isinstance(owner := frame.f_locals.get("self"), kind):
+        if isinstance(owner := frame.f_locals.get("self"), ConfigParser):
             return owner
         frame = frame.f_back
     return None
@@ -30,21 +50,21 @@ def _caller(kind: type[T]) -> T | None:
 
 def current_config() -> dict[str, Any]:
     """The running config, in which each top-level expression that gave a plain value is replaced by that value."""
-    parser = _caller(ConfigParser)
+    parser = _running_parser()
     if parser is None:
         return {}
     resolved = parser.ref_resolver.resolved_content
     config = {key: value for key, value in parser.get().items() if key != "_meta_"}
     plain = {key: resolved[key] for key in config if isinstance(resolved.get(key), str | int | float)}
-    return json.loads(json.dumps(config | plain, default=str))
+    return renamed(config | plain, PACKAGE, "scripts")
 
 
-def _misspelt(config: dict[str, Any], folder: Path) -> list[str]:
-    """Ids that nothing refers to and no config file declares: MONAI would accept them in silence."""
+def _misspelt(config: dict[str, Any]) -> list[str]:
+    """Ids that nothing refers to: MONAI would accept them in silence."""
     used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
-    unused = set(config) - used - _ENTRY_POINTS
-    for path in (*folder.glob("*.json"), *folder.glob("*/*.json")):
-        unused -= set(re.findall(r'"(\w+)"\s*:', path.read_text(errors="replace")))
+    unused = set(config) - used - _ENTRY_POINTS - _RUNNER_IDS
+    if "train" in config:  # an overlay may leave some of these with nothing that refers to them
+        unused -= set(read_json(Path(bundle_root(), "configs", "train.json")))
     faults = []
     for name in sorted(unused):
         close = difflib.get_close_matches(name.replace("labelled", "labeled"), used, n=1)
@@ -52,18 +72,20 @@ def _misspelt(config: dict[str, Any], folder: Path) -> list[str]:
     return faults
 
 
-def begin(**counts: object) -> None:
-    """The first step of every run: plain errors from here on, and no misspelt or impossible setting.
+def begin(device: torch.device | None = None, **counts: object) -> None:
+    """Refuse a misspelt or impossible setting, before a run does anything else.
 
     Args:
+        device: on which to join the other processes, if `torchrun` started any.
         counts: settings that must be whole numbers of at least 1.
     """
-    report_plainly()
-    if workflow := _caller(ConfigWorkflow):
-        raise_faults(_misspelt(workflow.parser.get(), workflow.config_root_path))
+    if parser := _running_parser():
+        raise_faults(_misspelt(parser.get()))
     for name, value in counts.items():
         if type(value) is not int or value < 1:
             raise InputError(f"{name} is {value!r}; use a whole number of at least 1")
+    if device is not None:
+        parallel.join(device)
 
 
 def switch(name: str, value: object) -> bool:

@@ -1,6 +1,7 @@
 """Ways of running the bundle as a user does, at a size that takes seconds."""
 
 import csv
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -72,7 +73,7 @@ def part(flow, name):
 
 def segment(dataset_dir, output_dir, checkpoint, **overrides):
     paths = {"dataset_dir": str(dataset_dir), "output_dir": str(output_dir), "checkpoint": str(checkpoint)}
-    run("inference", config_file=str(CONFIGS / "inference.json"), precision="fp32", **paths, **overrides)
+    run("inference", config_file=str(CONFIGS / "inference.json"), **paths | {"precision": "fp32"} | overrides)
     return output_dir
 
 
@@ -136,3 +137,21 @@ def same_weights(first, second):
         for run in (first, second)
     ]
     return all(torch.equal(a[key], b[key]) for a, b in zip(*states, strict=True) for key in a)
+
+
+def torchrun():
+    """Two processes that talk over the loopback interface only."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    where = ["--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    return [
+        "env",
+        "GLOO_SOCKET_IFNAME=lo",
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        *where,
+        "-m",
+        "monai.bundle",
+        "run",
+    ]

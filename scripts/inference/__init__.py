@@ -1,9 +1,23 @@
-"""From a prepared scan to a mask and its uncertainty. Training's validation and evaluation take the same path."""
+"""From a prepared scan to a mask, its uncertainty and its measurements. Validation and evaluation take the same path."""
 
-from .engine import Predictor
+from .corrections import LoadMaskd, find_masks
+from .engine import CaseEngine, Predictor
 from .inferer import HeartInferer
 from .masks import Maskd
-from .saving import ResultSaver
-from .scoring import Scorer
+from .records import Measurer
+from .results import ResultFolder, ResultSaver
+from .scoring import Scorer, ValidationDice
 
-__all__ = ["HeartInferer", "Maskd", "Predictor", "ResultSaver", "Scorer"]
+__all__ = [
+    "CaseEngine",
+    "HeartInferer",
+    "LoadMaskd",
+    "Maskd",
+    "Measurer",
+    "Predictor",
+    "ResultFolder",
+    "ResultSaver",
+    "Scorer",
+    "ValidationDice",
+    "find_masks",
+]

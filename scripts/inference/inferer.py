@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from monai.inferers import Inferer
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..faults import InputError
@@ -112,6 +112,9 @@ class HeartInferer(Inferer):
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Network, *args: Any, **kwargs: Any) -> Tensor:
+        for module in network.modules() if isinstance(network, nn.Module) else ():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()  # MONAI Label turns on all of training mode, to get dropout
         count, frames, slices, rows, columns = inputs.shape
         result = torch.empty(count, CLASSES, frames, slices, rows, columns)
         for scan, probabilities in zip(inputs.as_subclass(Tensor), result, strict=True):

@@ -8,6 +8,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ..networks.stochastic import entropy
+from ..settings import switch
 from ..structures import CLASSES
 
 
@@ -33,15 +34,17 @@ def most_likely(probabilities: Tensor) -> np.ndarray:
 
 
 class Maskd(Transform):
-    """Adds `mask` and `uncertainty` (frames, slices, rows, columns) from the probabilities in `pred`."""
+    """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`."""
 
-    def __init__(self, clean_up: bool = True) -> None:
-        self.clean_up = clean_up
+    def __init__(self, clean_up: object = True) -> None:
+        self.clean_up = switch("clean_up", clean_up)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         frames = data["pred"].unbind(1)
-        masks = [most_likely(frame) for frame in frames]
-        return data | {
-            "mask": np.stack([keep_largest(mask) for mask in masks] if self.clean_up else masks),
-            "uncertainty": np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames]),
-        }
+        masks = np.stack([most_likely(frame) for frame in frames])
+        for mask, blank in zip(masks, data["blank"], strict=True):
+            mask[blank] = 0
+            if self.clean_up and not blank.all():  # a blank slice must not cut the heart in two
+                mask[~blank] = keep_largest(mask[~blank])
+        uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
+        return data | {"mask": masks, "uncertainty": uncertainty, "probabilities": data["pred"]}

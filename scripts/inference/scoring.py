@@ -1,53 +1,116 @@
 """Scoring predictions against their labels."""
 
 import logging
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from ignite.engine import Engine, Events
+import numpy as np
 
-from ..files import as_path, write_csv, write_json
+from .. import parallel
+from ..events import CaseEvents
+from ..faults import InputError
+from ..files import write_csv, write_json
+from ..measures.agreement import QUANTITIES, agreement
+from ..measures.calibration import Calibration, near_heart
+from ..measures.function import measure_subject
 from ..measures.segmentation import dice_of, score_volume, summarise
+from ..scans.source import Case
 from ..structures import LabelOrder, parse_label_order
+from .engine import CaseEngine
+from .records import make_record
 
 log = logging.getLogger("uavit")
 
 METRICS_FORMAT = 1
 
 
-class Scorer:
-    """Sets the engine's metric `val_dice`. With an `output_dir`, writes `cases.csv` and `metrics.json` too."""
+class ValidationDice:
+    """Sets the engine's metric `val_dice`: the per-structure mean that `Scorer` reports, at a fraction of the cost."""
 
-    def __init__(self, label_order: LabelOrder, output_dir: object = None) -> None:
+    def __init__(self, label_order: LabelOrder) -> None:
         self.structures = parse_label_order(label_order)
-        self.folder = None if output_dir is None else as_path(output_dir)
-        self.dice: list[float] = []
+        self.scores: list[tuple[str, float]] = []
+
+    def attach(self, engine: CaseEngine) -> None:
+        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
+        engine.add_event_handler(CaseEvents.ALL_READY, self._finish)
+
+    def _add(self, case: Case) -> None:
+        for mask, label in zip(case["mask"], case["label"].numpy(), strict=True):
+            self.scores.append((case["path"], dice_of(mask, label, self.structures)))
+
+    def _finish(self, engine: CaseEngine) -> None:
+        engine.state.metrics["val_dice"] = fmean(score for _, score in parallel.merged(self.scores))
+        self.scores = []
+
+
+class Scorer:
+    """Writes `cases.csv` (a row a volume), `subjects.csv` (measurements beside the labels') and `metrics.json`."""
+
+    def __init__(self, label_order: LabelOrder, output_dir: Path) -> None:
+        self.structures = parse_label_order(label_order)
+        self.path = output_dir
+        if (self.path / "metrics.json").exists():
+            raise InputError(f"{self.path}: holds an earlier evaluation's metrics.json; choose another --output_dir")
         self.rows: list[dict[str, Any]] = []
+        self.records: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
+        self.calibration = Calibration()
 
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, self._reset)
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._score)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
+    def attach(self, engine: CaseEngine) -> None:
+        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
+        engine.add_event_handler(CaseEvents.ALL_READY, self._finish)
 
-    def _reset(self) -> None:
-        self.dice, self.rows = [], []
+    def _add(self, case: Case) -> None:
+        spacing_mm, labels = case["grid"].spacing_mm, case["label"].numpy()
+        for index, (frame, mask, label) in enumerate(zip(case["frames"], case["mask"], labels, strict=True)):
+            row = {
+                "subject": case["subject"],
+                "scan": case["name"],
+                "frame": frame + 1,
+                "group": case["facts"].get("group"),
+            }
+            self.rows.append(row | score_volume(mask, label, spacing_mm, self.structures))
+            if spacing_mm:
+                near = near_heart(label, spacing_mm)
+                confidence = np.take_along_axis(case["probabilities"][:, index].numpy()[:, near], mask[near][None], 0)[
+                    0
+                ]
+                self.calibration.add(mask[near] != label[near], case["uncertainty"][index][near], confidence)
+        if case["grid"].shape[0] > len(labels):  # only the labelled frames of a cine are here, so its numbers are void
+            case = case | {"facts": {key: value for key, value in case["facts"].items() if not key.endswith("_frame")}}
+        ours = make_record(case, case["mask"], self.structures, case["probabilities"])
+        self.records[case["subject"]].append((ours, make_record(case, labels, self.structures)))
 
-    def _score(self, engine: Engine) -> None:
-        if not isinstance(case := engine.state.output, dict):
+    def _subjects(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        ours, theirs = (
+            [measure_subject([pair[n] for pair in pairs])[0] for pairs in self.records.values()] for n in (0, 1)
+        )
+        rows = []
+        for subject, row, truth in zip(self.records, ours, theirs, strict=True):
+            dice = fmean(case["mean_dice"] for case in self.rows if case["subject"] == subject)
+            rows.append(
+                {"subject": subject, "mean_dice": dice, "doubt": row["doubt"], "flags": "; ".join(row["flags"])}
+            )
+            for name in QUANTITIES:
+                rows[-1] |= {key: row.get(key) for key in (name, f"{name}_low", f"{name}_high")}
+                rows[-1][f"{name}_label"] = truth.get(name)
+        return rows, agreement(ours, theirs)
+
+    def _finish(self, engine: CaseEngine) -> None:
+        if not self.rows:
             return
-        for index, frame in enumerate(case["frames"]):
-            mask, label = case["mask"][index], case["label"][index].numpy()
-            self.dice.append(dice_of(mask, label, self.structures))
-            if self.folder is not None:
-                scores = score_volume(mask, label, case["grid"].spacing_mm, self.structures)
-                self.rows.append({"subject": case["subject"], "scan": case["name"], "frame": frame + 1} | scores)
-
-    def _finish(self, engine: Engine) -> None:
-        if not self.dice:
-            return
-        engine.state.metrics["val_dice"] = sum(self.dice) / len(self.dice)
-        if self.folder is not None:
-            metrics = summarise(self.rows, self.structures)
-            write_csv(self.folder / "cases.csv", list(self.rows[0]), self.rows)
-            write_json(self.folder / "metrics.json", {"format_version": METRICS_FORMAT} | metrics)
-            scores = ", ".join(f"{name} {values['dice']:.4f}" for name, values in metrics["per_structure"].items())
-            log.info("Dice on %d volumes: %s. Details: %s", len(self.rows), scores, self.folder / "metrics.json")
+        metrics = {"format_version": METRICS_FORMAT} | summarise(self.rows, self.structures)
+        groups = sorted({row["group"] for row in self.rows} - {None})
+        metrics["dice_by_group"] = {
+            g: fmean(row["mean_dice"] for row in self.rows if row["group"] == g) for g in groups
+        }
+        metrics["uncertainty"] = self.calibration.result()
+        engine.state.subjects, metrics["function"] = self._subjects()
+        engine.state.metrics = metrics | {"faults": [fault["cause"] for fault in engine.state.faults]}
+        write_csv(self.path / "cases.csv", list(self.rows[0]), self.rows)
+        write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
+        write_json(self.path / "metrics.json", engine.state.metrics)
+        scores = ", ".join(f"{name} {values['dice']:.4f}" for name, values in metrics["per_structure"].items())
+        log.info("Dice on %d volumes: %s. Details: %s", len(self.rows), scores, self.path / "metrics.json")

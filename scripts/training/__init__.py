@@ -2,10 +2,12 @@
 
 from .augmentation import RandomAppearance, RandomWarp
 from .checkpoints import Checkpointer
-from .data import describe_data
+from .collapse import CollapseWarning
+from .data import describe_data, known_structures
 from .history import History, HistoryWriter, Progress
+from .interruptions import SaveOnSignal
 from .losses import SupervisedLoss
-from .publishing import Publisher, known_structures
+from .publishing import Publisher
 from .runs import RunFolder, RunRecord
 from .sampling import Sampler, VolumePool
 from .schedules import PolynomialDecay, Schedule
@@ -15,6 +17,7 @@ from .trainer import SemiSupervisedTrainer, parameter_groups
 
 __all__ = [
     "Checkpointer",
+    "CollapseWarning",
     "EMATeacher",
     "History",
     "HistoryWriter",
@@ -26,6 +29,7 @@ __all__ = [
     "RunFolder",
     "RunRecord",
     "Sampler",
+    "SaveOnSignal",
     "Schedule",
     "SemiSupervisedTrainer",
     "SupervisedLoss",

@@ -7,12 +7,13 @@ from torch import Tensor
 
 @dataclass
 class Batch:
-    """The first `labeled` slices have an expert's label. The others have the teacher's, or zeros."""
+    """The first `labeled` slices have a label of their own. The others have the teacher's, or zeros."""
 
     image: Tensor  # (N, 1, H, W)
     label: Tensor  # (N, H, W) classes
     entropy: Tensor  # (N, H, W) the teacher's uncertainty U, in nats
     labeled: int
+    left_out: Tensor | None = None  # (labelled, classes) True for a structure that its scan's label lacks
     target: Tensor | None = None  # (unlabelled, classes, H, W) the teacher's probabilities, from `TeacherPasses`
     mask: Tensor | None = None  # (unlabelled, H, W) 1 where the student learns, from `UncertaintyMask`
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ignite.engine import Events
 
+from .. import parallel
 from ..faults import InputError
 from ..networks.stored import read_tensors, write_tensors
 from .history import History
@@ -34,6 +35,8 @@ def _differences(saved: Mapping[str, Any], config: dict[str, Any], data: dict[st
         for key in now
         if key in then and then[key] != now[key]
     ]
+    if saved["processes"] != parallel.size():
+        found.append(f"it ran as {saved['processes']} processes")
     return found + [
         f"the {part} scans differ" for part in data if saved["data"][part]["digest"] != data[part]["digest"]
     ]
@@ -67,13 +70,14 @@ class Checkpointer:
     def save(self, trainer: SemiSupervisedTrainer) -> None:
         checkpoint = {
             "format_version": CHECKPOINT_FORMAT,
-            "epoch": trainer.state.epoch,
+            "processes": parallel.size(),
             "step": trainer.state.iteration,
             "config": self.folder.config,
             "data": self.data,
             "parts": {name: part.state_dict() for name, part in self.parts.items()},
         }
-        write_tensors(self.path, checkpoint)
+        if parallel.rank() == 0:
+            write_tensors(self.path, checkpoint)
 
     def _resume(self, trainer: SemiSupervisedTrainer) -> None:
         if not self.folder.resume:
@@ -87,5 +91,6 @@ class Checkpointer:
         for name, part in self.parts.items():
             if saved["parts"][name]:  # a gradient scaler that was off has no state
                 part.load_state_dict(saved["parts"][name])
-        trainer.state.epoch, trainer.state.iteration = saved["epoch"], saved["step"]
-        log.info("Resuming from %s: epoch %d, step %d of %d.", self.path, saved["epoch"], saved["step"], trainer.steps)
+        epoch = saved["step"] // trainer.state.epoch_length
+        trainer.state.epoch, trainer.state.iteration = epoch, saved["step"]
+        log.info("Resuming from %s: epoch %d, step %d of %d.", self.path, epoch, saved["step"], trainer.steps)

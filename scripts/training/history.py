@@ -11,6 +11,7 @@ from ignite.engine import Engine, Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from .. import parallel
 from ..files import write_csv
 from .runs import RunFolder
 from .trainer import SemiSupervisedTrainer
@@ -43,7 +44,7 @@ class History:
         self.running.clear()
         shown = ", ".join(f"{name} {row[name]:.4g}" for name in FIGURES if name in row and name != "learning_rate")
         with tqdm.external_write_mode():
-            log.info("Epoch %d of %d: %s", trainer.state.epoch, trainer.state.max_epochs, shown)
+            log.info("Epoch: %d/%d, %s", trainer.state.epoch, trainer.state.max_epochs, shown)
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows, "running": dict(self.running)}
@@ -61,12 +62,13 @@ class HistoryWriter:
         self.folder = folder
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
-        trainer.add_event_handler(Events.STARTED, self._start)
-        trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: self._write(self.history.rows[-1:]))
-        trainer.add_event_handler(Events.COMPLETED, lambda: self.events.close())
+        if parallel.rank() == 0:
+            trainer.add_event_handler(Events.STARTED, self._start)
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: self._write(self.history.rows[-1:]))
 
-    def _start(self) -> None:
-        self.events = SummaryWriter(self.folder.path, purge_step=0)  # a resumed run tells its whole story again
+    def _start(self, trainer: SemiSupervisedTrainer) -> None:
+        # A resumed run tells its whole story again.
+        self.events = trainer.cleanup.enter_context(SummaryWriter(self.folder.path, purge_step=0))
         self._write(self.history.rows)
 
     def _write(self, rows: list[dict[str, Any]]) -> None:
@@ -90,9 +92,11 @@ class Progress:
             total=trainer.steps,
             initial=trainer.state.iteration,
             smoothing=0,
+            disable=parallel.rank() > 0,
             mininterval=0.5 if sys.stderr.isatty() else 15,
             bar_format="Training {percentage:3.0f}%|{bar}| {n}/{total} steps, {remaining} left{postfix}",
         )
+        trainer.cleanup.callback(self.bar.close)
 
     def _advance(self, trainer: SemiSupervisedTrainer) -> None:
         self.bar.set_postfix_str(f"loss {trainer.state.output['loss']:.3f}", refresh=False)

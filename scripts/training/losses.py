@@ -7,9 +7,10 @@ from monai.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..structures import CLASSES, STRUCTURES, LabelOrder, class_of, parse_label_order
+from ..structures import CLASSES, STRUCTURES
 
 EPSILON = 1e-6
+IMPOSSIBLE = -1e4  # a logit; minus infinity would give NaN gradients
 
 _dice = DiceLoss(squared_pred=True, batch=True)
 
@@ -35,15 +36,15 @@ def masked_consistency(student: Tensor, teacher: Tensor, mask: Tensor, squared: 
 
 
 class SupervisedLoss(nn.Module):
-    """Equation 3. A structure that the network knows but the labels leave out may lie anywhere in the background."""
+    """Equation 3. A `known` structure that a scan's label leaves out may lie anywhere in that label's background."""
 
-    def __init__(self, label_order: LabelOrder = STRUCTURES, known: Sequence[str] = STRUCTURES) -> None:
+    def __init__(self, known: Sequence[str] = STRUCTURES) -> None:
         super().__init__()
-        self.left_out = [class_of(name) for name in known if name not in parse_label_order(label_order)]
+        self.known = torch.tensor([False, *(name in known for name in STRUCTURES)])
 
-    def forward(self, logits: Tensor, label: Tensor) -> Tensor:
-        if self.left_out:
-            kept = [value for value in range(1, CLASSES) if value not in self.left_out]
-            logits = torch.cat([logits[:, [0, *self.left_out]].logsumexp(1, keepdim=True), logits[:, kept]], dim=1)
-            label = label - sum((label > value).long() for value in self.left_out)
+    def forward(self, logits: Tensor, label: Tensor, left_out: Tensor | None = None) -> Tensor:
+        if left_out is not None and (merged := left_out & self.known).any():
+            merged = merged.to(logits.device)[..., None, None]
+            others = logits.masked_fill(~merged, IMPOSSIBLE).logsumexp(1, keepdim=True)
+            logits = torch.cat([logits[:, :1].logaddexp(others), logits.masked_fill(merged, IMPOSSIBLE)[:, 1:]], dim=1)
         return cross_entropy_dice(logits, label)

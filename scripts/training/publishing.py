@@ -1,6 +1,7 @@
 """Publishing a finished run's weights as `model.pt` and `model.json`."""
 
 import logging
+import os
 import shlex
 import shutil
 import tempfile
@@ -11,22 +12,17 @@ from typing import Any
 from ignite.engine import Events
 from torch import nn
 
-from .. import __version__
+from .. import __version__, parallel
 from ..faults import InputError
-from ..files import as_path, write_json
-from ..networks.stored import MODEL_FORMAT, read_description, write_tensors
-from ..structures import STRUCTURES, LabelOrder, parse_label_order
+from ..files import as_path, bundle_root, write_json
+from ..networks.stored import MODEL_FORMAT, write_tensors
+from ..settings import PACKAGE
+from .collapse import has_collapsed
 from .history import History
 from .runs import RunFolder
 from .trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
-
-
-def known_structures(label_order: LabelOrder, initial_weights: object = None) -> list[str]:
-    """The structures that the trained network can find: those labelled, and those that it knew at the start."""
-    before = [] if initial_weights is None else read_description(initial_weights)["structures"]
-    return [name for name in STRUCTURES if name in (*parse_label_order(label_order), *before)]
 
 
 def _keep_previous(folder: Path) -> None:
@@ -36,6 +32,11 @@ def _keep_previous(folder: Path) -> None:
         for path in previous:
             shutil.copy2(path, kept)
         log.info("The weights that were in %s are kept in %s.", folder, kept)
+
+
+def _write(folder: Path, weights: object, description: object) -> None:
+    write_tensors(folder / "model.pt", weights)
+    write_json(folder / "model.json", description)
 
 
 class Publisher:
@@ -67,7 +68,8 @@ class Publisher:
             raise InputError(f"{self.target}: ckpt_dir must be a folder, not a file")
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
-        trainer.add_event_handler(Events.COMPLETED, self._publish)
+        if parallel.rank() == 0:
+            trainer.add_event_handler(Events.COMPLETED, self._publish)
 
     def _publish(self, trainer: SemiSupervisedTrainer) -> None:
         weights = {
@@ -79,15 +81,20 @@ class Publisher:
         results = {"steps": trainer.steps, "val_dice": self.history.rows[-1].get("val_dice")}
         header = {"format_version": MODEL_FORMAT, "uavit_version": __version__, "network": self.network.definition}
         description = header | self.description | {"training": self.training | results}
-        elsewhere = self.target.resolve() != self.folder.path.resolve()
-        for folder in (self.folder.path, self.target)[: 1 + elsewhere]:
-            if folder is not self.folder.path:
-                _keep_previous(folder)
-            write_tensors(folder / "model.pt", weights)
-            write_json(folder / "model.json", description)
+        _write(self.folder.path, weights, description)
+        if self.target.resolve() != self.folder.path.resolve():
+            if (self.target / "model.pt").exists() and has_collapsed(trainer, self.network):
+                raise InputError(
+                    f"{self.target / 'model.pt'} is not replaced: the new weights, in {self.folder.path}, "
+                    "have collapsed and predict only background"
+                )
+            _keep_previous(self.target)
+            _write(self.target, weights, description)
+        config = os.path.relpath(Path(bundle_root(), "configs", "inference.json"))
+        command = f"python -m monai.bundle run inference --config_file {shlex.quote(config)} --dataset_dir"
         log.info(
-            "Weights: %s. To segment with them:\n  python -m monai.bundle run inference --config_file "
-            "configs/inference.json --checkpoint %s --dataset_dir SCANS --output_dir OUT",
+            "Weights: %s. To segment with them:\n  %s SCANS --checkpoint %s --output_dir OUT",
             self.target / "model.pt",
+            command if PACKAGE == "scripts" else "uavit segment",
             shlex.quote(str(self.target / "model.pt")),
         )

@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from ignite.engine import Events
 
+from .. import parallel
 from ..faults import InputError
 from ..files import RUNS, output_folder, write_json
 from ..settings import current_config, switch
@@ -31,9 +32,10 @@ class RunFolder:
 
     def __init__(self, output_dir: object, resume: object = False) -> None:
         self.resume = switch("resume", resume)
-        self.path = _latest_folder() if self.resume and output_dir is None else output_folder(output_dir)
+        self.path = parallel.gather(
+            _latest_folder() if self.resume and output_dir is None else output_folder(output_dir)
+        )[0]
         self.config: dict[str, Any] = {}
-        self._held = ExitStack()
         self._refuse_results()
 
     def _refuse_results(self) -> None:
@@ -42,10 +44,14 @@ class RunFolder:
             advice = "add --resume True to continue it, or choose" if resumable else "choose"
             raise InputError(f"{self.path}: holds an earlier run's {found[0]}; {advice} another --output_dir")
 
-    def open(self) -> None:
+    def open(self, held: ExitStack) -> None:
+        """Take the folder, until `held` closes."""
+        self.config = current_config() | {"output_dir": None, "resume": False}
+        if parallel.rank():
+            return
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            self._held.enter_context(FileLock(self.path / ".lock", timeout=0))
+            held.enter_context(FileLock(self.path / ".lock", timeout=0))
             handler = logging.FileHandler(self.path / "log.txt", encoding="utf-8")
         except Timeout as error:
             raise InputError(f"{self.path}: another run is using this folder; choose another --output_dir") from error
@@ -53,13 +59,9 @@ class RunFolder:
             raise InputError(f"{self.path}: cannot be written: {error.strerror}") from error
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         log.addHandler(handler)
-        self._held.callback(handler.close)
-        self._held.callback(log.removeHandler, handler)
+        held.callback(handler.close)
+        held.callback(log.removeHandler, handler)
         self._refuse_results()  # another run may have finished here while the scans were read
-        self.config = current_config()
-
-    def close(self) -> None:
-        self._held.close()
 
 
 class RunRecord:
@@ -72,11 +74,9 @@ class RunRecord:
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_STARTED(once=1), self._save_config)
-        trainer.add_event_handler(Events.EXCEPTION_RAISED, self._fail)
 
     def _start(self, trainer: SemiSupervisedTrainer) -> None:
-        self.folder.open()
-        trainer.add_event_handler(Events.COMPLETED, self.folder.close)  # added now, so that it comes last
+        self.folder.open(trainer.cleanup)
         log.info("Run folder: %s", self.folder.path)
         for part in ("labeled", "unlabeled", "validation"):
             name = part.replace("labeled", "labelled").capitalize()
@@ -90,8 +90,5 @@ class RunRecord:
         log.info("%d steps on %s in %s", trainer.steps, trainer.state.device, trainer.precision)
 
     def _save_config(self) -> None:
-        write_json(self.folder.path / "config.json", self.folder.config)
-
-    def _fail(self, trainer: SemiSupervisedTrainer, error: BaseException) -> None:
-        self.folder.close()
-        raise error
+        if parallel.rank() == 0:
+            write_json(self.folder.path / "config.json", self.folder.config)

@@ -1,6 +1,6 @@
 """Drawing labelled and unlabelled slices for a step. All randomness is torch's, which the trainer seeds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ from monai.data import Dataset
 from torch import Tensor
 
 from ..inference.inferer import Box
+from ..structures import CLASSES
 from .batch import Batch
 from .schedules import Schedule
 
@@ -20,6 +21,7 @@ class Volume:
     image: Tensor  # (slices, h, w)
     label: Tensor | None = None  # (slices, h, w)
     entropy: Tensor | None = None  # (slices, h, w)
+    left_out: tuple[bool, ...] = (False,) * CLASSES  # the classes that its scan's label lacks
 
     def __post_init__(self) -> None:
         heart = None if self.label is None else Box.around(self.label.numpy() > 0)
@@ -40,11 +42,17 @@ class VolumePool:
     """Every frame of every scan in a dataset."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.volumes = [
-            Volume(image, case["label"][frame] if "label" in case else None)
-            for case in dataset.data
-            for frame, image in enumerate(case["image"].as_subclass(Tensor))
-        ]
+        self.volumes = []
+        for case in dataset.data:
+            images = case["image"].as_subclass(Tensor)
+            if "label" not in case:
+                self.volumes += map(Volume, images)
+                continue
+            slices = case.get("slices", slice(None))
+            left_out = tuple(not (case["label"] == value).any() for value in range(CLASSES))
+            self.volumes += [
+                Volume(x[slices], y[slices], None, left_out) for x, y in zip(images, case["label"], strict=True)
+            ]
 
     def __len__(self) -> int:
         return len(self.volumes)
@@ -98,19 +106,22 @@ class Sampler:
             row, column = _below(rows), _below(columns)
         return Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
 
-    def _cut(self, volumes: Sequence[Volume]) -> tuple[Tensor, ...]:
-        volume = volumes[_below(len(volumes))]
+    def _cut(self, volume: Volume) -> tuple[Tensor, ...]:
         index, box = _below(len(volume.image)), self._box(volume)
         return tuple(
             torch.zeros(box.height, box.width) if stack is None else box.cut(stack[index]).float()
             for stack in (volume.image, volume.label, volume.entropy)
         )
 
-    def draw(self, progress: float, device: torch.device) -> Batch:
+    def draw(self, progress: float, device: torch.device, labeled_only: bool = False) -> Batch:
         unlabeled = 0
-        if len(self.unlabeled):
+        if len(self.unlabeled) and not labeled_only:
             unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
         labeled = self.batch_size - unlabeled
-        squares = [self._cut(source.volumes) for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled]
+        squares, left_out = [], []
+        for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
+            volume = source.volumes[_below(len(source.volumes))]
+            squares.append(self._cut(volume))
+            left_out.append(volume.left_out)
         image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))
-        return self.transform(Batch(image[:, None], label.long(), entropy, labeled))
+        return self.transform(Batch(image[:, None], label.long(), entropy, labeled, torch.tensor(left_out[:labeled])))

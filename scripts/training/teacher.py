@@ -7,10 +7,11 @@ from ignite.engine import Events
 from monai.engines import IterationEvents
 from torch import Tensor, nn
 
+from ..events import StepEvents
 from ..networks.stochastic import add_noise, entropy, monte_carlo
 from ..settings import switch
 from .schedules import Schedule
-from .trainer import SemiSupervisedTrainer, StepEvents
+from .trainer import SemiSupervisedTrainer
 
 CPU_PIXELS_AT_ONCE = 2**19  # larger batches are no faster on a CPU, and only take memory
 GPU_PIXELS_AT_ONCE = 2**23

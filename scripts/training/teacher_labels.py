@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from .. import parallel
 from ..inference.inferer import Box, HeartInferer
 from ..inference.masks import keep_largest, most_likely
 from ..networks.stochastic import add_noise, entropy, monte_carlo
@@ -18,7 +19,8 @@ class TeacherLabels:
     """Every `interval` steps the teacher labels the next unlabelled volume, and the student draws from the latest.
 
     The teacher knows more than the student this way: it sees the window centred on the heart, from several sides, and
-    its mask is cleaned up in 3D. Work and memory per step do not depend on the number of scans.
+    its mask is cleaned up in 3D. Work and memory per step do not depend on the number of scans. Under `torchrun` each
+    process labels other volumes, and draws from its own.
 
     Args:
         noise: on the teacher's input. Dropout is active in each of its views.
@@ -65,7 +67,7 @@ class TeacherLabels:
         done, wait = divmod(trainer.state.iteration - 1, self.interval)
         if wait or not len(self.pool):
             return
-        cycle, place = divmod(done, len(self.pool))
+        cycle, place = divmod(done * parallel.size() + parallel.rank(), len(self.pool))
         index = int(np.random.default_rng([trainer.seed, cycle]).permutation(len(self.pool))[place])
         label = self._label(index, trainer.state.device)
         keep = min(1 + int(self.lifetime * done), self.capacity, len(self.pool))
@@ -73,8 +75,8 @@ class TeacherLabels:
         self.volumes = [*self.volumes, self._volume(label)][-keep:]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"labels": self.labels}
+        return {"labels": parallel.gather(self.labels)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.labels = list(state["labels"])
+        self.labels = list(state["labels"][parallel.rank()])
         self.volumes = [self._volume(label) for label in self.labels]

@@ -1,16 +1,19 @@
 """The one training loop. Methods supply the unlabelled loss, and handlers everything else."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
-from ignite.engine import EventEnum, Events
+from ignite.engine import Events
 from monai.engines import IterationEvents, Trainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
+from .. import parallel
+from ..events import StepEvents
 from ..faults import InputError
 from ..hardware import autocast
 from .methods import Method, Step
@@ -18,10 +21,6 @@ from .sampling import Sampler
 from .schedules import Schedule
 
 log = logging.getLogger("uavit")
-
-
-class StepEvents(EventEnum):
-    BATCH_DRAWN = "batch_drawn"  # `state.batch` is augmented; the teacher and the mask add to it
 
 
 def parameter_groups(network: nn.Module, encoder_lr: float | None) -> list[dict[str, Any]]:
@@ -37,6 +36,9 @@ class SemiSupervisedTrainer(Trainer):
 
     Every step seeds torch from the run's seed and its own number. A checkpoint therefore needs no random state, and
     nothing that runs between steps can change the result. Handlers add their figures to `state.output`.
+
+    Args:
+        wrapper: makes the network train in step with the other processes' copies of it.
     """
 
     def __init__(
@@ -56,11 +58,16 @@ class SemiSupervisedTrainer(Trainer):
         precision: str = "fp32",
         seed: int = 0,
         train_handlers: Sequence[Any] = (),
+        wrapper: Callable[[nn.Module], nn.Module] | None = None,
     ) -> None:
         super().__init__(device, max_epochs, range(epoch_length), event_names=[StepEvents], decollate=False)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error
         self.sampler = sampler
+        if parallel.size() > 1 and wrapper is None:
+            raise InputError("under torchrun, add configs/multi_gpu_train.json to the config files")
         self.network = network
+        self.student = wrapper(network) if wrapper and parallel.size() > 1 else network
+        self.cleanup = ExitStack()  # handlers leave here what must be undone however the run ends
         self.inferer = inferer
         self.optimizer = optimizer
         self.loss_function = loss_function
@@ -84,6 +91,10 @@ class SemiSupervisedTrainer(Trainer):
         """t / T: the share of the run that was done before this step."""
         return (self.state.iteration - 1) / self.steps
 
+    def run(self) -> None:  # type: ignore[override]
+        with self.cleanup:
+            super().run()
+
     def _seed_step(self) -> None:
         sequence = np.random.SeedSequence([self.seed, self.state.iteration, self.state.rank])
         torch.manual_seed(int(sequence.generate_state(1)[0]))
@@ -102,6 +113,8 @@ class SemiSupervisedTrainer(Trainer):
             nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm, foreach=True)
         self.gradient_scaler.step(self.optimizer)
         self.gradient_scaler.update()
+        # With one set of normalisation statistics, every process has the same teacher.
+        parallel.average(buffer for name, buffer in self.network.named_buffers() if "running_" in name)
 
     def _iteration(self, engine: Trainer, batchdata: Any) -> dict[str, Any]:
         batch = self.state.batch = self.sampler.draw(self.progress, self.state.device)
@@ -109,12 +122,12 @@ class SemiSupervisedTrainer(Trainer):
         self.fire_event(StepEvents.BATCH_DRAWN)
 
         self.network.train()
-        logits = self.predict(self.network, batch.image)
+        logits = self.predict(self.student, batch.image)
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
-        supervised = self.loss_function(logits[: batch.labeled], batch.label[: batch.labeled])
+        supervised = self.loss_function(logits[: batch.labeled], batch.label[: batch.labeled], batch.left_out)
         loss = self.alpha * supervised
         if batch.unlabeled:
-            consistency = self.method.loss(Step(batch, logits, lambda slices: self.predict(self.network, slices)))
+            consistency = self.method.loss(Step(batch, logits, lambda slices: self.predict(self.student, slices)))
             weight = self.consistency_weight(self.progress)
             loss = loss + weight * consistency
             output |= {"consistency_loss": consistency.item(), "lambda": weight}

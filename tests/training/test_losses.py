@@ -68,11 +68,13 @@ def test_a_structure_left_out_is_not_taught_as_background():
     label = torch.tensor([[[0, 2, 3]]])
     as_background = pixels([0.8, 0.1, 0.05, 0.05], [0.1, 0.1, 0.7, 0.1], [0.1, 0.1, 0.2, 0.6]).log()
     as_rv = as_background[:, [1, 0, 2, 3]]
-    partial = SupervisedLoss("LV,MYO")
-    assert partial(as_rv, label).item() == pytest.approx(partial(as_background, label).item())
-    merged = pixels([0.9, 0.05, 0.05], [0.2, 0.7, 0.1], [0.2, 0.2, 0.6]).log()
-    assert partial(as_rv, label).item() == pytest.approx(cross_entropy_dice(merged, torch.tensor([[[0, 1, 2]]])).item())
-    assert SupervisedLoss()(as_rv, label) > SupervisedLoss()(as_background, label)
+    loss, no_rv = SupervisedLoss(), torch.tensor([[False, True, False, False]])
+    merged = pixels([0.9, 0, 0.05, 0.05], [0.2, 0, 0.7, 0.1], [0.2, 0, 0.2, 0.6]).clamp_min(1e-20).log()
+    for logits in (as_rv, as_background):
+        assert loss(logits, label, no_rv).item() == pytest.approx(cross_entropy_dice(merged, label).item())
+    assert loss(as_rv, label) > loss(as_background, label)
+    never_knew = SupervisedLoss(known=["MYO", "LV"])
+    assert never_knew(as_rv, label, no_rv) == loss(as_rv, label)
 
 
 def test_entropy():

@@ -23,7 +23,9 @@ def step(second_view=TEACHER):
     mask[:, :8] = 1
     target = uniform(TEACHER).clone()
     target[:, :, 8:] = uniform(STUDENT)[:, :, 8:]
-    batch = Batch(torch.rand(2, 1, 16, 16), torch.zeros(2, 16, 16).long(), torch.zeros(2, 16, 16), 1, target, mask)
+    batch = Batch(
+        torch.rand(2, 1, 16, 16), torch.zeros(2, 16, 16).long(), torch.zeros(2, 16, 16), 1, None, target, mask
+    )
     logits = torch.cat([uniform(TEACHER), uniform(STUDENT)]).log()
     return methods.Step(batch, logits, lambda slices: uniform(second_view).log())
 

@@ -124,7 +124,7 @@ def test_earlier_results_are_never_replaced_silently(phantoms, trained, tmp_path
     models.mkdir()
     for name in ("model.pt", "model.json"):
         shutil.copy(trained / name, models)
-    run_folder = train(phantoms, tmp_path / "run", ckpt_dir=models)
+    run_folder = train(phantoms, tmp_path / "run", ckpt_dir=models, initial_weights=models / "model.pt")
     assert (models / "model.pt").read_bytes() == (run_folder / "model.pt").read_bytes()
     [kept] = models.glob("previous/*/model.pt")
     assert kept.read_bytes() == (trained / "model.pt").read_bytes()

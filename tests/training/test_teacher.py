@@ -8,10 +8,10 @@ import torch
 from ignite.engine import Events
 from monai.engines import IterationEvents
 
+from scripts.events import StepEvents
 from scripts.networks import ENet, Segmenter, UNet
 from scripts.networks.stochastic import add_noise, monte_carlo
 from scripts.training.losses import cross_entropy_dice
-from scripts.training.trainer import StepEvents
 
 from ..helpers import part, workflow
 
@@ -68,7 +68,7 @@ def test_the_teacher_starts_from_weights_loaded_at_the_start(phantoms, tmp_path)
 
 
 def test_the_mask_is_the_entropy_of_eight_different_passes_under_tau(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, ["paper.json"], teacher_noise=0.0, **{"tau#offset": 0.85, "tau#scale": 0.2})
+    flow = workflow(phantoms, tmp_path, ["paper.json"], teacher_noise=0.0, **{"tau#offset": 1.0, "tau#scale": 0.5})
     trainer, outputs, shares = part(flow, "train#trainer"), [], []
     part(flow, "teacher").register_forward_hook(lambda module, _, out: outputs.append(out))
 
@@ -78,7 +78,7 @@ def test_the_mask_is_the_entropy_of_eight_different_passes_under_tau(phantoms, t
         passes = outputs[-1].softmax(1).view(9, 2, 4, 32, 32)
         assert all(not torch.allclose(passes[a], passes[b]) for a in range(9) for b in range(a))
         uncertainty = torch.distributions.Categorical(passes[1:].mean(0).movedim(1, -1)).entropy()
-        tau = 0.85 + 0.2 * math.exp(-5 * (1 - (trainer.state.iteration - 1) / 6) ** 2)
+        tau = 1.0 + 0.5 * math.exp(-5 * (1 - (trainer.state.iteration - 1) / 6) ** 2)
         clear = (uncertainty - tau).abs() > 1e-5
         assert torch.equal(trainer.state.batch.mask.bool()[clear], (uncertainty < tau)[clear])
         assert torch.equal(trainer.state.batch.target, passes[0])

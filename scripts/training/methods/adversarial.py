@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ... import parallel
 from ...structures import CLASSES
 from .base import Method, Step
 
@@ -32,6 +33,7 @@ class Adversarial(Method):
         self.discriminator.requires_grad_(True)
         self.optimizer.zero_grad()
         F.binary_cross_entropy_with_logits(self.discriminator(pairs.detach()), is_labeled).backward()
+        parallel.average(p.grad for p in self.discriminator.parameters() if p.grad is not None)
         self.optimizer.step()
         verdict = self.discriminator.requires_grad_(False)(step.unlabeled(pairs))
         return F.binary_cross_entropy_with_logits(verdict, torch.ones_like(verdict))

@@ -1,0 +1,1 @@
+"""Sweeps and benchmarks. They only compose the configs."""

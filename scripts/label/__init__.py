@@ -1,0 +1,11 @@
+"""Working inside MONAI Label. Only `app` imports it."""
+
+import os
+
+from ..settings import current_config
+
+
+def studies() -> str | None:
+    """The study folder, if MONAI Label started this training: it sets the variable and lists the labelled cases."""
+    listed = current_config().get("train", {}).get("dataset", {}).get("data")
+    return os.environ.get("MONAI_LABEL_STUDIES") if isinstance(listed, list) else None

@@ -1,0 +1,163 @@
+"""Signals, full disks, divergence and several processes."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from ignite.engine import Events
+from monai.engines import IterationEvents
+
+from ..helpers import (
+    CONFIGS,
+    ROOT,
+    bundle_command,
+    config_files,
+    flags,
+    part,
+    refused,
+    same_weights,
+    shell,
+    tiny,
+    torchrun,
+    train,
+    workflow,
+)
+
+LONG = {"epochs": 5, "steps_per_epoch": 8}
+
+
+@pytest.fixture(scope="module")
+def unbroken(phantoms, tmp_path_factory):
+    return train(phantoms, tmp_path_factory.mktemp("unbroken"), **LONG)
+
+
+def same_run(first, second):
+    return same_weights(first, second) and (first / "history.csv").read_text() == (second / "history.csv").read_text()
+
+
+def step_of(run):
+    return torch.load(run / "checkpoint.pt", weights_only=True)["step"]
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 3), (signal.SIGTERM, 16), (signal.SIGTERM, 21)])
+def test_a_signal_saves_first(phantoms, unbroken, tmp_path, number, step):
+    before = signal.getsignal(number)
+    flow = workflow(phantoms, tmp_path, **LONG)
+    trainer = part(flow, "train#trainer")
+    trainer.add_event_handler(
+        IterationEvents.LOSS_COMPLETED, lambda: trainer.state.iteration == step and signal.raise_signal(number)
+    )
+    with pytest.raises(SystemExit) as caught:
+        flow.run()
+    assert (caught.value.code, step_of(tmp_path), signal.getsignal(number)) == (128 + number, step, before)
+    assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
+
+
+def test_a_killed_run_resumes_and_a_live_one_keeps_its_folder(phantoms, unbroken, tmp_path):
+    command = bundle_command(
+        "training", CONFIGS / "train.json", **tiny(dataset_dir=phantoms, output_dir=tmp_path, **LONG)
+    )
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(tmp_path / "checkpoint.pt", process)
+            process.send_signal(signal.SIGSTOP)
+            with refused("another run is using"):
+                train(phantoms, tmp_path, resume=True, **LONG)
+        finally:
+            process.kill()
+    assert step_of(tmp_path) < 40
+    assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(phantoms, unbroken, tmp_path, monkeypatch):
+    def fill(path, content):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    flow = workflow(phantoms, tmp_path, **LONG)
+    with monkeypatch.context() as patch, refused("checkpoint.pt", "No space left"):
+        part(flow, "train#trainer").add_event_handler(
+            Events.EPOCH_STARTED(once=3), lambda: patch.setattr(Path, "write_bytes", fill)
+        )
+        flow.run()
+    assert (step_of(tmp_path), list(tmp_path.glob(".part*"))) == (16, [])
+    assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(phantoms, tmp_path):
+    flow = workflow(phantoms, tmp_path, **LONG)
+    trainer = part(flow, "train#trainer")
+    trainer.add_event_handler(
+        Events.ITERATION_STARTED(once=11), lambda: trainer.network.transformer.class_tokens.data.fill_(torch.inf)
+    )
+    with refused("supervised loss became nan at step 11"):
+        flow.run()
+    assert step_of(tmp_path) == 8
+    assert not (tmp_path / "model.pt").exists()
+
+
+def test_collapsed_weights_replace_none(phantoms, trained, tmp_path, capsys):
+    def collapse(name, ckpt_dir):
+        flow = workflow(phantoms, tmp_path / name, ckpt_dir=ckpt_dir)
+        part(flow, "teacher").register_forward_hook(lambda *call: call[2].index_fill(1, torch.tensor([0]), 99))
+        flow.run()
+
+    models = shutil.copytree(trained, tmp_path / "models")
+    with refused("is not replaced", "collapsed"):
+        collapse("first", models)
+    assert (models / "model.pt").read_bytes() == (trained / "model.pt").read_bytes()
+    collapse("second", tmp_path / "empty")
+    assert (tmp_path / "empty" / "model.pt").exists()
+    assert "predicts only background" in capsys.readouterr().out
+
+
+class Watch:
+    """A handler for the two-process test: each process saves what it drew and its teacher, and one may ask to stop."""
+
+    def __init__(self, teacher, folder, stop_at):
+        self.teacher, self.folder, self.stop_at = teacher, Path(folder), int(stop_at)
+
+    def attach(self, trainer):
+        @trainer.on(Events.ITERATION_COMPLETED)
+        def save():
+            labelled = [label["index"] for label in trainer.sampler.unlabeled.labels]
+            seen = {"image": trainer.state.batch.image, "teacher": self.teacher.state_dict(), "labelled": labelled}
+            torch.save(seen, self.folder / f"rank{trainer.state.rank}.pt")
+            if trainer.state.rank == 1 and trainer.state.iteration == self.stop_at:
+                signal.raise_signal(signal.SIGTERM)
+
+
+def test_two_processes_over_gloo(phantoms, tmp_path):
+    watch = f'{{"_target_": "{__name__}.Watch", "teacher": "@teacher", "folder": "{tmp_path}", "stop_at": "$__import__(\'os\').environ[\'STOP_AT\']"}}'
+    (tmp_path / "watch.json").write_text(f'{{"+train#handlers": [{watch}]}}')
+    configs = str([*config_files("multi_gpu_train.json"), str(tmp_path / "watch.json")])
+
+    def run(name, stop_at=0, **settings):
+        settings = tiny(dataset_dir=phantoms, output_dir=tmp_path / name, epochs=2, steps_per_epoch=5, **settings)
+        return shell(
+            [*torchrun(), "training", "--config_file", configs, *flags(settings)],
+            env=os.environ | {"STOP_AT": str(stop_at)},
+        )
+
+    result = run("whole")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Epoch: 2/2") == len(list((tmp_path / "whole").glob("events*"))) == 1
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    assert not torch.equal(first["image"], second["image"])
+    assert first["labelled"] != second["labelled"]
+    torch.testing.assert_close(first["teacher"], second["teacher"], rtol=0, atol=0)
+    assert run("broken", stop_at=7).returncode != 0
+    assert "step 7 of 10" in run("broken", resume=True).stdout
+    assert same_run(tmp_path / "whole", tmp_path / "broken")
