@@ -13,7 +13,7 @@ demo: .venv/installed
 	$(BUNDLE) inference --config_file configs/inference.json --checkpoint $$folder/model.pt --output_dir $$folder/masks
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2
 
 lint: .venv/installed
 	$(BIN)/ruff check .

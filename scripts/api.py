@@ -62,9 +62,9 @@ def segment(
     }
     try:
         case = _case(scan, voxel_size_mm)
-        overrides = {key: value for key, value in given.items() if value is not None} | {"dataset#data": []}
+        overrides: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         part = load_config(
-            "inference", ["inference"], overrides | {"handlers": []}, log=False
+            "inference", ["inference"], overrides | {"dataset#data": [], "handlers": []}, log=False
         ).parser.get_parsed_content
         case = part("evaluator").process(part("preprocessing")(case))
         Measurer(part("label_order"), part("model")["structures"]).measure(case)

@@ -91,7 +91,8 @@ def sweep(name: str, scans: str | None = None, **options: Any) -> None:
     """
     from .experiments.sweeps import run_sweep
 
-    run_sweep(name, **{"dataset_dir": scans} | options)
+    options.setdefault("dataset_dir", scans)
+    run_sweep(name, **options)
 
 
 @_paths_stay_text
@@ -102,7 +103,8 @@ def benchmark(scans: str | None = None, **options: Any) -> None:
     """
     from .experiments.benchmark import run_benchmark
 
-    run_benchmark(**{"dataset_dir": scans} | options)
+    options.setdefault("dataset_dir", scans)
+    run_benchmark(**options)
 
 
 @_paths_stay_text

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.bundle import ConfigParser
+from monai.bundle import ConfigExpression, ConfigParser
 
 from . import parallel
 from .faults import InputError, raise_faults
@@ -19,19 +19,24 @@ from .files import bundle_root, read_json
 
 PACKAGE = __name__.rpartition(".")[0]  # `scripts` in a bundle, `uavit` once installed
 
-_ENTRY_POINTS = {
+_CONFIGS = {
+    "training": "train",
+    "evaluation": "evaluate",
+    "inference": "inference",
+    "measuring": "measure",
+    "checking": "check",
+}
+_MONAI_IDS = {
     "_meta_",
     "imports",
     "initialize",
     "finalize",
-    "run",
-    "training",
-    "inference",
-    "evaluation",
-    "measuring",
-    "checking",
+    "bundle_root",
+    "save_execute_config",
+    "tracking_uri",
+    "experiment_name",
+    "run_name",
 }
-_RUNNER_IDS = {"bundle_root", "save_execute_config", "tracking_uri", "experiment_name", "run_name"}  # MONAI's own
 
 
 def renamed(config: Any, old: str, new: str) -> Any:
@@ -55,16 +60,17 @@ def current_config() -> dict[str, Any]:
         return {}
     resolved = parser.ref_resolver.resolved_content
     config = {key: value for key, value in parser.get().items() if key != "_meta_"}
-    plain = {key: resolved[key] for key in config if isinstance(resolved.get(key), str | int | float)}
+    expressions = [key for key, value in config.items() if ConfigExpression.is_expression(value)]
+    plain = {key: resolved[key] for key in expressions if isinstance(resolved.get(key), str | int | float)}
     return renamed(config | plain, PACKAGE, "scripts")
 
 
 def _misspelt(config: dict[str, Any]) -> list[str]:
     """Ids that nothing refers to: MONAI would accept them in silence."""
     used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
-    unused = set(config) - used - _ENTRY_POINTS - _RUNNER_IDS
-    if "train" in config:  # an overlay may leave some of these with nothing that refers to them
-        unused -= set(read_json(Path(bundle_root(), "configs", "train.json")))
+    unused = set(config) - used - _MONAI_IDS
+    for run_id in _CONFIGS.keys() & config.keys():  # an override may leave one of their own ids unused
+        unused -= set(read_json(Path(bundle_root(), "configs", f"{_CONFIGS[run_id]}.json")))
     faults = []
     for name in sorted(unused):
         close = difflib.get_close_matches(name.replace("labelled", "labeled"), used, n=1)

@@ -133,7 +133,8 @@ def run_benchmark(minutes: float = 5, output_dir: object = None, **overrides: An
 
 def _summary(results: Mapping[str, Any], baseline: Mapping[str, Any]) -> str:
     lines = [
-        f"{name}: {r['step_s']:.2f} s a step, at {r['share_of_peak']:.0%} of the matmul peak, {r['data_share']:.0%} of it on data; "
+        f"{name}: {r['step_s']:.2f} s a step, at {r['share_of_peak']:.0%} of the matmul peak, "
+        f"{r['data_share']:.0%} of it on data; "
         f"a volume in {r['volume_s_by_views'][4]:.2f} s, or {r['volume_s_by_views'][1]:.2f} s with --views 1"
         + "".join(f"; Dice {dice:.3f} after {minutes:.1f} minutes" for minutes, dice in r["curve"][-1:])
         for name, r in results.items()

@@ -1,4 +1,4 @@
-"""From a prepared scan to a mask, its uncertainty and its measurements. Validation and evaluation take the same path."""
+"""From a prepared scan to its mask, uncertainty and measurements. Validation and evaluation take the same path."""
 
 from .corrections import LoadMaskd, find_masks
 from .engine import CaseEngine, Predictor

@@ -101,7 +101,7 @@ class Scorer:
     def _finish(self, engine: CaseEngine) -> None:
         if not self.rows:
             return
-        metrics = {"format_version": METRICS_FORMAT} | summarise(self.rows, self.structures)
+        metrics: dict[str, Any] = {"format_version": METRICS_FORMAT} | summarise(self.rows, self.structures)
         groups = sorted({row["group"] for row in self.rows} - {None})
         metrics["dice_by_group"] = {
             g: fmean(row["mean_dice"] for row in self.rows if row["group"] == g) for g in groups

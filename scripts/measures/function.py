@@ -92,7 +92,8 @@ def _with_interval(name: str, value: float, half: float | None, top: float = mat
 
 
 def _ventricle(structure: str, beat: Beat, in_ml: bool) -> dict[str, float]:
-    side, row = structure.lower(), {}
+    side = structure.lower()
+    row: dict[str, float] = {}
     ed, es = (moment.amount(structure) if moment else None for moment in (beat.ed, beat.es))
     for name, amount in (("edv", ed), ("esv", es)):
         if amount and in_ml:

@@ -36,9 +36,8 @@ def _strip(stack: np.ndarray, area: Area) -> np.ndarray:
     """The slices side by side. Stacks of any resolution show the same area."""
     box = tuple(np.multiply(area, stack.shape[:0:-1] * 2))
     pieces = (Image.fromarray(piece.astype(np.float32)) for piece in stack)
-    return np.hstack(
-        [p.transform((TILE, TILE), Image.Transform.EXTENT, box, Image.Resampling.BILINEAR) for p in pieces]
-    )
+    tiles = (piece.transform((TILE, TILE), Image.Transform.EXTENT, box, Image.Resampling.BILINEAR) for piece in pieces)
+    return np.hstack([np.asarray(tile) for tile in tiles])
 
 
 def _encoded(colours: np.ndarray) -> str:

@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from ignite.engine import Engine
 from jinja2 import Environment, FileSystemLoader
 
 from .. import __version__, parallel
@@ -31,7 +30,7 @@ _CURVE = {"left": 44, "top": 12, "width": 340, "height": 130}
 
 def _curve(beat: Beat) -> dict[str, Any] | None:
     """The volume curves in the coordinates of their plot."""
-    amounts = {name: [moment.amount(name) for moment in beat.curve] for name in ("RV", "LV")}
+    amounts = {name: [moment.amount(name) for moment in beat.curve] for name in ("LV", "RV")}
     largest = max((amount[0] for series in amounts.values() for amount in series if amount), default=0)
     if len(beat.curve) < 2 or not largest:
         return None
@@ -66,12 +65,12 @@ class ReportWriter:
     def __init__(self, folder: Any) -> None:
         self.folder = folder
 
-    def attach(self, engine: Engine) -> None:
+    def attach(self, engine: Any) -> None:
         if parallel.rank() == 0:
-            engine.add_event_handler(CaseEvents.ALL_READY, self._write)
+            engine.add_event_handler(CaseEvents.ALL_READY, lambda: self.write(engine.state.faults))
 
-    def _write(self, engine: Any) -> None:
-        subjects, faults = self.folder.subjects(), engine.state.faults
+    def write(self, faults: list[dict[str, Any]]) -> None:
+        subjects = self.folder.subjects()
         rows = {row["subject"]: row for row in subjects.rows}
         for fault in (fault for fault in faults if fault["subject"]):
             row = rows.setdefault(fault["subject"], {"subject": fault["subject"], "flags": []})

@@ -69,7 +69,8 @@ def check_scans(dataset_dir: object, datalist: object, labeled_patients: object,
         "validation": split.validation,
         "test": split.test,
     }
-    cases, faults = [], list(split.faults)
+    cases: list[Case] = []
+    faults = list(split.faults)
     for name, members in parts.items():
         dataset = LoadedScans(members, lambda case: load(case) | {"image": None})
         log.info("%s: %d subjects, %d scans", name.capitalize(), len({c["subject"] for c in members}), len(members))

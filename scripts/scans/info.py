@@ -38,7 +38,7 @@ def find_info(folder: Path) -> Path | None:
 
 def _value(key: str, text: str) -> str | int | float:
     if key == "group":
-        return text
+        return text.upper().rstrip(".")
     match = re.fullmatch(r"\+?(\d+(?:[.,]\d*)?)\s*([a-z/]*)", text.lower())
     if not match or match[2] not in _UNITS[key]:
         raise ValueError(" or ".join(["a number", *(f"one in {unit}" for unit in _UNITS[key] if unit)]))

@@ -1,6 +1,7 @@
 """Dictionary transforms between files, the scan's own grid and the network's pixels."""
 
 import hashlib
+import math
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ from monai.transforms import Transform
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..faults import InputError
 from ..structures import CLASSES, STRUCTURES, LabelOrder, class_of, parse_label_order
 from .grid import Grid
 from .labels import read_label
-from .reading import read_scan
+from .reading import MAX_VOXELS, read_scan
 from .source import Case
 
 # With no voxel size, a slice is taken to span a usual cardiac field of view, in pixels no coarser than usual.
@@ -78,6 +80,10 @@ class ResampleSlicesd(Transform):
 
     def __call__(self, data: Case) -> Case:
         size = self._size(data["grid"])
+        if (count := data["image"].shape[:2].numel() * math.prod(size)) > MAX_VOXELS:
+            raise InputError(
+                f"{data['path']}: oversize: resampled, it has {count:,} voxels; the limit is {MAX_VOXELS:,}"
+            )
         case = data | {"image": _resize(data["image"], size)}
         if self.label and "label" in data:
             shares = torch.stack([_resize((data["label"] == value).float(), size) for value in range(CLASSES)])

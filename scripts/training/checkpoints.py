@@ -17,8 +17,8 @@ from .trainer import SemiSupervisedTrainer
 log = logging.getLogger("uavit")
 
 CHECKPOINT_FORMAT = 1
-# Where things are, and what they run on, may change between the parts of a run; the data is compared by its digest.
-_FREE = {"resume", "output_dir", "ckpt_dir", "bundle_root", "dataset_dir", "datalist", "scans", "device", "precision"}
+# Where things are may change between the parts of a run; the data is compared by its digest.
+_FREE = {"resume", "output_dir", "ckpt_dir", "bundle_root", "dataset_dir", "datalist", "device"}
 
 
 def _flatten(value: object, name: str = "") -> dict[str, object]:

@@ -44,9 +44,9 @@ class RunFolder:
             advice = "add --resume True to continue it, or choose" if resumable else "choose"
             raise InputError(f"{self.path}: holds an earlier run's {found[0]}; {advice} another --output_dir")
 
-    def open(self, held: ExitStack) -> None:
+    def open(self, held: ExitStack, precision: str) -> None:
         """Take the folder, until `held` closes."""
-        self.config = current_config() | {"output_dir": None, "resume": False}
+        self.config = current_config() | {"output_dir": None, "resume": False, "precision": precision}
         if parallel.rank():
             return
         try:
@@ -76,7 +76,7 @@ class RunRecord:
         trainer.add_event_handler(Events.EPOCH_STARTED(once=1), self._save_config)
 
     def _start(self, trainer: SemiSupervisedTrainer) -> None:
-        self.folder.open(trainer.cleanup)
+        self.folder.open(trainer.cleanup, trainer.precision)
         log.info("Run folder: %s", self.folder.path)
         for part in ("labeled", "unlabeled", "validation"):
             name = part.replace("labeled", "labelled").capitalize()

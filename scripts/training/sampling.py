@@ -42,7 +42,7 @@ class VolumePool:
     """Every frame of every scan in a dataset."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.volumes = []
+        self.volumes: list[Volume] = []
         for case in dataset.data:
             images = case["image"].as_subclass(Tensor)
             if "label" not in case:

@@ -53,7 +53,8 @@ class TeacherLabels:
 
     def _volume(self, label: Mapping[str, Any]) -> Volume:
         image, box = self.pool.volumes[label["index"]].image, Box(*label["box"])
-        return Volume(image, *(box.paste(label[key], *image.shape[-2:]) for key in ("mask", "entropy")))
+        mask, uncertainty = (box.paste(label[key], *image.shape[-2:]) for key in ("mask", "entropy"))
+        return Volume(image, mask, uncertainty)
 
     @torch.no_grad()
     def _label(self, index: int, device: torch.device) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import numpy as np
@@ -21,7 +21,7 @@ from scripts.scans.phantoms import phantom
 from ..helpers import rows, save, segment, shell
 from ..scans.test_geometry import oblique, with_header
 
-PATIENCE_S = 900
+PATIENCE_S = 300
 
 
 def until(condition):
@@ -55,7 +55,8 @@ def server(command, folder):
             until(answers)
             yield client
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
@@ -138,7 +139,6 @@ def test_the_stock_app(trained, studies, tmp_path):
         "zoo_source": "local",
         "sam2": "false",
         "epistemic_model": "uavit",
-        "auto_update_scoring": "false",
     }
     command = [
         "monailabel.main",
@@ -154,7 +154,7 @@ def test_the_stock_app(trained, studies, tmp_path):
         assert client.get("/info/").json()["models"]["uavit"]["labels"] == {"rv": 1, "myo": 2, "lv": 3}
         before = assert_serves_the_commands_masks(client, studies, trained, tmp_path / "before")
 
-        assert client.post("/scoring/uavit", params={"run_sync": True}, json={}).is_success
+        assert until(lambda: finished(client, "scoring"))["status"] == "DONE"  # the server starts it by itself
         scans = client.get("/datastore/", params={"output": "all"}).json()["objects"]
         assert all(0 < scan["image"]["info"]["epistemic_entropy"] < np.log(4) for scan in scans.values())
 

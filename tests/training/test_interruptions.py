@@ -1,6 +1,7 @@
 """Signals, full disks, divergence and several processes."""
 
 import errno
+import json
 import os
 import shutil
 import signal
@@ -126,8 +127,8 @@ def test_collapsed_weights_replace_none(phantoms, trained, tmp_path, capsys):
 class Watch:
     """A handler for the two-process test: each process saves what it drew and its teacher, and one may ask to stop."""
 
-    def __init__(self, teacher, folder, stop_at):
-        self.teacher, self.folder, self.stop_at = teacher, Path(folder), int(stop_at)
+    def __init__(self, teacher, folder):
+        self.teacher, self.folder, self.stop_at = teacher, Path(folder), int(os.environ["STOP_AT"])
 
     def attach(self, trainer):
         @trainer.on(Events.ITERATION_COMPLETED)
@@ -140,8 +141,8 @@ class Watch:
 
 
 def test_two_processes_over_gloo(phantoms, tmp_path):
-    watch = f'{{"_target_": "{__name__}.Watch", "teacher": "@teacher", "folder": "{tmp_path}", "stop_at": "$__import__(\'os\').environ[\'STOP_AT\']"}}'
-    (tmp_path / "watch.json").write_text(f'{{"+train#handlers": [{watch}]}}')
+    watch = {"_target_": f"{__name__}.Watch", "teacher": "@teacher", "folder": str(tmp_path)}
+    (tmp_path / "watch.json").write_text(json.dumps({"+train#handlers": [watch]}))
     configs = str([*config_files("multi_gpu_train.json"), str(tmp_path / "watch.json")])
 
     def run(name, stop_at=0, **settings):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
@@ -17,14 +18,17 @@ from ..helpers import (
     ROOT,
     bundle_command,
     config_files,
+    evaluate,
     needs_data,
     part,
     refused,
     rows,
     same_weights,
+    save,
     shell,
     tiny,
     train,
+    voxels,
     workflow,
 )
 
@@ -73,6 +77,23 @@ def test_the_saved_config_repeats_the_run(phantoms, tmp_path):
     first = train(phantoms, tmp_path / "first", ["methods/mean_teacher.json"], seed=4)
     run("training", config_file=str(first / "config.json"), output_dir=str(tmp_path / "again"))
     assert same_weights(first, tmp_path / "again")
+
+
+def test_the_saved_config_takes_other_scans(phantoms, trained, tmp_path):
+    settings = {"dataset_dir": str(phantoms / "phantom001"), "output_dir": str(tmp_path), "steps_per_epoch": 1}
+    run("training", config_file=str(trained / "config.json"), **settings)
+    assert "Labelled: 1 patients" in (tmp_path / "log.txt").read_text()
+
+
+def test_fine_tuning_on_labels_without_the_rv_keeps_the_rv(phantoms, trained, tmp_path):
+    scans = shutil.copytree(phantoms / "phantom001", tmp_path / "scans")
+    for path in scans.glob("*_gt.nii.gz"):
+        save(path, np.array([0, 0, 2, 1], dtype=np.uint8)[voxels(path)])
+    tuned = train(scans, tmp_path / "run", initial_weights=trained, label_order="LV,MYO", steps_per_epoch=40)
+    scores = json.loads((evaluate(phantoms / "phantom005", tmp_path / "scores", tuned) / "metrics.json").read_text())
+    assert scores["per_structure"]["RV"]["dice"] > 0.6
+    scratch = train(scans, tmp_path / "scratch", label_order="LV,MYO")
+    assert json.loads((scratch / "model.json").read_text())["structures"] == ["MYO", "LV"]
 
 
 def test_one_seed_gives_one_result_and_unlabelled_patients_labels_stay_shut(phantoms, tmp_path):

@@ -1,0 +1,95 @@
+import json
+import re
+import statistics
+
+import pytest
+
+from scripts.experiments.benchmark import run_benchmark
+from scripts.experiments.sweeps import run_sweep
+
+from ..helpers import CONFIGS, ROOT, refused, rows, same_weights, tiny, train
+
+
+def small(phantoms, paper=False):
+    settings = tiny(["networks/unet.json", *["paper.json"] * paper], dataset_dir=phantoms)
+    return {key: value for key, value in settings.items() if key not in ("epochs", "steps_per_epoch")}
+
+
+def test_a_sweep_goes_on_past_a_failure_and_skips_what_is_finished(phantoms, tmp_path, capsys):
+    broken, good = {"name": "broken", "overrides": {"tau#shape": "zigzag"}}, {"name": "=a|b", "paper": {"iou": 0.5}}
+    (tmp_path / "mine.json").write_text(json.dumps({"rows": [broken, good]}))
+    for pending in (4, 2):
+        with refused("2 of 4 runs failed", "zigzag"):
+            run_sweep(str(tmp_path / "mine.json"), steps=3, seeds=(0, 1), output_dir=tmp_path, **small(phantoms))
+        said = capsys.readouterr().out
+        assert re.search(rf"4 runs of 3 steps, {pending} still to do: about \d+ minutes", said.partition("Run 1 of")[0])
+        assert said.count("Dice on 2 volumes") == pending - 2  # the validation patient alone
+    scores = [
+        json.loads(path.read_text())["pooled_foreground"]["iou"] for path in tmp_path.glob("*/scores/metrics.json")
+    ]
+    failed, row = rows(tmp_path / "mine_cpu_3.csv")
+    assert (failed["failed"], failed["iou"], row["name"], row["iou_paper"], row["steps"]) == (
+        "2",
+        "",
+        "'=a|b",
+        "0.5",
+        "3",
+    )
+    assert [float(row["iou"]), float(row["iou_sd"])] == pytest.approx(
+        [statistics.mean(scores), statistics.stdev(scores)], abs=1e-5
+    )
+    assert (
+        f"{statistics.mean(scores):.4f} ± {statistics.stdev(scores):.4f} (0.5000)"
+        in (tmp_path / "mine_cpu_3.md").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "paper"),
+    [
+        ("tables1-2", {"rows": "Ours"}, 0.7891),
+        ("table3", {"rows": "E-Net with every label", "setting": "paper"}, 0.7549),
+        ("table4", {"rows": "UA-MT", "shares": (5, 20)}, 0.3341),
+        ("table5", {"rows": "0.2 x fixed"}, 0.7465),
+        ("table6", {"rows": "1.4 x cosine"}, 0.755),
+    ],
+)
+def test_the_shipped_sweeps(phantoms, tmp_path, name, part, paper):
+    split = {"training": ["phantom001", "phantom002"], "validation": ["phantom003"]}
+    (tmp_path / "split.json").write_text(json.dumps(split))
+    settings = small(phantoms, paper="setting" in part) | {"datalist": tmp_path / "split.json"}
+    run_sweep(name, steps=2, output_dir=tmp_path, **part, **settings)
+    [table] = tmp_path.glob(f"{name}*.csv")
+    assert float(rows(table)[0]["iou_paper"]) == paper
+    assert all(row["seeds"] == "1" for row in rows(table))
+    assert table.with_suffix(".png").exists() == (name == "table4")
+
+
+def test_every_overlay_of_the_shipped_sweeps_exists():
+    sweeps = [json.loads(path.read_text()) for path in (CONFIGS / "sweeps").glob("*.json")]
+    assert sorted(len(sweep["rows"]) for sweep in sweeps) == [6, 6, 9, 18, 18]
+    names = {name for sweep in sweeps for part in (sweep, *sweep["rows"]) for name in part.get("overlays", [])}
+    assert [name for name in names if not (CONFIGS / f"{name}.json").is_file()] == []
+
+
+def test_the_documented_way_to_add_a_method(phantoms, tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "methods.md").read_text()
+    for kind, name in (("python", "sharpening.py"), ("json", "sharpening.json")):
+        (tmp_path / name).write_text(re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    overlays, settings = [str(tmp_path / "sharpening.json")], {"tau#offset": 2.0}
+    weighted = train(phantoms, tmp_path / "with", overlays, **settings)
+    assert not same_weights(weighted, train(phantoms, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
+
+
+def test_the_benchmark_measures_each_network(phantoms, tmp_path):
+    run_benchmark(minutes=0.005, output_dir=tmp_path, **small(phantoms) | {"resize": 64})
+    result = json.loads((tmp_path / "benchmark.json").read_text())
+    for name in ("Segmenter", "U-Net"):
+        history = rows(tmp_path / name.lower() / "history.csv")
+        assert [dice for _, dice in result[name]["curve"]] == pytest.approx(
+            [float(row["val_dice"]) for row in history], abs=1e-5
+        )
+        assert result[name]["step_gflop"] > 0.1
+    assert result["UA-MT"]["total_minutes"] == pytest.approx(500 * result["UA-MT"]["step_s"])
+    assert (tmp_path / "dice_minutes.png").exists()

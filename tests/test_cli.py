@@ -1,0 +1,87 @@
+"""The command and the Python function."""
+
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import scripts
+from scripts.cli import COMMANDS, main
+from scripts.scans.phantoms import phantom
+
+from .helpers import flags, refused, rows, save, segment, shell, tiny, voxels
+
+
+def test_help_has_an_example_of_each_command_and_imports_nothing_heavy():
+    result = shell([sys.executable, "-X", "importtime", "-m", "scripts", "--help"])
+    assert [name for name in COMMANDS if f"  uavit {name} " not in result.stdout] == []
+    assert "fire" in result.stderr
+    assert "torch" not in result.stderr
+
+
+def test_version_and_one_commands_help(capsys):
+    main(["--version"])
+    main(["check", "--help"])
+    said = capsys.readouterr().out
+    assert said.startswith(f"uavit {scripts.__version__}\n")
+    assert ("uavit check" in said, "uavit train" in said) == (True, False)
+
+
+def test_the_commands_in_turn_with_folders_named_like_numbers(phantoms, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(phantoms, "1e3")
+    main(["check", "1e3"])
+    assert "Labelled: 4 subjects, 8 scans" in capsys.readouterr().out
+    main(
+        [
+            "train",
+            "1e3",
+            "--overlays",
+            "methods/mean_teacher,networks/unet",
+            "--output_dir",
+            "2024",
+            *flags(tiny(["networks/unet.json"])),
+        ]
+    )
+    main(["evaluate", "1e3", "--checkpoint", "2024", "--output_dir", "1.10"])
+    main(["segment", "1e3", "--checkpoint", "2024/model.pt", "--output_dir", "a,b", "--label_order", "LV,MYO,RV"])
+    main(["measure", "a,b"])
+    assert (len(rows("1.10/cases.csv")), len(rows("a,b/measurements.csv"))) == (10, 7)
+    assert {path.name for path in tmp_path.glob("[12]*/*.png")} >= {
+        "examples.png",
+        *(f"uncertainty_{s}.png" for s in ("early", "middle", "late")),
+    }
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["segmnet"], "not a command"),
+        (["segment"], "name the folder"),
+        (["segment", ".", "--view", "1"], "did you mean --views?"),
+        (["train", "--overlays", "methods/fixmatch"], "methods/mean_teacher"),
+        (["sweep", "table9"], "table3"),
+    ],
+)
+def test_mistakes_on_the_command_line(words, cause):
+    with refused(cause):
+        main(words)
+
+
+def test_the_function_gives_what_the_command_writes(trained, tmp_path, monkeypatch):
+    cine = np.stack([phantom(50, contraction)[0] for contraction in (0, 1)], axis=-1)
+    out = segment(save(tmp_path / "a.nii.gz", cine), tmp_path / "out", trained, precision="auto")
+    [row] = rows(out / "measurements.csv")
+    monkeypatch.chdir(tmp_path)
+    for result in (
+        scripts.segment("a.nii.gz", checkpoint=trained),
+        scripts.segment(cine, (2, 2, 10), checkpoint=trained),
+    ):
+        np.testing.assert_array_equal(result.mask, voxels(out / "a_seg.nii.gz"))
+        np.testing.assert_allclose(result.uncertainty, voxels(out / "a_uncertainty.nii.gz"), atol=1e-3)
+        assert result.measurements["lv_ef_percent"] == pytest.approx(float(row["lv_ef_percent"]), abs=0.01)
+    assert "lv_edv_ml" not in scripts.segment(cine, checkpoint=trained).measurements
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.nii.gz", "out"]
+    with pytest.raises(scripts.InputError, match="each spatial axis"):
+        scripts.segment(cine, (2, 2), checkpoint=trained)
