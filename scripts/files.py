@@ -69,6 +69,15 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: not valid JSON: {error}") from error
 
 
+def versioned(content: Any, path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """`content`, read from `path`, if it is a stored `kind` in a format that this version knows."""
+    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+        raise InputError(f"{path}: not a uavit {kind}")
+    if content["format_version"] > newest:
+        raise InputError(f"{path}: format {content['format_version']} is from a newer uavit; upgrade to open it")
+    return content
+
+
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula; a leading quote keeps it text."""
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..events import CaseEvents
-from ..faults import InputError
-from ..files import read_json
+from ..files import read_json, versioned
 from ..measures.frames import measure_frame
 from ..measures.function import find_beat
 from ..scans.names import phase_of
@@ -29,12 +28,7 @@ def mask_digest(mask: np.ndarray, label_order: Sequence[str]) -> str:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    record = read_json(path)
-    if not isinstance(record, dict) or "format_version" not in record:
-        raise InputError(f"{path}: not a uavit record")
-    if record["format_version"] > RECORD_FORMAT:
-        raise InputError(f"{path}: format {record['format_version']} is from a newer uavit; upgrade to open it")
-    return record
+    return versioned(read_json(path), path, "record", RECORD_FORMAT)
 
 
 def make_record(case: Case, mask: np.ndarray, structures: Sequence[str], probabilities: Any = None) -> dict[str, Any]:

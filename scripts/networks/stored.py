@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..faults import InputError
-from ..files import as_path, read_json, whole
+from ..files import as_path, read_json, versioned, whole
 from .enet import ENet
 from .pretrained import load_pretrained
 from .segmenter import Segmenter
@@ -38,12 +38,7 @@ def read_description(checkpoint: object) -> dict[str, Any]:
     path = path if path.is_file() else weights.with_name("model.json")
     if not path.is_file():
         raise InputError(f"{weights}: there is no model.json beside it; copy the two files together")
-    description = read_json(path)
-    if not isinstance(description, dict) or not {"format_version", "network", "preprocessing"} <= set(description):
-        raise InputError(f"{path}: not the description of a uavit model")
-    if description["format_version"] > MODEL_FORMAT:
-        raise InputError(f"{path}: format {description['format_version']} is from a newer uavit; upgrade to open it")
-    return description
+    return versioned(read_json(path), path, "model description", MODEL_FORMAT)
 
 
 def read_tensors(path: Path) -> Any:

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ignite.engine import Events
 
 from .. import parallel
 from ..faults import InputError
+from ..files import versioned
 from ..networks.stored import read_tensors, write_tensors
 from .history import History
 from .runs import CHECKPOINT, RunFolder
@@ -40,15 +40,6 @@ def _differences(saved: Mapping[str, Any], config: dict[str, Any], data: dict[st
     return found + [
         f"the {part} scans differ" for part in data if saved["data"][part]["digest"] != data[part]["digest"]
     ]
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    saved = read_tensors(path)
-    if not isinstance(saved, dict) or "format_version" not in saved:
-        raise InputError(f"{path}: not a uavit checkpoint")
-    if saved["format_version"] > CHECKPOINT_FORMAT:
-        raise InputError(f"{path}: format {saved['format_version']} is from a newer uavit; upgrade to open it")
-    return saved
 
 
 class Checkpointer:
@@ -85,7 +76,7 @@ class Checkpointer:
         if not self.path.exists():
             log.warning("Resuming from the start: %s has no checkpoint yet.", self.folder.path)
             return
-        saved = read_checkpoint(self.path)
+        saved = versioned(read_tensors(self.path), self.path, "checkpoint", CHECKPOINT_FORMAT)
         if differences := _differences(saved, self.folder.config, self.data):
             raise InputError(f"{self.path}: cannot resume with other data or settings: {'; '.join(differences)}")
         for name, part in self.parts.items():
