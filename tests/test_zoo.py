@@ -18,7 +18,7 @@ from scripts.scans.reading import read_scan
 from .helpers import ACDC, CONFIGS, DATA, bundle_command, needs_data, refused, shell, train
 
 
-@pytest.fixture(scope="module", params=["own"])
+@pytest.fixture(scope="module", params=["shipped", "own"])
 def bundle(request, trained, tmp_path_factory):
     return write_bundle(tmp_path_factory.mktemp("zoo") / "uavit", trained if request.param == "own" else None)
 

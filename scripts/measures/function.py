@@ -13,8 +13,8 @@ Record = Mapping[str, Any]
 
 MYOCARDIUM_G_PER_ML = 1.05
 # Both were set on ACDC's validation patients with the shipped weights; docs/measurements.md has the result.
-INTERVAL_WIDTH = 2.0  # half an interval, in sums of p (1 - p)
-HIGH_DOUBT = 0.15
+INTERVAL_WIDTH = 1.5  # half an interval, in sums of p (1 - p)
+HIGH_DOUBT = 0.2
 PLAUSIBLE = {
     "lv_edv_ml": (40, 600),
     "rv_edv_ml": (40, 600),

@@ -1,0 +1,42 @@
+"""The shipped weights, on real scans."""
+
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+import scripts
+
+from .helpers import ACDC, CONFIGS, DATA, ROOT, dice, evaluate, needs_data, rows, segment, voxels
+from .scans.test_geometry import ORIENTATIONS
+
+pytestmark = needs_data
+SHIPPED = ROOT / "models" / "model.pt"
+
+
+def test_the_shipped_split_is_the_literatures():
+    ours, theirs = (
+        json.loads(path.read_text()) for path in (CONFIGS / "splits" / "acdc.json", DATA / "acdc-split.json")
+    )
+    assert {part: ours[part] for part in theirs} == theirs
+
+
+def test_a_validation_patient(tmp_path):
+    [row] = rows(evaluate(ACDC / "patient019", tmp_path, SHIPPED) / "subjects.csv")
+    assert float(row["mean_dice"]) > 0.92
+    assert float(row["lv_ef_percent"]) == pytest.approx(float(row["lv_ef_percent_label"]), abs=3.3)
+
+
+def test_a_real_scan_in_another_order_and_scale_gives_the_same_mask():
+    path = ACDC / "patient028" / "patient028_frame01.nii.gz"
+    turned = nib.apply_orientation(voxels(path), ORIENTATIONS[7]) / 300
+    sizes = np.array(nib.load(path).header.get_zooms())[np.argsort(ORIENTATIONS[7][:, 0])]
+    expected = nib.apply_orientation(scripts.segment(path).mask, ORIENTATIONS[7])
+    assert dice(scripts.segment(turned, sizes).mask, expected) >= 0.97
+
+
+def test_the_sunnybrook_cine_against_its_experts(tmp_path):
+    [row] = rows(segment(DATA / "sunnybrook", tmp_path, SHIPPED, views=1) / "measurements.csv")
+    assert float(row["lv_ef_percent"]) == pytest.approx(21.8, abs=6)
+    assert float(row["lv_edv_ml"]) == pytest.approx(229.7, rel=0.15)
