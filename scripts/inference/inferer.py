@@ -51,6 +51,8 @@ class Box(NamedTuple):
     def cut(self, image: Tensor) -> Tensor:
         """This box of the last two axes, with zeros outside the image."""
         rows, columns = image.shape[-2:]
+        if not (-self.height < self.top < rows and -self.width < self.left < columns):
+            return image.new_zeros(*image.shape[:-2], self.height, self.width)
         return F.pad(image, (-self.left, self.left + self.width - columns, -self.top, self.top + self.height - rows))
 
     def paste(self, window: Tensor, rows: int, columns: int) -> Tensor:

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from scripts.inference import HeartInferer
+from scripts.inference.inferer import Box
 from scripts.inference.masks import keep_largest
 from scripts.training.losses import one_hot
 
@@ -25,6 +26,15 @@ def test_every_pixel_comes_back_to_its_place(seed):
     probabilities = inferer(scan, reader)
     assert torch.equal(probabilities.argmax(1), scan.long())
     torch.testing.assert_close(probabilities.sum(1), torch.ones_like(scan))
+
+
+def test_a_box_cuts_anywhere_even_wholly_outside_the_image():
+    rng = np.random.default_rng(0)
+    image = torch.rand(2, 5, 7)
+    padded = np.pad(image, [(0, 0), (20, 20), (20, 20)])
+    for top, left, height, width in rng.integers((-15, -15, 1, 1), 12, (300, 4)).tolist():
+        expected = padded[:, 20 + top : 20 + top + height, 20 + left : 20 + left + width]
+        np.testing.assert_array_equal(Box(top, left, height, width).cut(image), expected)
 
 
 def test_a_heart_outside_the_middle_slices_or_none_at_all():
