@@ -103,7 +103,8 @@ class ResultSaver:
         try:
             record = read_record(record_path)
             found = mask_digest(read_label(mask, None, record["label_order"])[0], record["label_order"])
-            untouched = found == record["mask_digest"] and not record.get("corrected")
+            predicted = "fingerprint" in record and not record.get("corrected")
+            untouched = predicted and found == record["mask_digest"]
         except InputError:
             untouched = False
         if untouched:

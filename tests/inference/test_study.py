@@ -127,6 +127,14 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     assert [path.read_bytes() for path in out.glob(f".replaced/*/phantom001/{mask.name}")] == [drawn]
 
 
+def test_a_measured_mask_of_the_users_own_is_kept(trained, tmp_path):
+    image, label = phantom(2)
+    drawn = save(tmp_path / "out" / "a_seg.nii.gz", label).read_bytes()
+    measure(tmp_path / "out")
+    out = segment(save(tmp_path / "a.nii.gz", image), tmp_path / "out", trained)
+    assert [path.read_bytes() for path in out.glob(".replaced/*/a_seg.nii.gz")] == [drawn]
+
+
 def test_labels_alone_can_be_measured(phantoms, tmp_path):
     edv, esv = ((phantom(2, contraction)[1] == 3).sum() * 0.04 for contraction in (0, 1))
     row = measure(phantoms, output_dir=str(tmp_path / "with scans"))["phantom002"]
