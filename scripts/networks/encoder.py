@@ -53,6 +53,13 @@ class Encoder(nn.Module):
         for statistic in ("mean", "std"):
             self.register_buffer(statistic, torch.tensor(fmean(self.vit.pretrained_cfg[statistic])))  # type: ignore[index]
 
+    def freeze(self, trained_blocks: int) -> None:
+        """Only the last `trained_blocks` learn. Those before them need no backward pass, and cost a third."""
+        if trained_blocks < len(self.vit.blocks):
+            self.vit.requires_grad_(False)
+            for module in (self.vit.norm, *list(self.vit.blocks)[::-1][:trained_blocks]):
+                module.requires_grad_(True)
+
     def _positions(self, table: Tensor, rows: int, columns: int) -> Tensor:
         table = table[:, self.placed_prefix :].unflatten(1, (self.grid, self.grid)).permute(0, 3, 1, 2)
         side = max(rows, columns, self.grid)

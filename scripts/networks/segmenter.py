@@ -28,7 +28,7 @@ class Segmenter(nn.Module):
     def __init__(
         self,
         encoder: str = DINOV2,
-        depth: int = 6,
+        depth: int = 9,
         grid: int = 24,
         decoder: str = "fine",
         decoder_width: int = 192,

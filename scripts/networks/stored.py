@@ -82,13 +82,22 @@ def load_model(checkpoint: object, dropout: float = 0.0) -> nn.Module:
     return network.eval()
 
 
-def initialise(network: nn.Module, pretrained: object, initial_weights: object = None) -> nn.Module:
-    """The network to train: the one stored in `initial_weights`, or else `network` with a pretrained encoder."""
+def initialise(
+    network: nn.Module, pretrained: object, initial_weights: object = None, trained_blocks: object = None
+) -> nn.Module:
+    """The network to train: the one stored in `initial_weights`, or else `network` with a pretrained encoder.
+
+    Only the encoder's last `trained_blocks` will learn, or with None all of it.
+    """
+    if trained_blocks is not None and (type(trained_blocks) is not int or trained_blocks < 0):
+        raise InputError(f"trained_blocks is {trained_blocks!r}; use a whole number from 0")
     if initial_weights is not None:
         stored = load_model(initial_weights)
         if type(stored) is not type(network):
             raise InputError(f"{initial_weights}: holds a {type(stored).__name__}, not a {type(network).__name__}")
-        return stored
-    if isinstance(network, Segmenter):
+        network = stored
+    elif isinstance(network, Segmenter):
         load_pretrained(network.encoder, pretrained)
+    if isinstance(network, Segmenter) and isinstance(trained_blocks, int):
+        network.encoder.freeze(trained_blocks)
     return network

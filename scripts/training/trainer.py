@@ -23,14 +23,6 @@ from .schedules import Schedule
 log = logging.getLogger("uavit")
 
 
-def parameter_groups(network: nn.Module, encoder_lr: float | None) -> list[dict[str, Any]]:
-    """A pretrained encoder learns at a rate of its own."""
-    groups: dict[bool, list[nn.Parameter]] = {False: [], True: []}
-    for name, parameter in network.named_parameters():
-        groups[encoder_lr is not None and name.startswith("encoder.")].append(parameter)
-    return [{"params": groups[False]}] + ([{"params": groups[True], "lr": encoder_lr}] if groups[True] else [])
-
-
 class SemiSupervisedTrainer(Trainer):
     """Minimises alpha * Ls + lambda * Lc (equation 1) on batches that hold labelled and unlabelled slices.
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from scripts.training import RandomAppearance, RandomWarp, Sampler, Schedule
+from scripts.training import CutMix, RandomAppearance, RandomWarp, Sampler, Schedule
 from scripts.training.batch import Batch
 from scripts.training.sampling import Volume
 
@@ -40,6 +40,46 @@ def test_appearance_changes_each_image_in_its_own_way_and_no_label():
     assert 0 <= changed.image.min() <= changed.image.max() <= 1
     assert torch.equal(changed.label, batch.label)
     torch.testing.assert_close(RandomAppearance(1.7, 1.4, 0.3, 1.5, 0.05, chance=0.0)(batch).image, batch.image)
+
+
+@pytest.mark.parametrize("factor", [0.45, 0.7, 1.2])
+def test_a_contraction_scales_the_cavity_and_keeps_the_muscle(factor):
+    radius = torch.hypot(*torch.meshgrid(torch.arange(160.0) - 70, torch.arange(160.0) - 90, indexing="ij"))
+    label = ((radius < 32) * 2 + (radius < 24)).expand(4, -1, -1)
+    batch = Batch(label[:, None] / 3, label, torch.zeros(4, 160, 160), 4)
+    for warped in RandomWarp(160, cavity=(factor, factor), cavity_chance=1.0)(batch).label:
+        assert (warped == 3).sum().item() == pytest.approx(np.pi * (24 * factor) ** 2, rel=0.04)
+        assert (warped == 2).sum().item() == pytest.approx(np.pi * (32**2 - 24**2), rel=0.04)
+
+
+def test_a_slice_with_no_cavity_is_not_contracted():
+    batch = Batch(torch.rand(3, 1, 32, 32), torch.ones(3, 32, 32).long(), torch.zeros(3, 32, 32), 3)
+    warped = RandomWarp(32, cavity=(0.5, 0.5), cavity_chance=1.0)(batch)
+    torch.testing.assert_close(*(x.image.flatten(1).sort().values for x in (warped, batch)), atol=1e-4, rtol=0)
+
+
+def test_unlabelled_slices_change_more():
+    batch = Batch(torch.full((400, 1, 16, 16), 0.5), torch.zeros(400, 16, 16).long(), torch.zeros(400, 16, 16), 200)
+    spread = RandomAppearance(1, 1, 0, 0.1, 0.05, chance=0.5, unlabeled_strength=2)(batch).image.std((1, 2, 3))
+    assert spread[:200].mean().item() == pytest.approx(0.5 * 0.025, rel=0.25)
+    assert spread[200:].mean().item() == pytest.approx(1.0 * 0.05, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cutmix_pastes_one_rectangle_into_unlabelled_slices_only(seed):
+    torch.manual_seed(seed)
+    label = torch.arange(4)[:, None, None].expand(4, 40, 40)
+    left_out = torch.tensor([[False, True, False, False], [False] * 4])
+    mixed = CutMix(1.0)(Batch(label[:, None].float(), label, label.float(), 2, left_out))
+    assert torch.equal(mixed.label[:2], label[:2])
+    assert torch.equal(mixed.image[:, 0], mixed.label)
+    assert torch.equal(mixed.entropy, mixed.label)
+    for index in (2, 3):
+        pasted = mixed.label[index] != index
+        height, width = pasted.any(1).sum(), pasted.any(0).sum()
+        assert pasted.sum() == height * width
+        assert 10 <= min(height, width) <= max(height, width) <= 28
+        assert 0 not in mixed.label[index]  # the slice whose label lacks the RV
 
 
 class Pool(list):
