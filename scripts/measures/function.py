@@ -124,6 +124,12 @@ def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, f
     return derived
 
 
+def in_words(column: str) -> tuple[str, str]:
+    """`lv_ef_percent` as `LV EF` and `%`."""
+    side, quantity, unit = column.replace("percent", "%").split("_")
+    return f"{side.upper()} {quantity if quantity == 'mass' else quantity.upper()}", unit
+
+
 def _flags(row: Mapping[str, Any], beat: Beat, records: Sequence[Record]) -> list[str]:
     by_flag: dict[str, list[str]] = {}
     for name, moment in (("ED", beat.ed), ("ES", beat.es)):
@@ -134,8 +140,7 @@ def _flags(row: Mapping[str, Any], beat: Beat, records: Sequence[Record]) -> lis
     flags += [f"{flag} at {' and '.join(names)}" for flag, names in by_flag.items()]
     for name, (low, high) in PLAUSIBLE.items():
         if name in row and not low <= row[name] <= high:
-            side, quantity, unit = name.replace("percent", "%").split("_")
-            words = f"{side.upper()} {quantity if quantity == 'mass' else quantity.upper()}"
+            words, unit = in_words(name)
             flags.append(f"implausible value: {words} {row[name]:.0f} {unit}")
     masses = [amount[0] for moment in (beat.ed, beat.es) if moment and (amount := moment.amount("MYO"))]
     if masses and max(masses) > (1 + MASS_CHANGE) * min(masses):

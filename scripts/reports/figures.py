@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from ..events import CaseEvents
 from ..files import whole
+from ..measures.function import in_words
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
 OUTCOMES = {"true negative": "black", "false positive": "red", "false negative": "lime", "true positive": "yellow"}
@@ -43,17 +44,15 @@ def draw_examples(examples: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> Fig
 def draw_bland_altman(subjects: Sequence[Mapping[str, Any]], agreement: Mapping[str, Any]) -> Figure:
     figure = Figure((13, 6), layout="constrained")
     for place, (name, summary) in enumerate(agreement.items()):
-        side, quantity, unit = name.replace("percent", "%").split("_")
+        words, unit = in_words(name)
         pairs = [(row[name], row[f"{name}_label"]) for row in subjects]
         ours, theirs = np.array([pair for pair in pairs if None not in pair]).T
-        axes = figure.add_subplot(2, 4, place + 1 if place < 3 else 4 if quantity == "mass" else place + 2)
+        axes = figure.add_subplot(2, 4, place + 1 if place < 3 else 4 if name == "lv_mass_g" else place + 2)
         axes.scatter((ours + theirs) / 2, ours - theirs, s=18)
         axes.axhline(summary["bias"], color="black", linewidth=1)
         for limit in summary["limits"] or ():
             axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
-        title = (
-            f"{side.upper()} {quantity if quantity == 'mass' else quantity.upper()}: bias {summary['bias']:+.1f} {unit}"
-        )
+        title = f"{words}: bias {summary['bias']:+.1f} {unit}"
         axes.set(title=title, xlabel=f"mean of model and label ({unit})", ylabel=f"model - label ({unit})")
     return figure
 

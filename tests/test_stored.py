@@ -1,0 +1,43 @@
+"""What users stored must open in every later release. Files in `stored/` never change; a new format adds a folder.
+
+They come from a tiny Segmenter on two coarse phantoms. `stopped` is its run five steps before the end, `model` what
+that run ended with, and `masks` those weights' results for the first phantom.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from monai.bundle import run
+
+from .helpers import CONFIGS, dice, rows, segment, voxels
+
+
+@pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    return Path.cwd()
+
+
+def test_stored_weights_give_the_masks_that_they_gave(stored):
+    segment("scans/phantom001", "again", "model/model.pt")
+    for name in ("phantom001_frame01_seg.nii.gz", "phantom001_frame08_seg.nii.gz"):
+        assert dice(voxels(stored / "again" / name), voxels(stored / "masks" / name)) > 0.99
+
+
+def test_a_stored_checkpoint_resumes_to_the_weights_that_it_did(stored):
+    run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
+    ours, theirs = (torch.load(stored / name / "model.pt") for name in ("stopped", "model"))
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=2e-3)  # CPUs round differently
+    for row, expected in zip(rows("stopped/history.csv"), rows("model/history.csv"), strict=True):
+        assert float(row["loss"]) == pytest.approx(float(expected["loss"]), abs=1e-4)
+
+
+def test_stored_records_give_the_table_that_they_gave(stored):
+    [expected] = rows("masks/measurements.csv")
+    (stored / "masks" / "measurements.csv").unlink()
+    run("measuring", config_file=str(CONFIGS / "measure.json"), dataset_dir="masks")
+    [row] = rows("masks/measurements.csv")
+    for column in ("lv_edv_ml", "lv_ef_percent", "rv_esv_ml", "lv_mass_g", "doubt"):
+        assert float(row[column]) == float(expected[column])
