@@ -7,6 +7,8 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import yaml
+from monai.apps import check_hash
 from monai.bundle import ConfigWorkflow, ckpt_export, load, onnx_export, verify_metadata, verify_net_in_out
 
 import scripts
@@ -45,7 +47,11 @@ def slices(size):
 def test_layout_and_size(bundle):
     required = ["LICENSE", "configs/metadata.json", "configs/inference.json", "models/model.pt", "docs/README.md"]
     assert [name for name in required if not (bundle / name).stat().st_size] == []
-    assert max(path.stat().st_size for path in bundle.rglob("*")) < 25_000_000
+    large = [path for path in bundle.rglob("*") if path.stat().st_size > 25_000_000]
+    listing = bundle / "large_files.yml"
+    listed = yaml.safe_load(listing.read_text())["large_files"] if listing.exists() else []
+    assert [bundle / entry["path"] for entry in listed] == large
+    assert all(check_hash(bundle / entry["path"], entry["hash_val"], entry["hash_type"]) for entry in listed)
     metadata = json.loads((bundle / "configs" / "metadata.json").read_text())
     assert metadata["version"] == scripts.__version__
     assert metadata["version"] in metadata["changelog"]
