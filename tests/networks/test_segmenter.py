@@ -50,7 +50,7 @@ def test_the_default_encoder_is_dinov2():
         file = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors"))
     except OSError:
         pytest.skip("facebook/dinov2-small cannot be downloaded here")
-    layer = {key.removeprefix("encoder.layer.5."): value for key, value in file.items()}
+    layer = {key.removeprefix("encoder.layer.8."): value for key, value in file.items()}
 
     def linear(name, x):
         return F.linear(x, layer[f"{name}.weight"], layer[f"{name}.bias"])
