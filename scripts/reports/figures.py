@@ -64,7 +64,7 @@ def draw_race(curves: Mapping[str, Sequence[tuple[float, float]]], phantoms: boo
         axes.plot([minutes for minutes, _ in curve], [dice for _, dice in curve], "o-", label=name)
     axes.set(xlabel="Minutes of training", ylabel="Dice on phantoms" if phantoms else "Validation Dice", xlim=0)
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(frameon=False)
     return figure
 
 
