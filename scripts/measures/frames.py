@@ -35,5 +35,5 @@ def measure_frame(
     doubt = fmean(min(1.0, unsure[name] / voxels[name]) if voxels[name] else 1.0 for name in structures)
     dropped = np.count_nonzero((probabilities[0] < 0.25) & (mask == 0))
     if dropped > DROPPED_SHARE * np.count_nonzero(mask):
-        flags.append("a large part of the prediction lay apart from the heart and was dropped")
+        flags.append("a large part of the prediction was dropped in clean-up")
     return Frame(voxels=voxels, unsure_voxels=unsure, doubt=doubt, flags=flags)

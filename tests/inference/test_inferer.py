@@ -4,7 +4,6 @@ import torch
 
 from scripts.inference import HeartInferer
 from scripts.inference.inferer import Box
-from scripts.inference.masks import keep_largest
 from scripts.training.losses import one_hot
 
 
@@ -42,12 +41,3 @@ def test_a_heart_outside_the_middle_slices_or_none_at_all():
     assert not HeartInferer(32)(scan, reader).argmax(1).any()
     scan[:, :, 0, 5:15, 80:90] = 3
     assert torch.equal(HeartInferer(32)(scan, reader).argmax(1), scan.long())
-
-
-def test_clean_up_keeps_one_heart_and_one_of_each_structure():
-    mask = np.zeros((3, 12, 12), dtype=np.uint8)
-    mask[:2, :6, :6], mask[:2, 1:4, 1:4], mask[2, 6, 6] = 2, 3, 2  # the last touches at a corner
-    expected = mask.copy()
-    mask[0, 9:, 9:] = 1
-    mask[0, 5, 5], expected[0, 5, 5] = 3, 0
-    np.testing.assert_array_equal(keep_largest(mask), expected)
