@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import torch
+from timm.layers import Attention
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..faults import InputError
+from ..hardware import has_native_bf16
 from ..structures import CLASSES
 from .decoders import FineMasks, MaskTransformer, PatchMasks
 from .encoder import DINOV2, Encoder
@@ -57,8 +60,12 @@ class Segmenter(nn.Module):
         spread = 1.0 if decoder == "fine" else 0.02
         self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, CLASSES, dropout, spread)
         self.masks = FineMasks(decoder_width, channels) if decoder == "fine" else PatchMasks(decoder_width, CLASSES)
+        if has_native_bf16(torch.device("cpu")) and not torch.cuda.is_available():
+            for module in self.modules():
+                if isinstance(module, Attention):  # in bf16 on a CPU, the fused kernel is the slower one
+                    module.fused_attn = False  # type: ignore[misc]
 
     def forward(self, slices: Tensor) -> Tensor:
         patches, classes = self.transformer(self.encoder(slices))
-        masks = self.masks(slices, patches, classes)
-        return F.interpolate(masks.float(), size=slices.shape[-2:], mode="bilinear")
+        masks = self.masks(slices, patches, classes).float().contiguous()  # losses crawl over four last channels
+        return F.interpolate(masks, size=slices.shape[-2:], mode="bilinear")

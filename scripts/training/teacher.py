@@ -21,8 +21,13 @@ def make_teacher(network: nn.Module) -> nn.Module:
     return copy.deepcopy(network).requires_grad_(False).eval()
 
 
-def _averaged(network: nn.Module) -> list[Tensor]:
-    return [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]
+def _changing(student: nn.Module, teacher: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
+    """The student's weights that learn and its statistics, and the teacher's copies of them."""
+    weights = zip(student.parameters(), teacher.parameters(), strict=True)
+    buffers = zip(student.buffers(), teacher.buffers(), strict=True)
+    pairs: list[tuple[Tensor, Tensor]] = [pair for pair in weights if pair[0].requires_grad]
+    pairs += [pair for pair in buffers if pair[0].is_floating_point()]
+    return [tensor for tensor, _ in pairs], [tensor for _, tensor in pairs]
 
 
 class EMATeacher:
@@ -48,7 +53,8 @@ class EMATeacher:
     @torch.no_grad()
     def _update(self, trainer: SemiSupervisedTrainer) -> None:
         decay = min(1 - 1 / (self.horizon * (trainer.state.iteration - 1) + 1), self.decay)
-        torch._foreach_lerp_(_averaged(self.teacher), _averaged(trainer.network), 1 - decay)
+        student, teacher = _changing(trainer.network, self.teacher)
+        torch._foreach_lerp_(teacher, student, 1 - decay)
 
 
 class TeacherPasses:
