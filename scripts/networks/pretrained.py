@@ -63,12 +63,16 @@ def _read(source: object) -> dict[str, Tensor]:
         raise InputError(f"{path}: not a file of weights ({type(error).__name__})") from error
 
 
+def starts_random(pretrained: object, initial_weights: object = None) -> bool:
+    return initial_weights is None and str(pretrained).lower() in ("false", "none", "")
+
+
 def load_pretrained(encoder: Encoder, pretrained: object) -> None:
     """Fill `encoder` from the hub (`True`), from a file, or not at all (`False` or `none`)."""
-    choice = str(pretrained).lower()
-    if choice in ("false", "none", ""):
+    if starts_random(pretrained):
         log.info("The encoder starts from random weights.")
         return
+    choice = str(pretrained).lower()
     source = encoder.name if choice == "true" else pretrained
     state = _download(encoder.name) if choice == "true" else _read(source)
     try:

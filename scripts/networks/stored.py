@@ -38,7 +38,10 @@ def read_description(checkpoint: object) -> dict[str, Any]:
     path = path if path.is_file() else weights.with_name("model.json")
     if not path.is_file():
         raise InputError(f"{weights}: there is no model.json beside it; copy the two files together")
-    return versioned(read_json(path), path, "model description", MODEL_FORMAT)
+    description = versioned(read_json(path), path, "model description", MODEL_FORMAT)
+    if missing := [key for key in ("network", "structures", "preprocessing", "prediction") if key not in description]:
+        raise InputError(f"{path}: not a uavit model description; it lacks {', '.join(missing)}")
+    return description
 
 
 def read_tensors(path: Path) -> Any:

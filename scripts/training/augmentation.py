@@ -11,12 +11,19 @@ from torch.nn import functional as F
 from ..structures import LV
 from .batch import Batch
 from .losses import one_hot
+from .sampling import below
+
+
+def _between(
+    like: Tensor, low: float | Tensor, high: float | Tensor, chance: float | Tensor, otherwise: float
+) -> Tensor:
+    """For each slice a value (N, 1, 1, 1): with probability `chance` a uniform one, or else `otherwise`."""
+    value, draw = torch.rand(2, len(like), 1, 1, 1, device=like.device)
+    return torch.where(draw < chance, low + (high - low) * value, otherwise)
 
 
 def _uniform(like: Tensor, limit: float | Tensor, chance: float | Tensor = 1.0) -> Tensor:
-    """For each slice a value (N, 1, 1, 1) within +-limit, or with probability 1 - chance, zero."""
-    value, draw = torch.rand(2, len(like), 1, 1, 1, device=like.device)
-    return (2 * value - 1) * limit * (draw < chance)
+    return _between(like, -limit, limit, chance, otherwise=0.0)
 
 
 def _smooth_field(like: Tensor, channels: int, knots: int, size: int) -> Tensor:
@@ -77,8 +84,8 @@ class RandomWarp:
     def __call__(self, batch: Batch) -> Batch:
         grid = self._grid(batch.image)
         if self.cavity_chance:
-            (low, high), (value, draw) = self.cavity, torch.rand(2, len(grid), 1, 1, 1, device=grid.device)
-            factor = torch.where(draw < self.cavity_chance, low + (high - low) * value, 1.0)
+            low, high = self.cavity
+            factor = _between(grid, low, high, self.cavity_chance, otherwise=1.0)
             grid = contracted(grid, (batch.label == LV).float(), factor)
         layers = torch.cat([batch.image, batch.entropy[:, None], one_hot(batch.label)], dim=1)
         layers = F.grid_sample(layers, grid, align_corners=False)
@@ -143,17 +150,19 @@ class CutMix:
 
     def _span(self, length: int) -> slice:
         side = int(length * torch.empty(()).uniform_(*self.sides))
-        start = int(torch.randint(length - side + 1, ()))
+        start = below(length - side + 1)
         return slice(start, start + side)
 
     def __call__(self, batch: Batch) -> Batch:
+        if not (self.chance and batch.unlabeled):
+            return batch
         layers = {name: getattr(batch, name).clone() for name in ("image", "label", "entropy")}
         # Pasted, a label that leaves a structure out would teach it as background.
         partial = [] if batch.left_out is None else batch.left_out.any(1).nonzero().flatten().tolist()
         for target in range(batch.labeled, len(batch.image)):
             donors = [index for index in range(len(batch.image)) if index != target and index not in partial]
             if donors and torch.rand(()) < self.chance:
-                donor = donors[int(torch.randint(len(donors), ()))]
+                donor = donors[below(len(donors))]
                 rows, columns = map(self._span, batch.image.shape[-2:])
                 for name, layer in layers.items():
                     layer[target, ..., rows, columns] = getattr(batch, name)[donor, ..., rows, columns]

@@ -19,9 +19,15 @@ def parameter_groups(
     encoder: dict[str, Any] = {"params": [], "lr": encoder_lr}
     kernels: dict[str, Any] = {"params": [], "lr": convolution_lr, "orthogonal": True}
     for name, parameter in network.named_parameters():
-        group = encoder if name.startswith("encoder.") else kernels if parameter.ndim == 4 else others
-        if parameter.requires_grad:
-            (others if group.get("lr") is None else group)["params"].append(parameter)
+        if not parameter.requires_grad:
+            continue
+        if name.startswith("encoder."):
+            group = others if encoder_lr is None else encoder
+        elif parameter.ndim == 4 and convolution_lr is not None:
+            group = kernels
+        else:
+            group = others
+        group["params"].append(parameter)
     return [group for group in (others, encoder, kernels) if group["params"]]
 
 

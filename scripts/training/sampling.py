@@ -61,7 +61,7 @@ class VolumePool:
         """A pool does not change."""
 
 
-def _below(limit: int) -> int:
+def below(limit: int) -> int:
     return int(torch.randint(limit, ()))
 
 
@@ -101,13 +101,13 @@ class Sampler:
         if self.side is None:
             return Box(0, 0, rows, columns)
         if torch.rand(()) < self.near_heart:
-            row, column = (middle + _below(2 * self.jitter + 1) - self.jitter for middle in volume.centre)
+            row, column = (middle + below(2 * self.jitter + 1) - self.jitter for middle in volume.centre)
         else:
-            row, column = _below(rows), _below(columns)
+            row, column = below(rows), below(columns)
         return Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
 
     def _cut(self, volume: Volume) -> tuple[Tensor, ...]:
-        index, box = _below(len(volume.image)), self._box(volume)
+        index, box = below(len(volume.image)), self._box(volume)
         return tuple(
             torch.zeros(box.height, box.width) if stack is None else box.cut(stack[index]).float()
             for stack in (volume.image, volume.label, volume.entropy)
@@ -120,7 +120,7 @@ class Sampler:
         labeled = self.batch_size - unlabeled
         squares, left_out = [], []
         for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
-            volume = source.volumes[_below(len(source.volumes))]
+            volume = source.volumes[below(len(source.volumes))]
             squares.append(self._cut(volume))
             left_out.append(volume.left_out)
         image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))

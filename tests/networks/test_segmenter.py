@@ -5,6 +5,7 @@ import pytest
 import timm
 import torch
 from huggingface_hub import hf_hub_download
+from monai.bundle import ConfigParser
 from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
@@ -12,7 +13,7 @@ from scripts.networks import ENet, Segmenter, UNet, initialise, load_model
 from scripts.networks.encoder import Encoder
 from scripts.networks.pretrained import _from_hugging_face, load_pretrained
 
-from ..helpers import refused
+from ..helpers import CONFIGS, refused
 
 NETWORKS = [lambda: Segmenter("test_vit", 1, grid=4), lambda: Segmenter("test_vit", 1, decoder="paper"), UNet, ENet]
 
@@ -79,6 +80,14 @@ def test_bad_encoders_are_named(tmp_path):
             initialise(Segmenter("test_vit"), tmp_path / name)
 
 
+@pytest.mark.parametrize("pretrained", [False, "false", "None", "", True, "weights.safetensors"])
+def test_only_a_pretrained_encoder_has_frozen_blocks(pretrained):
+    parser = ConfigParser()
+    parser.read_config(CONFIGS / "train.json")
+    parser.update({"pretrained": pretrained})
+    assert parser.get_parsed_content("trained_blocks") == (4 if pretrained in (True, "weights.safetensors") else None)
+
+
 def test_weights_that_do_not_fit_are_an_error(trained, tmp_path):
     shutil.copy(trained / "model.pt", tmp_path)
     with refused("no model.json"):
@@ -89,6 +98,10 @@ def test_weights_that_do_not_fit_are_an_error(trained, tmp_path):
         load_model(tmp_path)
     (tmp_path / "model.json").write_text(json.dumps(description | {"format_version": 99}))
     with refused("newer uavit"):
+        load_model(tmp_path)
+    del description["preprocessing"]
+    (tmp_path / "model.json").write_text(json.dumps(description))
+    with refused("model.json", "lacks preprocessing"):
         load_model(tmp_path)
     with refused("checkpoint.pt", "not a flat state dict"):
         load_model(trained / "checkpoint.pt")
