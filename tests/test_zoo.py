@@ -47,6 +47,7 @@ def slices(size):
 def test_layout_and_size(bundle):
     required = ["LICENSE", "configs/metadata.json", "configs/inference.json", "models/model.pt", "docs/README.md"]
     assert [name for name in required if not (bundle / name).stat().st_size] == []
+    assert (bundle / "models" / "model.pt").stat().st_size <= 50_000_000
     large = [path for path in bundle.rglob("*") if path.stat().st_size > 25_000_000]
     listing = bundle / "large_files.yml"
     listed = yaml.safe_load(listing.read_text())["large_files"] if listing.exists() else []
