@@ -37,6 +37,6 @@ def test_a_real_scan_in_another_order_and_scale_gives_the_same_mask():
 
 
 def test_the_sunnybrook_cine_against_its_experts(tmp_path):
-    [row] = rows(segment(DATA / "sunnybrook", tmp_path, SHIPPED, views=1) / "measurements.csv")
+    [row] = rows(segment(DATA / "sunnybrook", tmp_path, SHIPPED) / "measurements.csv")
     assert float(row["lv_ef_percent"]) == pytest.approx(21.8, abs=6)
     assert float(row["lv_edv_ml"]) == pytest.approx(229.7, rel=0.15)
