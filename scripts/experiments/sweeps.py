@@ -99,9 +99,10 @@ def _plan(
         # The digest keeps a finished run from standing in for one with other settings.
         digest = hashlib.sha256(json.dumps([overlays, overrides], sort_keys=True).encode()).hexdigest()[:6]
         slug = re.sub(r"\W+", "-", row["name"].lower()).strip("-")
-        runs += [
-            Run(cell, overlays, overrides | {"seed": seed}, folder / f"{slug}_{digest}_seed{seed}") for seed in seeds
-        ]
+        for seed in seeds:
+            ending = f"_{digest}_seed{seed}"  # another sweep may know the same run by another name
+            place = min(folder.glob(f"*{ending}"), default=folder / f"{slug}{ending}")
+            runs.append(Run(cell, overlays, overrides | {"seed": seed}, place))
     return runs
 
 

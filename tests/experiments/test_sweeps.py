@@ -44,6 +44,16 @@ def test_a_sweep_goes_on_past_a_failure_and_skips_what_is_finished(phantoms, tmp
     )
 
 
+def test_sweeps_in_one_folder_share_the_runs_that_have_the_same_settings(phantoms, tmp_path, capsys):
+    first, renamed, changed = {"name": "first"}, {"name": "renamed"}, {"name": "first", "overrides": {"alpha": 0.5}}
+    for name, listed in (("a", [first]), ("b", [renamed, changed])):
+        (tmp_path / f"{name}.json").write_text(json.dumps({"rows": listed}))
+        run_sweep(str(tmp_path / f"{name}.json"), steps=2, output_dir=tmp_path, **small(phantoms))
+    assert "2 runs of 2 steps, 1 still to do" in capsys.readouterr().out
+    [earlier], [same, other] = rows(tmp_path / "a_cpu_2.csv"), rows(tmp_path / "b_cpu_2.csv")
+    assert earlier["folder"] == same["folder"] != other["folder"]
+
+
 @pytest.mark.parametrize(
     ("name", "part", "paper"),
     [
