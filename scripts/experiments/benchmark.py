@@ -108,7 +108,7 @@ def run_benchmark(minutes: float = 5, output_dir: object = None, **overrides: An
     for name, overlays in NETWORKS.items():
         own = {key: value for key, value in overrides.items() if not (overlays and key.startswith("network_def"))}
         result = results[name] = _step(overlays, own)
-        result["curve"] = _race(overlays, own, round(60 * minutes / result["step_s"]), folder / name.lower())
+        result["curve"] = _race(overlays, own, math.ceil(60 * minutes / result["step_s"]), folder / name.lower())
         result["minutes_to_dice"] = {
             goal: next((m for m, dice in result["curve"] if dice >= goal), None) for goal in GOALS
         }

@@ -93,7 +93,7 @@ def test_the_documented_way_to_add_a_method(phantoms, tmp_path, monkeypatch):
 
 
 def test_the_benchmark_measures_each_network(phantoms, tmp_path):
-    run_benchmark(minutes=0.005, output_dir=tmp_path, **small(phantoms) | {"resize": 64})
+    run_benchmark(minutes=1e-9, output_dir=tmp_path, **small(phantoms) | {"resize": 64})  # less than any step
     result = json.loads((tmp_path / "benchmark.json").read_text())
     for name in ("Segmenter", "U-Net"):
         history = rows(tmp_path / name.lower() / "history.csv")
