@@ -75,6 +75,15 @@ def test_the_shipped_sweeps(phantoms, tmp_path, name, part, paper):
     assert table.with_suffix(".png").exists() == (name == "table4")
 
 
+def test_every_label_means_those_that_there_are(phantoms, tmp_path):
+    split = {"training": ["phantom001", "phantom002", "phantom006"], "validation": ["phantom003"]}
+    (tmp_path / "split.json").write_text(json.dumps(split))
+    settings = small(phantoms) | {"datalist": tmp_path / "split.json", "labeled_patients": 1}
+    run_sweep("table3", steps=1, rows="U-Net with every label", output_dir=tmp_path, **settings)
+    [description] = tmp_path.glob("*/model.json")
+    assert json.loads(description.read_text())["training"]["labeled_patients"] == 2
+
+
 def test_every_overlay_of_the_shipped_sweeps_exists():
     sweeps = [json.loads(path.read_text()) for path in (CONFIGS / "sweeps").glob("*.json")]
     assert sorted(len(sweep["rows"]) for sweep in sweeps) == [6, 6, 9, 18, 18]
