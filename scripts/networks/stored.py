@@ -14,6 +14,7 @@ from ..files import as_path, read_json, versioned, whole
 from .enet import ENet
 from .pretrained import load_pretrained
 from .segmenter import Segmenter
+from .stack import stack_of
 from .unet import UNet
 
 log = logging.getLogger("uavit")
@@ -98,6 +99,8 @@ def initialise(
         stored = load_model(initial_weights)
         if type(stored) is not type(network):
             raise InputError(f"{initial_weights}: holds a {type(stored).__name__}, not a {type(network).__name__}")
+        if isinstance(stored, Segmenter) and stored.stack is None and (stack := stack_of(network)):
+            stored.set_stack(len(stack.blocks))
         network = stored
     elif isinstance(network, Segmenter):
         load_pretrained(network.encoder, pretrained)

@@ -9,6 +9,7 @@ from ..faults import InputError
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; anything else is read as mm
 THICK = 1.5  # an axis whose spacing is this many times the others' runs across the slices
+USUAL_SLICE_MM = 10.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Grid:
         """(frames, slices, rows, columns)"""
         extent = _as_4d(self.file_shape)
         return tuple(extent[axis] for axis in self._order)
+
+    @property
+    def slice_mm(self) -> float:
+        """From one slice to the next; the usual distance where the file states none."""
+        return self.spacing_mm[0] if self.spacing_mm else USUAL_SLICE_MM
 
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         array = np.flip(array.reshape(_as_4d(self.file_shape)), self.flipped)

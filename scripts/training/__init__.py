@@ -11,7 +11,9 @@ from .optimizer import Muon, parameter_groups
 from .publishing import Publisher
 from .runs import RunFolder, RunRecord
 from .sampling import Sampler, VolumePool
+from .scanners import RandomScanner
 from .schedules import PolynomialDecay, Schedule
+from .stacks import StackLoss
 from .teacher import EMATeacher, TeacherPasses, UncertaintyMask, make_teacher
 from .teacher_labels import TeacherLabels
 from .trainer import SemiSupervisedTrainer
@@ -28,6 +30,7 @@ __all__ = [
     "Progress",
     "Publisher",
     "RandomAppearance",
+    "RandomScanner",
     "RandomWarp",
     "RunFolder",
     "RunRecord",
@@ -35,6 +38,7 @@ __all__ = [
     "SaveOnSignal",
     "Schedule",
     "SemiSupervisedTrainer",
+    "StackLoss",
     "SupervisedLoss",
     "TeacherLabels",
     "TeacherPasses",

@@ -14,7 +14,7 @@ from .losses import one_hot
 from .sampling import below
 
 
-def _between(
+def between(
     like: Tensor, low: float | Tensor, high: float | Tensor, chance: float | Tensor, otherwise: float
 ) -> Tensor:
     """For each slice a value (N, 1, 1, 1): with probability `chance` a uniform one, or else `otherwise`."""
@@ -23,10 +23,10 @@ def _between(
 
 
 def _uniform(like: Tensor, limit: float | Tensor, chance: float | Tensor = 1.0) -> Tensor:
-    return _between(like, -limit, limit, chance, otherwise=0.0)
+    return between(like, -limit, limit, chance, otherwise=0.0)
 
 
-def _smooth_field(like: Tensor, channels: int, knots: int, size: int) -> Tensor:
+def smooth_field(like: Tensor, channels: int, knots: int, size: int) -> Tensor:
     coarse = torch.randn(len(like), channels, knots, knots, device=like.device)
     smooth = F.interpolate(coarse, size=(4 * knots, 4 * knots), mode="bicubic", align_corners=True)
     return F.interpolate(smooth, size=(size, size), mode="bilinear", align_corners=True)
@@ -77,7 +77,7 @@ class RandomWarp:
         theta = torch.stack([x * turn.cos(), -y * turn.sin(), zero, x * turn.sin(), y * turn.cos(), zero], dim=1)
         grid = F.affine_grid(theta.view(count, 2, 3), [count, 1, self.size, self.size], align_corners=False)
         if self.elastic:
-            bend = _smooth_field(image, 2, 5, self.size) * _uniform(image, self.elastic * 2 / side)
+            bend = smooth_field(image, 2, 5, self.size) * _uniform(image, self.elastic * 2 / side)
             grid = grid + bend.permute(0, 2, 3, 1)
         return grid
 
@@ -85,7 +85,7 @@ class RandomWarp:
         grid = self._grid(batch.image)
         if self.cavity_chance:
             low, high = self.cavity
-            factor = _between(grid, low, high, self.cavity_chance, otherwise=1.0)
+            factor = between(grid, low, high, self.cavity_chance, otherwise=1.0)
             grid = contracted(grid, (batch.label == LV).float(), factor)
         layers = torch.cat([batch.image, batch.entropy[:, None], one_hot(batch.label)], dim=1)
         layers = F.grid_sample(layers, grid, align_corners=False)
@@ -129,7 +129,7 @@ class RandomAppearance:
             return _uniform(batch.image, limit * strength, self.chance * strength)
 
         image = image.clamp_min(0) ** draw(math.log(self.gamma)).exp()
-        image = image * (_smooth_field(image, 1, 3, image.shape[-1]) * draw(self.bias_field)).exp()
+        image = image * (smooth_field(image, 1, 3, image.shape[-1]) * draw(self.bias_field)).exp()
         image = image * draw(math.log(self.contrast)).exp()
         sigma = draw(self.blur)
         image = image + (self._blurred(image, sigma.abs()) - image) * sigma.sign()

@@ -1,8 +1,17 @@
 """What one step trains on."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
+
+
+class Origin(NamedTuple):
+    """Where a labelled square was cut from."""
+
+    volume: int
+    slice: int
+    at_heart: bool
 
 
 @dataclass
@@ -16,6 +25,7 @@ class Batch:
     left_out: Tensor | None = None  # (labelled, classes) True for a structure that its scan's label lacks
     target: Tensor | None = None  # (unlabelled, classes, H, W) the teacher's probabilities, from `TeacherPasses`
     mask: Tensor | None = None  # (unlabelled, H, W) 1 where the student learns, from `UncertaintyMask`
+    origins: tuple[Origin, ...] = ()  # of the labelled slices
 
     @property
     def unlabeled(self) -> int:

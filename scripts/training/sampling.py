@@ -1,6 +1,6 @@
 """Drawing labelled and unlabelled slices for a step. All randomness is torch's, which the trainer seeds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,8 +9,9 @@ from monai.data import Dataset
 from torch import Tensor
 
 from ..inference.inferer import Box
+from ..scans.grid import USUAL_SLICE_MM
 from ..structures import CLASSES
-from .batch import Batch
+from .batch import Batch, Origin
 from .schedules import Schedule
 
 
@@ -22,11 +23,14 @@ class Volume:
     label: Tensor | None = None  # (slices, h, w)
     entropy: Tensor | None = None  # (slices, h, w)
     left_out: tuple[bool, ...] = (False,) * CLASSES  # the classes that its scan's label lacks
+    spacing_mm: float = USUAL_SLICE_MM
+    slices: Sequence[int] | None = None  # which of the scan's slices these are, if not all
 
     def __post_init__(self) -> None:
         heart = None if self.label is None else Box.around(self.label.numpy() > 0)
         box = heart or Box(0, 0, *self.image.shape[-2:])
         self.centre = (box.top + box.height // 2, box.left + box.width // 2)
+        self.positions_mm = self.spacing_mm * torch.tensor(self.slices or range(len(self.image)))
 
 
 class Source(Protocol):
@@ -51,7 +55,8 @@ class VolumePool:
             slices = case.get("slices", slice(None))
             left_out = tuple(not (case["label"] == value).any() for value in range(CLASSES))
             self.volumes += [
-                Volume(x[slices], y[slices], None, left_out) for x, y in zip(images, case["label"], strict=True)
+                Volume(x[slices], y[slices], None, left_out, case["grid"].slice_mm, case.get("slices"))
+                for x, y in zip(images, case["label"], strict=True)
             ]
 
     def __len__(self) -> int:
@@ -96,18 +101,18 @@ class Sampler:
         self.jitter = jitter
         self.transform = transform
 
-    def _box(self, volume: Volume) -> Box:
+    def _box(self, volume: Volume, at_heart: bool) -> Box:
         rows, columns = volume.image.shape[-2:]
         if self.side is None:
             return Box(0, 0, rows, columns)
-        if torch.rand(()) < self.near_heart:
+        if at_heart:
             row, column = (middle + below(2 * self.jitter + 1) - self.jitter for middle in volume.centre)
         else:
             row, column = below(rows), below(columns)
         return Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
 
-    def _cut(self, volume: Volume) -> tuple[Tensor, ...]:
-        index, box = below(len(volume.image)), self._box(volume)
+    @staticmethod
+    def _cut(volume: Volume, index: int, box: Box) -> tuple[Tensor, ...]:
         return tuple(
             torch.zeros(box.height, box.width) if stack is None else box.cut(stack[index]).float()
             for stack in (volume.image, volume.label, volume.entropy)
@@ -118,10 +123,14 @@ class Sampler:
         if len(self.unlabeled) and not labeled_only:
             unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
         labeled = self.batch_size - unlabeled
-        squares, left_out = [], []
+        squares, left_out, origins = [], [], []
         for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
-            volume = source.volumes[below(len(source.volumes))]
-            squares.append(self._cut(volume))
+            volume = source.volumes[number := below(len(source.volumes))]
+            index, at_heart = below(len(volume.image)), self.side is None or bool(torch.rand(()) < self.near_heart)
+            squares.append(self._cut(volume, index, self._box(volume, at_heart)))
+            origins.append(Origin(number, index, at_heart))
             left_out.append(volume.left_out)
         image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))
-        return self.transform(Batch(image[:, None], label.long(), entropy, labeled, torch.tensor(left_out[:labeled])))
+        batch = Batch(image[:, None], label.long(), entropy, labeled, torch.tensor(left_out[:labeled]))
+        batch.origins = tuple(origins[:labeled])
+        return self.transform(batch)

@@ -27,7 +27,8 @@ class SemiSupervisedTrainer(Trainer):
     """Minimises alpha * Ls + lambda * Lc (equation 1) on batches that hold labelled and unlabelled slices.
 
     Every step seeds torch from the run's seed and its own number. A checkpoint therefore needs no random state, and
-    nothing that runs between steps can change the result. Handlers add their figures to `state.output`.
+    nothing that runs between steps can change the result. Handlers add their figures to `state.output`, and
+    losses of their own to `state.loss`.
 
     Args:
         wrapper: makes the network train in step with the other processes' copies of it.
@@ -114,7 +115,7 @@ class SemiSupervisedTrainer(Trainer):
         self.fire_event(StepEvents.BATCH_DRAWN)
 
         self.network.train()
-        logits = self.predict(self.student, batch.image)
+        logits = self.state.logits = self.predict(self.student, batch.image)
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
         supervised = self.loss_function(logits[: batch.labeled], batch.label[: batch.labeled], batch.left_out)
         loss = self.alpha * supervised
@@ -130,8 +131,9 @@ class SemiSupervisedTrainer(Trainer):
                 f"the {name} loss became {output['loss']} at step {self.state.iteration}; the last checkpoint is "
                 "kept. Lower --learning_rate, or use --precision fp32"
             )
+        self.state.loss = loss
         self.fire_event(IterationEvents.LOSS_COMPLETED)
 
-        self._descend(loss)
+        self._descend(self.state.loss)
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return output
