@@ -19,7 +19,7 @@ from .workflows import load_config
 class Result:
     mask: np.ndarray  # uint8, in the input's shape
     uncertainty: np.ndarray  # entropy in nats, in the input's shape
-    measurements: dict[str, Any]  # the columns of `measurements.csv` that are known; `flags` is a list
+    measurements: dict[str, Any]  # the columns of `measurements.csv` that are known; `flags` and `notes` are lists
 
 
 def _case(scan: Any, voxel_size_mm: Sequence[float] | None) -> Case:
@@ -67,7 +67,7 @@ def segment(
             "inference", ["inference"], overrides | {"dataset#data": [], "handlers": []}, log=False
         ).parser.get_parsed_content
         case = part("evaluator").process(part("preprocessing")(case))
-        Measurer(part("label_order"), part("model")["structures"]).measure(case)
+        Measurer(part("label_order"), part("model")["structures"], part("calibration")).measure(case)
     except RuntimeError as error:
         raise input_fault(error) or error from None
     row = measure_subject([case["record"]])[0]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from torch import nn
 
 from .faults import InputError
 from .files import as_path, bundle_root, read_json, write_json
@@ -20,9 +21,9 @@ ZOO_LIMIT_BYTES = 25_000_000
 _NOT_CODE = shutil.ignore_patterns("__pycache__", "configs", "models", "docs")
 
 
-def _fit_training_config(path: Path, description: dict[str, Any]) -> None:
+def _fit_training_config(path: Path, description: dict[str, Any], network: nn.Module) -> None:
     """`monai.bundle.load` builds the network from `train.json`, and further training takes its other settings."""
-    definition = dict(description["network"])
+    definition = dict(network.definition)  # type: ignore[arg-type]
     target = {"_target_": f"scripts.networks.{NETWORKS[definition.pop('name')].__name__}"}
     config = read_json(path) | description["preprocessing"] | description["prediction"]
     if config["window"] is None:
@@ -66,7 +67,7 @@ def write_bundle(folder: object, checkpoint: object = None) -> Path:
     """Copy the code, configs and docs to a new or empty `folder`, with the shipped weights or `checkpoint`."""
     root, target = Path(bundle_root()), as_path(folder)
     weights = weights_path(root / "models" if checkpoint is None else checkpoint)
-    load_model(weights)
+    network = load_model(weights)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target}: already holds something; name a new or empty folder")
     try:
@@ -80,7 +81,7 @@ def write_bundle(folder: object, checkpoint: object = None) -> Path:
             description = read_description(weights)
             write_json(draft / "models" / "model.json", description)
             shutil.copyfile(weights, draft / "models" / "model.pt")
-            _fit_training_config(draft / "configs" / "train.json", description)
+            _fit_training_config(draft / "configs" / "train.json", description, network)
             if checkpoint is not None:
                 (draft / "docs" / "README.md").write_text(_own_card(description), encoding="utf-8")
             if (size := weights.stat().st_size) > ZOO_LIMIT_BYTES:

@@ -39,5 +39,6 @@ def test_stored_records_give_the_table_that_they_gave(stored):
     (stored / "masks" / "measurements.csv").unlink()
     run("measuring", config_file=str(CONFIGS / "measure.json"), dataset_dir="masks")
     [row] = rows("masks/measurements.csv")
-    for column in ("lv_edv_ml", "lv_ef_percent", "rv_esv_ml", "lv_mass_g", "doubt"):
-        assert float(row[column]) == float(expected[column])
+    assert list(row)[: len(expected)] == list(expected)
+    for column in expected.keys() - {"flags", "notes", "format_version"}:
+        assert row[column] == expected[column]

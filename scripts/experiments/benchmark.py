@@ -68,7 +68,7 @@ def _step(overlays: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, An
 def _race(overlays: Sequence[str], overrides: Mapping[str, Any], steps: int, folder: Path) -> list[tuple[float, float]]:
     """Minutes of training steps, and the validation Dice then. Reading the scans and validating are not counted."""
     length = {"epochs": RACE_EPOCHS, "steps_per_epoch": math.ceil(steps / RACE_EPOCHS), "output_dir": str(folder)}
-    workflow = load_config("training", ["train", *overlays], {**overrides, **length})
+    workflow = load_config("training", ["train", *overlays], {"calibrate": False, **overrides, **length})
     trainer, history = (workflow.parser.get_parsed_content(f"train#{name}") for name in ("trainer", "history"))
     minutes = []
     trainer.add_event_handler(Events.EPOCH_STARTED, lambda: minutes.append(-clock() / 60))

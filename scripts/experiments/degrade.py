@@ -4,24 +4,14 @@ from pathlib import Path
 
 import fire
 import numpy as np
-from scipy import ndimage
 
 from ..faults import report_plainly
 from ..files import as_path
 from ..scans import split_scans
+from ..scans.degrading import KINDS, degraded
 from ..scans.labels import read_label
 from ..scans.nifti import save_nifti
 from ..scans.reading import read_scan
-
-
-def degraded(voxels: np.ndarray, kind: str, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """`voxels` are (frames, slices, rows, columns); `strength` runs from 0, no change, to 1, barely readable."""
-    if kind == "noise":
-        sd = 0.3 * strength * np.percentile(voxels, 99.5)
-        return np.hypot(voxels + rng.normal(0, sd, voxels.shape), rng.normal(0, sd, voxels.shape))  # Rician
-    if kind == "blur":
-        return ndimage.gaussian_filter(voxels, 5 * strength, axes=(2, 3))
-    return voxels + 0.9 * strength * np.roll(voxels, voxels.shape[2] // 5, axis=2)  # a ghost, as from breathing
 
 
 def write_degraded(scans: str, datalist: str, output_dir: str, seed: int = 0) -> None:
@@ -31,7 +21,7 @@ def write_degraded(scans: str, datalist: str, output_dir: str, seed: int = 0) ->
     for case in split_scans(scans, datalist).scored("validation"):
         scan = read_scan(Path(case["image"]), case.get("source"))
         label, _ = read_label(Path(case["label"]), scan.grid, "RV,MYO,LV", case.get("source"))
-        for kind in ("noise", "blur", "ghost"):
+        for kind in KINDS:
             subject = f"{kind}-{case['subject']}"
             strength = strengths.setdefault(subject, rng.uniform(0.2, 1))
             base = as_path(output_dir) / subject / f"{kind}-{Path(case['name']).name}"

@@ -40,7 +40,7 @@ class Run:
             run_config(
                 "training",
                 ["train", *self.overlays],
-                self.overrides | {"output_dir": str(self.folder), "resume": resume},
+                {"calibrate": False} | self.overrides | {"output_dir": str(self.folder), "resume": resume},
             )
         places = {"checkpoint": str(self.folder), "output_dir": str(self.scores.parent)}
         held_out = {"validate#dataset#data": "$@patients.validation"}  # with or without a datalist

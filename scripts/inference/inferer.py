@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..faults import InputError
 from ..hardware import autocast
+from ..networks.stack import own_presence, recorded_tokens, stack_of, summarise
+from ..scans.grid import USUAL_SLICE_MM
 from ..structures import CLASSES
 from .masks import largest_component, most_likely
 
@@ -20,8 +24,9 @@ Network = Callable[[Tensor], Tensor]
 MULTIPLE = 16  # every network needs sides that are a multiple of this
 MARGIN = 6  # pixels between the heart and the edge of its window
 MAX_GROWTH = 1.4  # no heart is larger than this many windows; an untrained network's guess can be
-SCOUT_DEPTHS = (0.3, 0.5, 0.7)  # where in the stack the heart is looked for
+SCOUT_DEPTHS = (0.3, 0.5)  # where the heart is looked for, from either end of the stack
 PIXELS_AT_ONCE = 2**19
+EVIDENCE = ("presence", "depth_cm", "areas")
 
 
 class Box(NamedTuple):
@@ -59,8 +64,39 @@ class Box(NamedTuple):
         return Box(-self.top, -self.left, rows, columns).cut(window)
 
 
+class View(NamedTuple):
+    probabilities: Tensor  # (classes, slices, h, w)
+    summaries: Tensor  # (slices, structures, features), of which the first is the slice's own presence
+
+
+def _mean(views: list[View]) -> Tensor:
+    return sum((view.probabilities for view in views[1:]), views[0].probabilities) / len(views)
+
+
+def _logits_and_summaries(slices: Tensor, network: Any) -> tuple[Tensor, Tensor]:
+    with recorded_tokens(network) if stack_of(network) else nullcontext() as passes:
+        logits = network(slices).float()
+    with torch.autocast(slices.device.type, enabled=False):
+        return logits, summarise(logits, passes[0]) if passes else own_presence(logits)[..., None]
+
+
+def _ends(views: list[View], network: Network, positions_mm: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-odds (slices, structures) that a slice holds a structure, and its depth there in cm, or NaN."""
+    summaries = torch.stack([view.summaries for view in views])
+    if stack := stack_of(network):
+        presence, depth_cm = stack(summaries, positions_mm.to(summaries).expand(len(views), -1))
+    else:
+        presence, depth_cm = summaries[..., 0], torch.full_like(summaries[..., 0], torch.nan)
+    blank = positions_mm.isnan()[:, None]  # these say nothing either way
+    return presence.mean(0).cpu().masked_fill(blank, 0), depth_cm.mean(0).cpu().masked_fill(blank, torch.nan)
+
+
 class HeartInferer(Inferer):
     """Maps scans (N, frames, slices, h, w) to probabilities (N, classes, frames, slices, h, w).
+
+    What concerns whole slices travels in the tensors' `meta`, as MONAI Label passes on nothing else. In come
+    `positions_mm` (frames, slices), NaN for a blank slice. Out goes `evidence`: for each scan, its `presence` in
+    log-odds, `depth_cm` and `areas` in pixels, each (frames, slices, structures).
 
     Args:
         window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
@@ -75,42 +111,46 @@ class HeartInferer(Inferer):
         self.views = views
         self.precision = precision
 
-    def _view(self, slices: Tensor, network: Network, view: int = 0) -> Tensor:
-        """Probabilities (classes, slices, h, w), the right way up again."""
+    def _view(self, slices: Tensor, network: Network, view: int = 0) -> View:
+        """One pass over the slices, the right way up again."""
         turns, mirror = (0, 2, 1, 3)[view % 4], [-1] * (view // 4)
         seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).contiguous()
         with autocast(slices.device, self.precision):
-            logits = torch.cat([network(part) for part in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))])
-        return logits.float().softmax(1).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1)
+            parts = [_logits_and_summaries(p, network) for p in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))]
+        logits, summaries = map(torch.cat, zip(*parts, strict=True))
+        return View(logits.softmax(1).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1), summaries)
 
     @staticmethod
-    def _heart(probabilities: Tensor, seen: Box) -> Box | None:
-        heart = Box.around(largest_component(most_likely(probabilities) > 0))
+    def _heart(view: View, seen: Box) -> Box | None:
+        heart = Box.around(largest_component(most_likely(view.probabilities) > 0))
         return heart and heart._replace(top=heart.top + seen.top, left=heart.left + seen.left)
 
     def _locate(self, volume: Tensor, network: Network) -> Box:
         whole = Box(0, 0, *volume.shape[-2:]).fitted(0, None)
         if self.window is None:
             return whole
-        scouts = sorted({int(depth * len(volume)) for depth in SCOUT_DEPTHS})
+        inwards = [int(depth * len(volume)) for depth in SCOUT_DEPTHS]
+        scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
             if heart := self._heart(self._view(whole.cut(volume[indices]), network), whole):
                 return heart.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
-    def predict(self, volume: Tensor, network: Network, box: Box | None = None) -> tuple[Tensor, Box]:
-        """Probabilities (classes, slices, height, width) within a box around the heart, and that box."""
+    def _views(self, volume: Tensor, network: Network, box: Box | None) -> tuple[list[View], Box]:
         box = box or self._locate(volume, network)
-        total = self._view(box.cut(volume), network)
-        if self.window is not None and (heart := self._heart(total, box)):
+        first = self._view(box.cut(volume), network)
+        if self.window is not None and (heart := self._heart(first, box)):
             top, left = heart.top - box.top, heart.left - box.left
             if min(top, left, box.height - top - heart.height, box.width - left - heart.width) < MARGIN // 2:
                 box = heart.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
-                total = self._view(box.cut(volume), network)
-        for view in range(1, self.views):
-            total = total + self._view(box.cut(volume), network, view)
-        return total / self.views, box
+                first = self._view(box.cut(volume), network)
+        return [first, *(self._view(box.cut(volume), network, view) for view in range(1, self.views))], box
+
+    def predict(self, volume: Tensor, network: Network, box: Box | None = None) -> tuple[Tensor, Box]:
+        """Probabilities (classes, slices, height, width) within a box around the heart, and that box."""
+        views, box = self._views(volume, network, box)
+        return _mean(views), box
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Network, *args: Any, **kwargs: Any) -> Tensor:
@@ -119,10 +159,16 @@ class HeartInferer(Inferer):
                 module.eval()  # MONAI Label turns on all of training mode, to get dropout
         count, frames, slices, rows, columns = inputs.shape
         result = torch.empty(count, CLASSES, frames, slices, rows, columns)
-        for scan, probabilities in zip(inputs.as_subclass(Tensor), result, strict=True):
+        usual = USUAL_SLICE_MM * torch.arange(slices).expand(frames, -1)
+        positions_mm = torch.as_tensor(getattr(inputs, "meta", {}).get("positions_mm", usual))
+        evidence = torch.empty(count, len(EVIDENCE), frames, slices, CLASSES - 1)
+        for scan, probabilities, found in zip(inputs.as_subclass(Tensor), result, evidence, strict=True):
             box = None  # the heart stays in place from frame to frame
             for frame, volume in enumerate(scan):
-                window, box = self.predict(volume.float(), network, box)
+                views, box = self._views(volume.float(), network, box)
+                window = _mean(views)
                 probabilities[1:, frame] = box.paste(window[1:], rows, columns)
                 probabilities[0, frame] = 1 - box.paste(1 - window[0], rows, columns)
-        return result
+                areas = window[1:].sum((2, 3)).T.cpu()
+                found[:, frame] = torch.stack([*_ends(views, network, positions_mm[frame]), areas])
+        return MetaTensor(result, meta={"evidence": [dict(zip(EVIDENCE, x.numpy(), strict=True)) for x in evidence]})

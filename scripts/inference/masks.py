@@ -3,18 +3,23 @@
 from typing import Any
 
 import numpy as np
+import torch
 from monai.transforms import Transform
-from scipy import ndimage
+from scipy import ndimage, special
 from torch import Tensor
 
+from ..measures.beat import WHOLE_BEAT
+from ..measures.frames import Ends
 from ..networks.stochastic import entropy
 from ..settings import switch
-from ..structures import CLASSES, RV
+from ..structures import CLASSES
+from .extents import decide
 
-# Both were set on ACDC's validation patients; docs/methods.md has the rule.
-BASE_DOUBT = 0.025
-BASE_RATIO = 3
-MIN_SLICES = 4  # of the RV, to tell its base from its apex
+FAINTEST = 0.05  # a structure whose likeliest pixel is under this has no shape worth drawing
+CERTAIN = 0.05  # the stack transformer learns from smoothed labels, and so never answers 0 or 1
+NEIGHBOURS_SHARE = 0.5
+DENSE_FRAMES = 30  # with fewer the neighbours count less, or they would blunt end-systole
+STRAY_SHARE = 0.25  # of a slice's heart: how much further a frame may be from its neighbours than they from each other
 
 
 def largest_component(region: np.ndarray) -> np.ndarray:
@@ -33,48 +38,79 @@ def keep_largest(mask: np.ndarray) -> np.ndarray:
     return clean
 
 
-def _doubt(region: np.ndarray, probability: np.ndarray) -> float:
-    """How improbable the inner half of a 2D region is. Its edge is always in doubt."""
-    depth = ndimage.distance_transform_edt(region)
-    return 1 - float(probability[depth >= np.median(depth[region])].mean())
-
-
-def trim_base(mask: np.ndarray, rv_probability: np.ndarray) -> np.ndarray:
-    """Remove the RV from its last slice at the base if the network is in doubt there, and not in the slice before.
-
-    Past the valves the atrium and the outflow tract look much like the ventricle, and in a single slice only that
-    doubt tells them apart. The base is the end at which the heart is wider.
-    """
-    ventricle = mask == RV
-    slices = np.flatnonzero(ventricle.any((1, 2)))
-    if len(slices) < MIN_SLICES:
-        return mask
-    areas, half = np.count_nonzero(mask[slices], axis=(1, 2)), len(slices) // 2
-    last, before = slices[:2] if areas[:half].sum() > areas[-half:].sum() else slices[:-3:-1]
-    doubt, usual = (_doubt(ventricle[index], rv_probability[index]) for index in (last, before))
-    trimmed = mask.copy()
-    if doubt > max(BASE_DOUBT, BASE_RATIO * usual):
-        trimmed[last][ventricle[last]] = 0
-    return trimmed
-
-
 def most_likely(probabilities: Tensor) -> np.ndarray:
     """The class along the first axis. On a CPU `max` finds it many times faster than `argmax`."""
     return probabilities.max(0).indices.byte().cpu().numpy()
 
 
+def _weighted(probabilities: Tensor, weights: Tensor) -> Tensor:
+    """Probabilities (classes, slices, h, w) with each structure's times `weights` (slices, structures)."""
+    structures = probabilities[1:] * weights.T[..., None, None]
+    structures /= structures.sum(0).clamp_min(1)
+    return torch.cat([1 - structures.sum(0, keepdim=True), structures]).clamp_min_(0)
+
+
+def _if_present(probabilities: Tensor) -> Tensor:
+    """Each pixel's probabilities, given that its slice holds the structure: then the likeliest pixel is certain."""
+    return _weighted(probabilities, 1 / probabilities[1:].amax((2, 3)).T.clamp_min(FAINTEST))
+
+
+def _chance(log_odds: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """That each slice holds each structure. Where the beat overruled the slice's own stack, it is even."""
+    chance = np.clip((special.expit(log_odds) - CERTAIN) / (1 - 2 * CERTAIN), 0, 1)
+    return np.where(held, np.maximum(chance, 0.5), np.minimum(chance, 0.5))
+
+
+def _calm(probabilities: Tensor) -> None:
+    """Average each frame of (classes, frames, ...) with the two next to it, or replace it where it stands alone."""
+    frames = probabilities.unbind(1)
+    share = NEIGHBOURS_SHARE * min(1, len(frames) / DENSE_FRAMES) ** 2
+    first, before = frames[0].clone(), frames[-1].clone()
+    for frame, after in zip(frames, [*frames[1:], first], strict=True):
+        between = (before + after) / 2
+        apart, astray = ((a - b)[1:].abs().sum((0, 2, 3)) for a, b in ((before, after), (frame, between)))
+        stray = astray > apart + STRAY_SHARE * between[1:].sum((0, 2, 3))
+        before = torch.where(stray[:, None, None], between, frame)
+        frame.copy_(before.lerp(between, share))
+
+
 class Maskd(Transform):
-    """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`."""
+    """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`.
+
+    With `clean_up`, each structure is drawn in the slices that are `held` to contain it and in no other. The case's
+    own frames decide that, unless it was decided with the subject's other scans. `pred` is then changed in place, as a
+    cine's may fill most of the memory, and `ends` says how sure each decision is.
+    """
 
     def __init__(self, clean_up: object = True) -> None:
         self.clean_up = switch("clean_up", clean_up)
 
+    @staticmethod
+    def _within_ends(data: dict[str, Any]) -> tuple[np.ndarray, Ends]:
+        evidence, probabilities = data["evidence"], data["pred"]
+        held = data["held"] if "held" in data else decide(evidence["presence"], evidence["areas"], in_time=True)
+        held = held & ~data["blank"][..., None]
+        chance = _chance(evidence["presence"], held) * ~data["blank"][..., None]
+        if probabilities.shape[1] >= WHOLE_BEAT:
+            _calm(probabilities)
+        masks, voxels = [], []
+        for frame, own, likely in zip(probabilities.unbind(1), held, chance, strict=True):
+            possible = _if_present(frame)
+            masks.append(most_likely(_weighted(possible, torch.from_numpy(own))))
+            voxels.append((possible[1:] > 0.5).sum((2, 3)).T.numpy())
+            frame.copy_(_weighted(possible, torch.from_numpy(likely).float()))
+        return np.stack(masks), Ends(chance, np.stack(voxels), evidence["depth_cm"])
+
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         frames = data["pred"].unbind(1)
-        masks = np.stack([most_likely(frame) for frame in frames])
-        for mask, frame, blank in zip(masks, frames, data["blank"], strict=True):
+        if self.clean_up and "evidence" in data:
+            masks, ends = self._within_ends(data)
+            data = data | {"ends": ends}
+        else:
+            masks = np.stack([most_likely(frame) for frame in frames])
+        for mask, blank in zip(masks, data["blank"], strict=True):
             mask[blank] = 0
             if self.clean_up and not blank.all():  # a blank slice must not cut the heart in two
-                mask[~blank] = trim_base(keep_largest(mask[~blank]), frame[RV].numpy()[~blank])
+                mask[~blank] = keep_largest(mask[~blank])
         uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
         return data | {"mask": masks, "uncertainty": uncertainty, "probabilities": data["pred"]}

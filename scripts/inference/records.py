@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,17 @@ import numpy as np
 
 from ..events import CaseEvents
 from ..files import read_json, versioned
-from ..measures.frames import measure_frame
-from ..measures.function import find_beat
+from ..measures.beat import find_beat
+from ..measures.frames import Ends, measure_frame
+from ..measures.intervals import Fit
 from ..scans.names import phase_of
 from ..scans.source import Case
 from ..structures import STRUCTURES, LabelOrder, parse_label_order
 from .engine import CaseEngine
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 RECORD_ENDING = "_record.json"
+FAR_APART_MM = 12.5  # guidelines ask for 10 mm from one slice to the next
 
 
 def mask_digest(mask: np.ndarray, label_order: Sequence[str]) -> str:
@@ -31,22 +33,34 @@ def read_record(path: Path) -> dict[str, Any]:
     return versioned(read_json(path), path, "record", RECORD_FORMAT)
 
 
-def make_record(case: Case, mask: np.ndarray, structures: Sequence[str], probabilities: Any = None) -> dict[str, Any]:
-    grid, flags = case["grid"], list(case["flags"])
-    if (
-        "blank" in case
-        and (blank := np.flatnonzero(grid.numbered(case["blank"].any(axis=0)[:, None, None])[1:-1])).size
-    ):
-        flags.append(f"gap in the stack: slice {', '.join(str(index + 2) for index in blank)} is blank")
-    frames = [
-        measure_frame(
-            frame,
-            grid.spacing_mm,
-            structures,
-            None if probabilities is None else grid.numbered(probabilities[:, n].numpy()),
+def _blank_flags(blank: np.ndarray) -> Iterator[str]:
+    """`blank` is (frames, slices), in the file's order."""
+    for index in np.flatnonzero(blank.any(axis=0)):
+        where = {0: "blank first slice", blank.shape[1] - 1: "blank last slice"}.get(index, "gap in the stack")
+        frames = (
+            "" if blank[:, index].all() else f" in frame {', '.join(map(str, np.flatnonzero(blank[:, index]) + 1))}"
         )
-        for n, frame in enumerate(grid.numbered(mask))
-    ]
+        yield f"{where}: slice {index + 1} is blank{frames}"
+
+
+def _scan_flags(case: Case) -> list[str]:
+    grid, flags = case["grid"], list(case["flags"])
+    if "blank" in case:
+        flags += _blank_flags(grid.numbered(case["blank"][..., None, None])[..., 0, 0])
+    if grid.shape[1] > 1 and grid.slice_mm > FAR_APART_MM:
+        flags.append(f"slices far apart: {grid.slice_mm:.3g} mm between each of slices 1 to {grid.shape[1]}")
+    return list(dict.fromkeys(flags))
+
+
+def make_record(case: Case, mask: np.ndarray, structures: Sequence[str], probabilities: Any = None) -> dict[str, Any]:
+    """Of `mask`, which is the case's prediction if there are `probabilities`, and otherwise a person's."""
+    grid, frames = case["grid"], []
+    for n, frame in enumerate(grid.numbered(mask)):
+        own = None if probabilities is None else grid.numbered(probabilities[:, n].numpy())
+        ends = None
+        if own is not None and "ends" in case:
+            ends = Ends(*(grid.numbered(part[n, ..., None])[..., 0] for part in case["ends"]))
+        frames.append(measure_frame(frame, grid.spacing_mm, structures, own, ends))
     return {
         "format_version": RECORD_FORMAT,
         "subject": case["subject"],
@@ -54,7 +68,7 @@ def make_record(case: Case, mask: np.ndarray, structures: Sequence[str], probabi
         "voxel_ml": grid.spacing_mm and math.prod(grid.spacing_mm) / 1000,
         "slices": mask.shape[1],
         "facts": case["facts"],
-        "flags": flags,
+        "flags": _scan_flags(case),
         "frames": frames,
     }
 
@@ -63,10 +77,13 @@ class Measurer:
     """Adds each case's `record`, and as `shown` the frames that the report should picture.
 
     Only the structures in both `label_order` and `known` are measured. A case may bring a `label_order` of its own,
-    and a `record` that still holds.
+    and a `record` that still holds. `calibration` is that of the weights.
     """
 
-    def __init__(self, label_order: LabelOrder = STRUCTURES, known: Sequence[str] = STRUCTURES) -> None:
+    def __init__(
+        self, label_order: LabelOrder = STRUCTURES, known: Sequence[str] = STRUCTURES, calibration: Fit | None = None
+    ) -> None:
+        self.calibration = calibration
         self.label_order = parse_label_order(label_order)
         self.known = known
 
@@ -80,6 +97,6 @@ class Measurer:
             record = make_record(case, case["mask"], structures, case.get("probabilities"))
             origin = {"scan": str(Path(case["path"]).resolve()), "label_order": label_order, "structures": structures}
             case["record"] = record | origin | {"mask_digest": mask_digest(case["mask"], label_order)}
-            case["record"] |= case.get("kept", {})
+            case["record"] |= {"calibration": self.calibration} | case.get("kept", {})
         beat = find_beat([case["record"]])
         case["shown"] = sorted({moment.place for moment in (beat.ed, beat.es) if moment})

@@ -41,23 +41,31 @@ class ResultFolder:
     def file(self, case: Case, ending: str) -> Path:
         return self.path / f"{case['name']}{ending}"
 
-    def fingerprint(self, case: Case) -> str:
-        image = Path(case["image"])
-        files = [
-            *(case["source"].files if "source" in case else [image]),
-            find_info(image if image.is_dir() else image.parent),
-        ]
+    def fingerprint(self, case: Case, *others: Case) -> str:
+        """Changes with the scan, and with the `others` of its subject, as they are decided together."""
+        files: list[Path | None] = []
+        for scan in (case, *others):
+            image = Path(scan["image"])
+            files += scan["source"].files if "source" in scan else [image]
+            files.append(find_info(image if image.is_dir() else image.parent))
         states = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files if path and path.exists()]
         return hashlib.sha256(json.dumps([self._made_with, case["subject"], states]).encode()).hexdigest()[:16]
 
-    def _finished(self, case: Case) -> bool:
+    def finished(self, case: Case) -> bool:
         files = [self.file(case, ending) for ending in (RECORD_ENDING, "_seg.nii.gz", "_uncertainty.nii.gz")]
         return all(map(Path.is_file, files)) and read_record(files[0]).get("fingerprint") == case["fingerprint"]
 
     def pending(self, cases: Sequence[Case]) -> list[Case]:
-        """The cases that are not finished yet."""
-        cases = [case if "fault" in case else case | {"fingerprint": self.fingerprint(case)} for case in cases]
-        pending = [case for case in cases if "fault" in case or not self._finished(case)]
+        """The cases of the subjects that are not finished yet."""
+        subjects = defaultdict(list)
+        for case in (case for case in cases if "fault" not in case):
+            subjects[case["subject"]].append(case)
+        pending = []
+        for scans in subjects.values():
+            mark = {"fingerprint": self.fingerprint(*scans)}
+            marked = [case | mark for case in scans]
+            pending += [] if all(map(self.finished, marked)) else marked
+        pending += [case for case in cases if "fault" in case]
         parallel.gather(None)  # no process writes before all have seen the same folder
         if len(pending) < len(cases):
             log.info("%d of %d scans are already finished, and are skipped.", len(cases) - len(pending), len(cases))
@@ -130,6 +138,8 @@ class ResultSaver:
             )
 
     def _save(self, case: Case) -> None:
+        if "pred" in case and self.folder.finished(case):  # it was predicted again only for its subject's other scans
+            return
         if "pred" in case:
             self._save_volumes(case)
             case["record"]["fingerprint"] = case["fingerprint"]

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +16,7 @@ from ..files import write_csv, write_json
 from ..measures.agreement import QUANTITIES, agreement
 from ..measures.calibration import Calibration, near_heart
 from ..measures.function import measure_subject
+from ..measures.intervals import Fit
 from ..measures.segmentation import dice_of, score_volume, summarise
 from ..scans.source import Case
 from ..structures import LabelOrder, parse_label_order
@@ -24,6 +26,14 @@ from .records import make_record
 log = logging.getLogger("uavit")
 
 METRICS_FORMAT = 1
+
+
+def paired_records(case: Case, structures: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The records of a predicted case's mask, and of its label."""
+    labels = case["label"].numpy()
+    if case["grid"].shape[0] > len(labels):  # only the labelled frames of a cine are here, so its numbers are void
+        case = case | {"facts": {key: value for key, value in case["facts"].items() if not key.endswith("_frame")}}
+    return make_record(case, case["mask"], structures, case["probabilities"]), make_record(case, labels, structures)
 
 
 class ValidationDice:
@@ -49,7 +59,8 @@ class ValidationDice:
 class Scorer:
     """Writes `cases.csv` (a row a volume), `subjects.csv` (measurements beside the labels') and `metrics.json`."""
 
-    def __init__(self, label_order: LabelOrder, output_dir: Path) -> None:
+    def __init__(self, label_order: LabelOrder, output_dir: Path, calibration: Fit | None = None) -> None:
+        self.fit = calibration
         self.structures = parse_label_order(label_order)
         self.path = output_dir
         if (self.path / "metrics.json").exists():
@@ -78,10 +89,8 @@ class Scorer:
                     0
                 ]
                 self.calibration.add(mask[near] != label[near], case["uncertainty"][index][near], confidence)
-        if case["grid"].shape[0] > len(labels):  # only the labelled frames of a cine are here, so its numbers are void
-            case = case | {"facts": {key: value for key, value in case["facts"].items() if not key.endswith("_frame")}}
-        ours = make_record(case, case["mask"], self.structures, case["probabilities"])
-        self.records[case["subject"]].append((ours, make_record(case, labels, self.structures)))
+        ours, theirs = paired_records(case, self.structures)
+        self.records[case["subject"]].append((ours | {"calibration": self.fit}, theirs))
 
     def _subjects(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         ours, theirs = (
@@ -96,6 +105,7 @@ class Scorer:
             for name in QUANTITIES:
                 rows[-1] |= {key: row.get(key) for key in (name, f"{name}_low", f"{name}_high")}
                 rows[-1][f"{name}_label"] = truth.get(name)
+            rows[-1]["notes"] = "; ".join(row["notes"])
         return rows, agreement(ours, theirs)
 
     def _finish(self, engine: CaseEngine) -> None:

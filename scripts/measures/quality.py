@@ -11,6 +11,9 @@ from ..structures import LV, MYO, class_of
 OPEN_SHARE = 0.1  # of the LV's border without myocardium, from which the ring counts as broken
 SMALL_LV_PIXELS = 30
 ELONGATED = 1.7  # the LV's length over its width; across the short axis it is nearly round
+APEX_SHARE = 0.5  # of the LV's widest slice; its last is narrower than this
+SHORTEST = 0.9  # a whole LV's length over its width
+BEYOND_CM = 1.0  # how much of the LV may lie outside the stack
 NOT_A_HEART = "it does not look like a short-axis heart"
 
 
@@ -33,6 +36,31 @@ def _ring_flags(mask: np.ndarray, pixel_mm: Sequence[float]) -> list[str]:
     # At the base the ring opens into the outflow tract, so the two ends of the stack are let off.
     broken = [str(index + 1) for index, opened in zip(slices[1:-1], is_open[1:-1], strict=True) if opened]
     return [f"broken myocardial ring in slice {', '.join(broken)}"] if broken else []
+
+
+def stack_flags(
+    mask: np.ndarray, spacing_mm: Sequence[float] | None, structures: Sequence[str], depth_cm: np.ndarray | None = None
+) -> list[str]:
+    """Whether the LV goes on past the stack's first or last slice: by its shape, or by the network's `depth_cm`.
+
+    That it merely fills the first slice says nothing, as most stacks are planned to start at the valves.
+    """
+    areas = np.count_nonzero(mask == LV, axis=(1, 2))
+    held = np.flatnonzero(areas)
+    if "LV" not in structures or len(mask) < 2 or not held.size:
+        return []
+    half = (len(held) + 1) // 2
+    base, apex = held[[0, -1]] if areas[held[:half]].sum() >= areas[held[-half:]].sum() else held[[-1, 0]]
+    cut = {"base": False, "apex": areas[apex] > APEX_SHARE * areas.max()}
+    if spacing_mm:
+        width_mm = 2 * np.sqrt(areas.max() * spacing_mm[1] * spacing_mm[2] / np.pi)
+        cut["base"] = (np.ptp(held) + 1) * spacing_mm[0] < SHORTEST * width_mm
+    flags = []
+    for end, index in (("base", base), ("apex", apex)):
+        beyond = spacing_mm and depth_cm is not None and depth_cm[index, LV - 1] - spacing_mm[0] / 20 > BEYOND_CM
+        if index in (0, len(mask) - 1) and (cut[end] or beyond):
+            flags.append(f"the stack misses the {end}: the LV goes on past slice {index + 1}")
+    return flags
 
 
 def mask_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None, structures: Sequence[str]) -> list[str]:

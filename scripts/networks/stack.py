@@ -46,7 +46,7 @@ def summarise(logits: Tensor, tokens: Tokens) -> Tensor:
         4 * (p * (1 - p)).sum(-1) / (area + 1),
         (p.square() * log_odds).sum(-1) / (p.square().sum(-1) + 1) / 2,
     ]
-    cover = F.adaptive_avg_pool2d(p.unflatten(2, logits.shape[-2:]), patches.shape[1:3]) + 1e-3
+    cover = F.adaptive_avg_pool2d(p.unflatten(2, logits.shape[-2:]), (patches.shape[1], patches.shape[2])) + 1e-3
     under = torch.einsum("nshw,nhwd->nsd", cover / cover.sum((2, 3), keepdim=True), patches)
     return torch.cat([torch.stack(figures, dim=-1), classes[:, 1:], under], dim=-1)
 

@@ -19,7 +19,7 @@ from .unet import UNet
 
 log = logging.getLogger("uavit")
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
 
 

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from ..events import CaseEvents
 from ..files import whole
-from ..measures.function import in_words
+from ..measures.flags import in_words
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
 OUTCOMES = {"true negative": "black", "false positive": "red", "false negative": "lime", "true positive": "yellow"}

@@ -9,12 +9,12 @@ from jinja2 import Environment, FileSystemLoader
 from .. import __version__, parallel
 from ..events import CaseEvents
 from ..files import whole, write_csv
-from ..measures.function import Beat
+from ..measures.beat import Beat
 from .pictures import COLOURS, TILE
 
 log = logging.getLogger("uavit")
 
-TABLE_FORMAT = 1
+TABLE_FORMAT = 2
 LABEL_NEXT = 5
 _SIDES = ("lv", "rv")
 _MAIN = [*(f"{s}_{name}" for s in _SIDES for name in ("edv_ml", "esv_ml", "sv_ml", "ef_percent")), "lv_mass_g"]
@@ -23,26 +23,26 @@ COLUMNS = [
     *("subject", *_MAIN, "flags", "doubt", "ed_frame", "es_frame", "heart_rate_bpm", *_OUTPUT, "bsa_m2"),
     *(f"{name}_m2" for name in (*_MAIN, *_OUTPUT) if "percent" not in name),
     *(f"{name}_{end}" for name in _MAIN for end in ("low", "high")),
-    "format_version",
+    *("format_version", "notes"),
 ]
 _CURVE = {"left": 44, "top": 12, "width": 340, "height": 130}
 
 
 def _curve(beat: Beat) -> dict[str, Any] | None:
     """The volume curves in the coordinates of their plot."""
-    amounts = {name: [moment.amount(name) for moment in beat.curve] for name in ("LV", "RV")}
-    largest = max((amount[0] for series in amounts.values() for amount in series if amount), default=0)
+    volumes = {name: [moment.volume(name) for moment in beat.curve] for name in ("LV", "RV")}
+    largest = max((volume for series in volumes.values() for volume in series if volume), default=0)
     if len(beat.curve) < 2 or not largest:
         return None
     top = 50 * (largest // 50 + 1)
     xs = [round(_CURVE["left"] + _CURVE["width"] * (n + 0.5) / len(beat.curve), 1) for n in range(len(beat.curve))]
     points = {
         name: [
-            (x, round(_CURVE["top"] + _CURVE["height"] * (1 - a[0] / top), 1))
-            for x, a in zip(xs, series, strict=True)
-            if a
+            (x, round(_CURVE["top"] + _CURVE["height"] * (1 - volume / top), 1))
+            for x, volume in zip(xs, series, strict=True)
+            if volume
         ]
-        for name, series in amounts.items()
+        for name, series in volumes.items()
     }
     numbers = [moment.number for moment in beat.curve]
     marks = [
@@ -56,7 +56,8 @@ def _curve(beat: Beat) -> dict[str, Any] | None:
 
 def _tabled(row: dict[str, Any]) -> dict[str, Any]:
     rounded = {key: round(value, 3 if key == "doubt" else 2) for key, value in row.items() if isinstance(value, float)}
-    return row | rounded | {"flags": "; ".join(row["flags"]), "format_version": TABLE_FORMAT}
+    words = {key: "; ".join(row.get(key, ())) for key in ("flags", "notes")}
+    return row | rounded | words | {"format_version": TABLE_FORMAT}
 
 
 class ReportWriter:

@@ -84,18 +84,26 @@ class ResampleSlicesd(Transform):
             raise InputError(
                 f"{data['path']}: oversize: resampled, it has {count:,} voxels; the limit is {MAX_VOXELS:,}"
             )
-        case = data | {"image": _resize(data["image"], size)}
+        places_mm = data["grid"].slice_mm * np.arange(data["image"].shape[1])
+        meta = {"positions_mm": np.where(data["blank"], np.nan, places_mm)}
+        case = data | {"image": MetaTensor(_resize(data["image"], size), meta=meta)}
         if self.label and "label" in data:
             shares = torch.stack([_resize((data["label"] == value).float(), size) for value in range(CLASSES)])
             case["label"] = shares.max(0).indices.to(torch.uint8)
         return case
 
 
+def with_evidence(case: Case) -> Case:
+    """The case with the `evidence` on its slices that the inferer sent along with `pred`, if it did."""
+    sent = getattr(case["pred"], "meta", {}).get("evidence")
+    return case | {"evidence": sent[0]} if sent else case
+
+
 class RestoreSlicesd(Transform):
     """Brings the probabilities in `pred` (classes, frames, slices, h, w) back to the scan's own pixels."""
 
     def __call__(self, data: Case) -> Case:
-        return data | {"pred": _resize(data["pred"], data["grid"].shape[2:]).cpu()}
+        return with_evidence(data) | {"pred": _resize(data["pred"], data["grid"].shape[2:]).cpu()}
 
 
 class ToFileOrderd(Transform):

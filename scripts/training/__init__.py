@@ -1,6 +1,7 @@
 """The one trainer, and the parts that the configs wire into it."""
 
 from .augmentation import CutMix, RandomAppearance, RandomWarp
+from .calibrating import Calibrator
 from .checkpoints import Checkpointer
 from .collapse import CollapseWarning
 from .data import describe_data, known_structures
@@ -13,12 +14,13 @@ from .runs import RunFolder, RunRecord
 from .sampling import Sampler, VolumePool
 from .scanners import RandomScanner
 from .schedules import PolynomialDecay, Schedule
-from .stacks import StackLoss
+from .stacks import StackLoss, StackMemory
 from .teacher import EMATeacher, TeacherPasses, UncertaintyMask, make_teacher
 from .teacher_labels import TeacherLabels
 from .trainer import SemiSupervisedTrainer
 
 __all__ = [
+    "Calibrator",
     "Checkpointer",
     "CollapseWarning",
     "CutMix",
@@ -39,6 +41,7 @@ __all__ = [
     "Schedule",
     "SemiSupervisedTrainer",
     "StackLoss",
+    "StackMemory",
     "SupervisedLoss",
     "TeacherLabels",
     "TeacherPasses",

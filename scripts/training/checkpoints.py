@@ -16,7 +16,7 @@ from .trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 # Where things are may change between the parts of a run; the data is compared by its digest.
 _FREE = {"resume", "output_dir", "ckpt_dir", "bundle_root", "dataset_dir", "datalist", "device"}
 
@@ -78,6 +78,10 @@ class Checkpointer:
             return
         saved = versioned(read_tensors(self.path), self.path, "checkpoint", CHECKPOINT_FORMAT)
         if differences := _differences(saved, self.folder.config, self.data):
+            if saved["format_version"] < CHECKPOINT_FORMAT:
+                differences.append(
+                    f"an earlier uavit began it, so run --config_file {self.folder.path / 'config.json'}"
+                )
             raise InputError(f"{self.path}: cannot resume with other data or settings: {'; '.join(differences)}")
         for name, part in self.parts.items():
             if saved["parts"][name]:  # a gradient scaler that was off has no state

@@ -80,7 +80,8 @@ class Publisher:
             raise InputError("the weights diverged and are not published; lower --learning_rate")
         results = {"steps": trainer.steps, "val_dice": self.history.rows[-1].get("val_dice")}
         header = {"format_version": MODEL_FORMAT, "uavit_version": __version__, "network": self.network.definition}
-        description = header | self.description | {"training": self.training | results}
+        fitted = {"calibration": getattr(trainer.state, "calibration", None)}
+        description = header | self.description | fitted | {"training": self.training | results}
         _write(self.folder.path, weights, description)
         if self.target.resolve() != self.folder.path.resolve():
             if (self.target / "model.pt").exists() and has_collapsed(trainer, self.network):

@@ -30,6 +30,16 @@ def depth_cm(held: Tensor, positions_mm: Tensor, spacing_mm: float) -> Tensor:
     return ((torch.minimum(places - first, last - places) + spacing_mm / 2) / 10).clamp(*DEPTH_CM)
 
 
+class StackMemory(dict[int, dict[int, Tensor]]):
+    """The latest summary of each labelled slice, by volume and slice. It is a part of the checkpoint."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"memory": parallel.gather(dict(self))}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.update(state["memory"][parallel.rank()])
+
+
 class StackLoss:
     """Adds the stack transformer's loss to each step's, at next to no cost.
 
@@ -41,9 +51,9 @@ class StackLoss:
             segmented as they would be without it.
     """
 
-    def __init__(self, feedback: float = 0.0) -> None:
+    def __init__(self, memory: StackMemory, feedback: float = 0.0) -> None:
         self.feedback = feedback
-        self.memory: dict[int, dict[int, Tensor]] = {}  # by volume and slice
+        self.memory = memory
         self.recording = ExitStack()
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
@@ -100,9 +110,3 @@ class StackLoss:
         loss = (losses.sum() / known.sum().clamp_min(1) + losses[:, 0].sum() / known[:, 0].sum().clamp_min(1)) / 2
         trainer.state.loss = trainer.state.loss + loss
         trainer.state.output["stack_loss"] = loss.item()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"memory": parallel.gather(self.memory)}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.memory = state["memory"][parallel.rank()]

@@ -15,40 +15,53 @@ def test_clean_up_keeps_one_heart_and_one_of_each_structure():
     np.testing.assert_array_equal(keep_largest(mask), expected)
 
 
-def heart(rv_probabilities):
-    """Probabilities of a heart that narrows from slice 1 to the last. The RV's edge is in doubt in every slice."""
-    probabilities = torch.zeros(4, len(rv_probabilities) + 1, 40, 40)
-    for index, probability in enumerate(rv_probabilities, 1):
-        side = 20 - 2 * index
-        probabilities[1, index, 5 : 5 + side, 20 - side : 20] = 0.6
-        probabilities[1, index, 6 : 4 + side, 21 - side : 19] = probability
-        probabilities[3, index, 5 : 5 + side, 20:30] = 1
-    probabilities[0] = 1 - probabilities.sum(0)
+def heart(frames=1):
+    """Probabilities of five slices, each with 100 pixels of RV beside 100 of LV."""
+    probabilities = torch.zeros(4, frames, 5, 20, 30)
+    probabilities[1, ..., 5:15, 5:15] = probabilities[3, ..., 5:15, 15:25] = 1
     return probabilities
 
 
-def mask_of(probabilities, clean_up=True):
-    data = {"pred": probabilities[:, None], "blank": np.zeros((1, probabilities.shape[1]), dtype=bool)}
-    return Maskd(clean_up)(data)["mask"][0]
+def masked(probabilities, rv_log_odds=(9,) * 5, clean_up=True):
+    probabilities[0] = 1 - probabilities[1:].sum(0)
+    areas = probabilities[1:].sum((3, 4)).permute(1, 2, 0).numpy()
+    presence = np.full_like(areas, 9)
+    presence[..., 0] = rv_log_odds
+    evidence = {"presence": presence, "areas": areas, "depth_cm": np.nan * areas}
+    return Maskd(clean_up)({"pred": probabilities, "blank": np.zeros(areas.shape[:2], bool), "evidence": evidence})
 
 
-@pytest.mark.parametrize("apex_first", [False, True])
-@pytest.mark.parametrize(
-    ("rv_probabilities", "trimmed"),
-    [
-        ([0.9, 1, 1, 1, 1], True),
-        ([0.99, 1, 1, 1, 1], False),
-        ([0.9, 0.95, 0.95, 0.95, 0.95], False),  # a hard scan, not a doubtful slice
-        ([1, 1, 1, 1, 0.7], False),  # the apex
-        ([0.9, 1, 1], False),  # too few slices to tell the base
-    ],
-)
-def test_a_doubtful_rv_is_removed_from_the_base_only(rv_probabilities, trimmed, apex_first):
-    probabilities = heart(rv_probabilities)
-    raw = probabilities.argmax(0).numpy()
-    expected = raw.copy()
-    if trimmed:
-        expected[1][raw[1] == 1] = 0
-    order = list(range(len(raw)))[:: -1 if apex_first else 1]
-    np.testing.assert_array_equal(mask_of(probabilities[:, order]), expected[order])
-    np.testing.assert_array_equal(mask_of(probabilities[:, order], clean_up=False), raw[order])
+def counts(case, value):
+    return (case["mask"] == value).sum((2, 3)).tolist()
+
+
+def test_the_stack_removes_a_sure_slice_and_restores_a_faint_one():
+    probabilities = heart()
+    probabilities[1, 0, 4] *= 0.3
+    assert counts(masked(probabilities.clone(), (-9, 9, 9, 9, 9), clean_up=False), 1) == [[100, 100, 100, 100, 0]]
+    case = masked(probabilities, (-9, 9, 9, 9, 9))
+    assert (counts(case, 1), counts(case, 3)) == ([[0, 100, 100, 100, 100]], [[100] * 5])
+
+
+def test_a_doubtful_slice_shows_in_the_uncertainty_and_keeps_its_volume():
+    case = masked(heart(), (-1e-4, 9, 9, 9, 9))
+    assert counts(case, 1) == [[0, 100, 100, 100, 100]]
+    assert case["uncertainty"][0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=1e-3)
+    assert (case["ends"].chance[0, 0, 0], case["ends"].voxels[0, 0, 0]) == (pytest.approx(0.5, abs=1e-3), 100)
+
+
+@pytest.mark.parametrize("stray", [0, 7, 19])
+def test_a_stray_frame_is_drawn_as_its_neighbours_are(stray):
+    probabilities = heart(20)
+    probabilities[3, stray, :, :, 15:] = 1
+    assert counts(masked(probabilities), 3) == [[100] * 5] * 20
+
+
+@pytest.mark.parametrize("frames", [2, 10, 25, 50])
+def test_a_true_beat_keeps_its_extremes(frames):
+    probabilities = torch.zeros(4, frames, 5, 80, 80)
+    radii = 25 + 5 * torch.cos(2 * torch.pi * torch.arange(frames) / frames)
+    distance = torch.hypot(*torch.meshgrid([torch.arange(80) - 39.7] * 2, indexing="ij"))
+    probabilities[3] = (2 * (radii[:, None, None, None] - distance)).sigmoid()
+    areas = np.array(counts(masked(probabilities, (-9,) * 5), 3))
+    assert (areas.max(), areas.min()) == pytest.approx((np.pi * 30**2, np.pi * 20**2), rel=0.015)

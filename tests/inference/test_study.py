@@ -47,7 +47,7 @@ def test_the_same_scan_saved_another_way_gives_the_same_mask(trained, tmp_path):
         mask = voxels(out / f"{name}_scan_seg.nii.gz")
         assert dice(mask[..., 1] if name == "cine" else mask, plain) >= 0.97
     assert dice(voxels(out / "slice_seg.nii.gz"), plain[..., 2]) > 0.8
-    assert "one slice only" in table(out)["slice"]["flags"]
+    assert "one slice only" in table(out)["slice"]["notes"]
 
 
 def test_a_dicom_cine_gives_its_ejection_fraction(trained, tmp_path):
@@ -71,6 +71,17 @@ def test_a_blank_slice_is_flagged_and_does_not_halve_the_heart(trained, tmp_path
     out = segment(save(tmp_path / "gap.nii", image), tmp_path / "out", trained)
     assert (voxels(out / "gap_seg.nii.gz") == 3).any(axis=(0, 1)).tolist() == [True, True, True, False, True, True]
     assert "slice 4 is blank" in table(out)["gap"]["flags"]
+
+
+def test_blank_ends_and_distant_slices_are_flagged_by_the_files_own_numbers(trained, tmp_path):
+    image = np.pad(phantom(30)[0], [(0, 0), (0, 0), (1, 0)])
+    save(tmp_path / "in" / "first.nii", image)
+    save(tmp_path / "in" / "last.nii", image[..., ::-1], np.diag([2.0, 2.0, -10.0, 1.0]))
+    save(tmp_path / "in" / "apart.nii", image[..., 1::2], np.diag([2.0, 2.0, 20.0, 1.0]))
+    found = table(segment(tmp_path / "in", tmp_path / "out", trained))
+    assert "blank first slice: slice 1 is blank" in found["first"]["flags"]
+    assert "blank last slice: slice 7 is blank" in found["last"]["flags"]
+    assert ["slices far apart: 20 mm" in found[name]["flags"] for name in ("apart", "first")] == [True, False]
 
 
 def test_bad_files_are_named_and_good_ones_done_under_a_memory_cap(phantoms, trained, tmp_path):
@@ -105,7 +116,7 @@ def test_a_rerun_skips_what_is_finished(phantoms, trained, tmp_path):
     assert [written(), written()] == [2, 0]
     shutil.copytree(phantoms / "phantom007", scans / "phantom007")
     save(scans / "phantom006" / "phantom006_frame01.nii.gz", phantom(9)[0])
-    assert [written(), written(views=2)] == [3, 4]
+    assert [written(), written(views=2)] == [4, 4]  # a changed frame changes its subject's other one too
     assert sorted(table(out)) == ["phantom006", "phantom007"]
 
 
@@ -118,7 +129,7 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     after = measure(out)
     corrected = after.pop("phantom001")
     assert float(corrected["lv_esv_ml"]) == pytest.approx((voxels(mask) == 3).sum() * 0.04, abs=0.01)
-    assert (corrected["lv_esv_ml_low"], corrected["doubt"], corrected["flags"]) == ("", "", "")
+    assert (corrected["lv_esv_ml_low"], corrected["doubt"], corrected["notes"]) == ("", "", "")
     assert after == {subject: row for subject, row in before.items() if subject != "phantom001"}
     assert "corrected mask" in (out / "report.html").read_text()
     assert table(segment(phantoms, out, trained))["phantom001"] == corrected

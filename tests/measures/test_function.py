@@ -12,9 +12,10 @@ from scripts.scans.phantoms import phantom
 ALL = ("RV", "MYO", "LV")
 
 
-def frame(lv, rv=3000, myo=2000, unsure=None, doubt=None):
+def frame(lv, rv=3000, myo=2000, unsure=None, doubt=None, **more):
     voxels = {"RV": rv, "MYO": myo, "LV": lv}
-    return {"voxels": voxels, "unsure_voxels": unsure and dict.fromkeys(ALL, unsure), "doubt": doubt, "flags": []}
+    unsure_voxels = unsure and dict.fromkeys(ALL, unsure)
+    return {"voxels": voxels, "unsure_voxels": unsure_voxels, "doubt": doubt, "flags": []} | more
 
 
 def record(*frames, phase=None, voxel_ml=0.05, slices=9, **facts):
@@ -58,7 +59,8 @@ def test_which_frames_count(records, edv, esv, flag):
     row = measure_subject(records)[0]
     assert (row.get("lv_edv_ml"), row.get("lv_esv_ml")) == (edv, esv)
     assert ("lv_ef_percent" in row) == (bool(edv and esv) or flag == "unknown voxel size")
-    assert flag is None or flag in "; ".join(row["flags"])
+    is_note = flag in ("one frame only", "unknown voxel size", "one slice only")
+    assert flag is None or [flag in "; ".join(row[key]) for key in ("notes", "flags")] == [is_note, not is_note]
 
 
 def test_flags_of_a_mask():

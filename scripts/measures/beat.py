@@ -1,0 +1,100 @@
+"""A subject's frames in the order of the beat, and which of them are end-diastole (ED) and end-systole (ES)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .frames import Frame
+
+# A scan's record: `frames`, `voxel_ml`, `slices`, `phase` (what its name says), `facts`, `flags` and `calibration`.
+Record = Mapping[str, Any]
+
+WHOLE_BEAT = 10  # from so many frames on, each should look much like the two next to it
+STRAY_STEP = 1.5
+STRAY_SHARE = 0.03  # of the largest volume
+
+
+class Moment(NamedTuple):
+    """One frame of one of a subject's scans."""
+
+    record: Record
+    place: int
+
+    @property
+    def frame(self) -> Frame:
+        return self.record["frames"][self.place]
+
+    @property
+    def number(self) -> int | str | None:
+        """Its number in the cine, from 1, or `ED` or `ES`."""
+        return self.place + 1 if len(self.record["frames"]) > 1 else self.record["phase"]
+
+    @property
+    def unit(self) -> float:
+        """A voxel in ml, or with no voxel size 1."""
+        return self.record["voxel_ml"] or 1.0
+
+    @property
+    def size(self) -> float:
+        """What is largest at end-diastole: the LV, or failing that the RV."""
+        return self.frame["voxels"].get("LV", self.frame["voxels"].get("RV", 0)) * self.unit
+
+    def volume(self, structure: str) -> float | None:
+        """None for a structure that was not found, and for a single slice."""
+        voxels = self.frame["voxels"].get(structure)
+        return voxels * self.unit if voxels and self.record["slices"] > 1 else None
+
+
+@dataclass(frozen=True)
+class Beat:
+    curve: list[Moment]
+    ed: Moment | None
+    es: Moment | None
+    flags: list[str]
+    notes: Sequence[str] = ()
+
+    @property
+    def phases(self) -> dict[str, Moment]:
+        """ED and ES, as far as they are there, by the words that name them in a flag."""
+        found = {name: moment for name, moment in (("ED", self.ed), ("ES", self.es)) if moment}
+        return {f"{name} (frame {m.number})" if isinstance(m.number, int) else name: m for name, m in found.items()}
+
+
+def strays(volumes: Sequence[float]) -> np.ndarray:
+    """Which frames of a beat are spikes: further from both neighbours than those are from the frames beyond them.
+
+    A heart slows down before it turns, so a true peak or trough is never one.
+    """
+    if len(volumes) < WHOLE_BEAT:
+        return np.zeros(len(volumes), dtype=bool)
+    into = np.subtract(volumes, np.roll(volumes, 1))
+    out = np.roll(into, -1)
+    beyond = np.maximum(np.abs(np.roll(into, 1)), np.abs(np.roll(out, -1)))
+    return (into * out < 0) & (np.minimum(abs(into), abs(out)) > STRAY_STEP * beyond + STRAY_SHARE * max(volumes))
+
+
+def find_beat(records: Sequence[Record]) -> Beat:
+    """ED and ES as `Info.cfg` or the files' names give them, or else at the largest and the smallest LV."""
+    facts = records[0]["facts"]
+    singles = [Moment(record, 0) for record in records if len(record["frames"]) == 1]
+    cine = next((record for record in records if len(record["frames"]) > 1), None)
+    curve = [Moment(cine, n) for n in range(len(cine["frames"]))] if cine else singles
+    if not cine:
+        curve.sort(key=lambda moment: str(moment.number).zfill(4))
+    stated = [facts.get("ed_frame"), facts.get("es_frame")]
+    ed, es = (
+        next((moment for moment in (*singles, *curve) if moment.number in {number, name} - {None}), None)
+        for name, number in zip(("ED", "ES"), stated, strict=True)
+    )
+    if len(curve) == 1:
+        taken = "" if ed or es else ", taken as end-diastole"
+        return Beat(curve, None if es else curve[0], es, [], [f"one frame only{taken}: no ejection fraction"])
+    found = (("ED", stated[0], ed), ("ES", stated[1], es))
+    flags = [f"Info.cfg gives {name} as frame {n}, which is not here" for name, n, moment in found if n and not moment]
+    seen = [moment for moment in curve if moment.size] or curve  # a mask of a cine may have most frames empty
+    seen = [moment for moment, stray in zip(seen, strays([moment.size for moment in seen]), strict=True) if not stray]
+    ed = ed or max([moment for moment in seen if moment is not es] or curve, key=lambda moment: moment.size)
+    es = es or min([moment for moment in seen if moment is not ed] or curve, key=lambda moment: moment.size)
+    return Beat(curve, ed, es, flags)

@@ -1,0 +1,125 @@
+"""Each measurement with what is known of its error, and the calibration that makes a 90% interval of that."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+from typing import NamedTuple, TypedDict
+
+from .beat import Beat, Moment
+
+MYOCARDIUM_G_PER_ML = 1.05
+COVERAGE = 0.9
+MIN_PATIENTS = 9  # of fewer, not even the worst marks the 90th percentile of the next
+POOR_DICE = 0.85
+# For weights with no calibration. Both suited those of uavit 0.1 on ten ACDC patients.
+INTERVAL_WIDTH = 1.5
+HIGH_DOUBT = 0.2
+
+
+class Fit(TypedDict):
+    """`calibration` in `model.json`, and in each record made with those weights."""
+
+    coverage: float
+    patients: int
+    widths: dict[str, float]  # by column: half an interval, in spreads
+    high_doubt: float
+
+
+class Estimate(NamedTuple):
+    value: float
+    spread: float | None = None  # from the sums of p (1 - p); None for a mask that a person made
+    down: float = 0.0  # how far the doubtful end slices could move the value
+    up: float = 0.0
+
+    def bounds(self, width: float) -> tuple[float, float]:
+        half = width * (self.spread or 0)
+        return self.value - self.down - half, self.value + self.up + half
+
+    def width_to_hold(self, truth: float) -> float:
+        low, high = self.bounds(0)
+        return max(low - truth, truth - high, 0) / (self.spread or math.inf)
+
+
+def _estimate(formula: Callable[..., float], structure: str, *moments: Moment) -> Estimate:
+    """`formula` of a structure's volumes. Their errors, and those of their end slices, count as independent."""
+    volumes = [moment.volume(structure) or 0.0 for moment in moments]
+    value = formula(*volumes)
+
+    def moved(index: int, voxels: float) -> float:
+        """By how much, to the first order, so many more voxels in one of the moments move the value."""
+        step = 1e-6 * volumes[index]
+        slope = (formula(*(v + step * (n == index) for n, v in enumerate(volumes))) - value) / step
+        return slope * voxels * moments[index].unit
+
+    spreads, changes = [], []
+    for index, moment in enumerate(moments):
+        if not (unsure := moment.frame["unsure_voxels"]):
+            return Estimate(value)
+        spreads.append(moved(index, unsure[structure]))
+        ends = moment.frame.get("doubtful_ends", ())
+        changes += [moved(index, end["voxels"]) for end in ends if end["structure"] == structure]
+    down, up = (math.hypot(*(change for change in changes if sign * change > 0)) for sign in (-1, 1))
+    return Estimate(value, math.hypot(*spreads), down, up)
+
+
+def estimates(beat: Beat) -> dict[str, Estimate]:
+    """By column of `measurements.csv`, all that the beat allows."""
+    formulas: dict[str, tuple[Callable[..., float], str, list[Moment | None]]] = {}
+    for structure in ("LV", "RV"):
+        side = structure.lower()
+        formulas[f"{side}_edv_ml"] = (float, structure, [beat.ed])
+        formulas[f"{side}_esv_ml"] = (float, structure, [beat.es])
+        formulas[f"{side}_sv_ml"] = (lambda edv, esv: edv - esv, structure, [beat.ed, beat.es])
+        formulas[f"{side}_ef_percent"] = (lambda edv, esv: 100 * (1 - esv / edv), structure, [beat.ed, beat.es])
+    formulas["lv_mass_g"] = (lambda volume: MYOCARDIUM_G_PER_ML * volume, "MYO", [beat.ed or beat.es])
+    in_ml = all(moment.record["voxel_ml"] for moment in beat.phases.values())
+    return {
+        name: _estimate(formula, structure, *filter(None, moments))
+        for name, (formula, structure, moments) in formulas.items()
+        if (in_ml or name.endswith("percent")) and all(moment and moment.volume(structure) for moment in moments)
+    }
+
+
+def with_intervals(found: Mapping[str, Estimate], fit: Fit | None) -> dict[str, float]:
+    """The values and their `_low` and `_high`. The bounds of a value that can be true stop at 0, and at 100%."""
+    row = {}
+    for name, estimate in found.items():
+        row[name] = estimate.value
+        if estimate.spread is not None:
+            low, high = estimate.bounds((fit["widths"] if fit else {}).get(name, INTERVAL_WIDTH))
+            row[f"{name}_low"] = max(low, 0.0) if estimate.value > 0 else low
+            row[f"{name}_high"] = min(high, 100.0) if "_ef_" in name else high
+    return row
+
+
+class Trial(NamedTuple):
+    """One prediction of a labelled patient, or of a degraded copy."""
+
+    patient: str
+    widths: dict[str, float]  # by column: the least at which its interval holds the label's value
+    doubt: float
+    dice: float
+
+
+def fit_to(trials: Sequence[Trial]) -> Fit | None:
+    """Split conformal prediction, or None with too few patients.
+
+    A patient's copies are not independent, so each patient counts once, with the worst of them.
+    """
+    worst: dict[str, dict[str, float]] = {}
+    for trial in trials:
+        for name, width in trial.widths.items():
+            own = worst.setdefault(name, {})
+            own[trial.patient] = max(width, own.get(trial.patient, 0.0))
+    widths = {
+        name: round(sorted(own.values())[math.ceil(COVERAGE * (len(own) + 1)) - 1], 3)
+        for name, own in worst.items()
+        if len(own) >= MIN_PATIENTS
+    }
+    if not widths:
+        return None
+    doubt_per_loss = median(trial.doubt / max(1 - trial.dice, 1e-3) for trial in trials)
+    patients = len({trial.patient for trial in trials})
+    return Fit(
+        coverage=COVERAGE, patients=patients, widths=widths, high_doubt=round(doubt_per_loss * (1 - POOR_DICE), 3)
+    )

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from scripts.measures.function import measure_subject
+from scripts.measures.quality import stack_flags
+
+from .test_function import ALL, frame, record
+
+
+def curve(frames=20, late=0):
+    """Voxels of 0.05 ml: from 150 ml in frame 1 + `late` down to 50 ml half a beat on."""
+    return (2000 + 1000 * np.cos(2 * np.pi * (np.arange(frames) - late) / frames)).round().astype(int)
+
+
+def measured(lv, rv):
+    """All that changes is in slice 2."""
+    frames = [frame(a, b, slice_voxels={"LV": [0, a], "RV": [0, b]}) for a, b in zip(lv, rv, strict=True)]
+    return measure_subject([record(*frames)])[0]
+
+
+@pytest.mark.parametrize("frames", [2, 10, 20, 50])
+def test_a_healthy_beat_has_no_flag(frames):
+    row = measured(curve(frames), curve(frames) + 200)
+    assert (row["flags"], row["ed_frame"], row["es_frame"]) == ([], 1, frames // 2 + 1)
+
+
+@pytest.mark.parametrize(("place", "voxels"), [(2, 3600), (5, 3100), (8, 500), (19, 3600)])
+def test_a_stray_frame_is_flagged_and_is_neither_ed_nor_es(place, voxels):
+    lv = curve()
+    lv[place] = voxels
+    row = measured(lv, curve())
+    assert (row["ed_frame"], row["es_frame"], row["lv_ef_percent"]) == (1, 11, pytest.approx(200 / 3))
+    [flag] = row["flags"]
+    assert flag.startswith("jump in the volume curve: LV by")
+    assert f" {place + 1}" in flag.partition("from frame")[2]
+    assert flag.endswith("most in slice 2")
+
+
+def test_stroke_volumes_far_apart():
+    assert measured([3000, 1000], [3000, 2400])["flags"] == [
+        "stroke volumes far apart from ED (frame 1) to ES (frame 2): "
+        "LV 100 ml, most in slice 2, and RV 30 ml, most in slice 2"
+    ]
+
+
+def test_the_rv_is_reported_at_the_lvs_frames_and_flagged_if_its_own_differ():
+    row = measured(curve(), curve(late=5))
+    assert (row["rv_edv_ml"], row["rv_esv_ml"]) == (100, 100)
+    assert "the RV is largest in frame 6: 150 ml against 100 ml at ED (frame 1), most in slice 2" in row["flags"]
+    assert "the RV is smallest in frame 16: 50 ml against 100 ml at ES (frame 11), most in slice 2" in row["flags"]
+    assert measured(curve(), curve(late=1))["flags"] == []
+
+
+def ventricle():
+    """Half an ellipsoid, 60 mm wide and 90 mm long, in nine slices and an empty one."""
+    z, y, x = np.ogrid[5:100:10, -40:40:2, -40:40:2]
+    return 3 * ((z / 90) ** 2 + (x**2 + y**2) / 30**2 < 1).astype(np.uint8)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("kept", "missed"),
+    [
+        (slice(None), []),
+        (slice(9), []),
+        (slice(6), ["apex"]),
+        (slice(6, None), ["base"]),
+        (slice(2, 6), ["base", "apex"]),
+    ],
+)
+def test_a_stack_that_misses_an_end(kept, missed, step):
+    mask = ventricle()[kept][::step]
+    number = dict(zip(("base", "apex"), (1, len(mask))[::step], strict=True))
+    expected = [f"the stack misses the {end}: the LV goes on past slice {number[end]}" for end in missed]
+    assert stack_flags(mask, (10, 2, 2), ALL) == expected
+
+
+def test_the_network_sees_a_missing_base_that_the_shape_hides():
+    depth_cm = np.full((10, 3), 0.5)
+    assert stack_flags(ventricle(), (10, 2, 2), ALL, depth_cm) == []
+    depth_cm[0] = 2.5
+    assert stack_flags(ventricle(), (10, 2, 2), ALL, depth_cm) == [
+        "the stack misses the base: the LV goes on past slice 1"
+    ]

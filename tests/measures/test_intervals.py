@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from scripts.measures.frames import Ends, measure_frame
+from scripts.measures.function import measure_subject
+from scripts.measures.intervals import Estimate, Trial, fit_to
+
+from .test_function import frame, record
+
+FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5}
+
+
+def bounds(row, name):
+    return row[f"{name}_low"], row[f"{name}_high"]
+
+
+def test_a_doubtful_slice_widens_its_own_side_by_its_volume():
+    left_out = [{"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 300}]
+    scan = record(frame(2000, 2000, unsure=60), frame(1000, 1000, unsure=40, doubtful_ends=left_out))
+    row = measure_subject([scan | {"calibration": FIT}])[0]
+    assert bounds(row, "rv_edv_ml") == pytest.approx((94, 106))
+    assert bounds(row, "rv_esv_ml") == pytest.approx((46, 54 + 15))
+    assert bounds(row, "rv_ef_percent") == pytest.approx((45 - 15, 55))  # a spread of hypot(1.5, 2) points
+    assert row["flags"] == ["doubtful end slice: RV in slice 1 at ES (frame 2), 15 ml left out"]
+
+
+def test_no_bound_is_clipped_to_its_own_value():
+    row = measure_subject([record(frame(2000, 2000, unsure=100), frame(1000, 2340, unsure=100))])[0]
+    assert row["rv_ef_percent"] == pytest.approx(-17)
+    for name in ("rv_ef_percent", "rv_sv_ml"):
+        assert sum(bounds(row, name)) / 2 == pytest.approx(row[name])
+
+
+def test_the_weights_own_calibration_sets_the_notes_and_the_doubt_that_is_high():
+    scan = record(frame(2000, 2000, unsure=60, doubt=0.3), frame(1000, 1000, unsure=40))
+    plain = measure_subject([scan])[0]
+    assert (plain["flags"], "not calibrated" in plain["notes"][0]) == (["high uncertainty"], True)
+    fitted = measure_subject([scan | {"calibration": FIT | {"widths": dict.fromkeys(plain, 1.0)}}])[0]
+    assert (fitted["flags"], fitted["notes"]) == ([], [])
+
+
+def test_doubtful_ends_of_a_frame_by_hand():
+    mask = np.zeros((4, 2, 2), dtype=np.uint8)
+    mask[1:] = 1
+    chance = np.array([0.3, 1, 0.95, 0.6])[:, None].repeat(3, 1)
+    ends = Ends(chance, np.full((4, 3), 7), np.nan * chance)
+    assert measure_frame(mask, None, ["RV"], np.zeros((4, *mask.shape)), ends)["doubtful_ends"] == [
+        {"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 7},
+        {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -4},
+    ]
+
+
+@pytest.mark.parametrize(("truth", "width"), [(100, 0), (108, 0), (116, 3), (91, 4)])
+def test_the_width_that_just_holds_the_truth(truth, width):
+    assert Estimate(100, spread=2, down=1, up=10).width_to_hold(truth) == width
+
+
+@pytest.mark.parametrize("patients", [9, 19, 39])
+def test_nine_in_ten_new_patients_are_held(patients):
+    errors = np.abs(np.random.default_rng(0).standard_t(3, (1500, patients + 1)))
+    fits = [fit_to([Trial(str(n), {"v": error}, 0.1, 0.9) for n, error in enumerate(row[1:])]) for row in errors]
+    assert np.mean(errors[:, 0] <= [fit["widths"]["v"] for fit in fits]) == pytest.approx(0.9, abs=0.025)
+
+
+def test_copies_count_once_and_by_their_worst():
+    trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9) for n in range(1, 10) for copy in (1, 3, 2)]
+    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.3}
+    assert fit_to(trials[3:]) is None

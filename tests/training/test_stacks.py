@@ -1,0 +1,63 @@
+"""What a run learns of whole stacks, and how it calibrates."""
+
+import json
+
+import pytest
+import torch
+
+from scripts.scans.phantoms import write_phantoms
+from scripts.training import RandomScanner
+from scripts.training.scanners import CHANGES
+
+from ..helpers import evaluate, rows, segment, train
+from .test_augmentation import blocks
+
+
+def description(run):
+    return json.loads((run / "model.json").read_text())
+
+
+def test_the_stack_is_learnt_and_published(trained):
+    first, last = (float(row["stack_loss"]) for row in rows(trained / "history.csv"))
+    assert last < 0.8 * first
+    assert torch.load(trained / "model.pt")["stack.answer.weight"].any()
+
+
+def test_too_few_validation_patients_are_said_to_be(phantoms, trained, tmp_path):
+    assert "Too few validation patients" in (trained / "log.txt").read_text()
+    assert description(trained)["calibration"] is None
+    [row] = rows(segment(phantoms / "phantom006", tmp_path, trained) / "measurements.csv")
+    assert "not calibrated" in row["notes"]
+
+
+def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
+    scans = write_phantoms(tmp_path / "scans", labeled=10, unlabeled=0)
+    names = sorted(path.name for path in scans.iterdir())
+    (split := tmp_path / "split.json").write_text(json.dumps({"training": names[:1], "validation": names[1:]}))
+    run = train(scans, tmp_path / "run", datalist=split, initial_weights=trained, epochs=1)
+    assert description(run)["calibration"]["patients"] == 9
+    scores = json.loads((evaluate(scans, tmp_path / "scores", run, datalist=str(split)) / "metrics.json").read_text())
+    assert min(quantity["coverage"] for quantity in scores["function"].values()) >= 8 / 9  # the worst is on its bound
+    [row] = rows(segment(scans / names[1], tmp_path / "masks", run) / "measurements.csv")
+    scored = rows(tmp_path / "scores" / "subjects.csv")[0]
+    assert (row["notes"], float(row["lv_edv_ml_high"])) == (
+        "",
+        pytest.approx(float(scored["lv_edv_ml_high"]), abs=0.01),
+    )
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_each_scanner_effect_changes_the_image(change):
+    label = blocks(1, 96).label[:, None]
+    image = torch.tensor([0.4, 0.8, 0.2, 0.9])[label]
+    changed = torch.cat([change(image, label) for _ in range(5)])
+    assert 1e-3 < (changed - image).abs().mean() < 0.4
+
+
+def test_another_scanner_leaves_the_labels_and_the_range():
+    batch = blocks(40, 48)
+    changed = RandomScanner(2.0)(batch)
+    assert torch.equal(changed.label, batch.label)
+    assert 0 <= changed.image.min() < changed.image.max() <= 1
+    assert not torch.equal(changed.image, batch.image)
+    assert RandomScanner(0.0)(batch) is batch
