@@ -74,6 +74,16 @@ def _calm(probabilities: Tensor) -> None:
         frame.copy_(before.lerp(between, share))
 
 
+def _fill_lapses(masks: np.ndarray, held: np.ndarray) -> None:
+    """Where a cine's slice holds a structure and no pixel of it was drawn, draw it as in the nearest frame."""
+    for index, structure in np.ndindex(held.shape[1:]):
+        regions = masks[:, index] == structure + 1
+        if not (drawn := np.flatnonzero(regions.any((1, 2)))).size:
+            continue
+        for frame in np.setdiff1d(np.flatnonzero(held[:, index, structure]), drawn):
+            masks[frame, index][regions[drawn[np.abs(drawn - frame).argmin()]]] = structure + 1
+
+
 class Maskd(Transform):
     """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`.
 
@@ -85,21 +95,29 @@ class Maskd(Transform):
     def __init__(self, clean_up: object = True) -> None:
         self.clean_up = switch("clean_up", clean_up)
 
-    @staticmethod
-    def _within_ends(data: dict[str, Any]) -> tuple[np.ndarray, Ends]:
+    def _mask(self, probabilities: Tensor, blank: np.ndarray) -> np.ndarray:
+        mask = most_likely(probabilities)
+        mask[blank] = 0
+        if self.clean_up and not blank.all():  # a blank slice must not cut the heart in two
+            mask[~blank] = keep_largest(mask[~blank])
+        return mask
+
+    def _within_ends(self, data: dict[str, Any]) -> tuple[np.ndarray, Ends]:
         evidence, probabilities = data["evidence"], data["pred"]
         held = data["held"] if "held" in data else decide(evidence["presence"], evidence["areas"], in_time=True)
         held = held & ~data["blank"][..., None]
         chance = _chance(evidence["presence"], held) * ~data["blank"][..., None]
-        if probabilities.shape[1] >= WHOLE_BEAT:
+        if whole_beat := len(held) >= WHOLE_BEAT:
             _calm(probabilities)
-        masks, voxels = [], []
-        for frame, own, likely in zip(probabilities.unbind(1), held, chance, strict=True):
+        masks, voxels = np.empty(probabilities.shape[1:], np.uint8), np.empty(held.shape, int)
+        for n, frame in enumerate(probabilities.unbind(1)):
             possible = _if_present(frame)
-            masks.append(most_likely(_weighted(possible, torch.from_numpy(own))))
-            voxels.append((possible[1:] > 0.5).sum((2, 3)).T.numpy())
-            frame.copy_(_weighted(possible, torch.from_numpy(likely).float()))
-        return np.stack(masks), Ends(chance, np.stack(voxels), evidence["depth_cm"])
+            masks[n] = self._mask(_weighted(possible, torch.from_numpy(held[n])), data["blank"][n])
+            voxels[n] = (possible[1:] > 0.5).sum((2, 3)).T.numpy()
+            frame.copy_(_weighted(possible, torch.from_numpy(chance[n]).float()))
+        if whole_beat:
+            _fill_lapses(masks, held)
+        return masks, Ends(chance, voxels, evidence["depth_cm"])
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         frames = data["pred"].unbind(1)
@@ -107,10 +125,6 @@ class Maskd(Transform):
             masks, ends = self._within_ends(data)
             data = data | {"ends": ends}
         else:
-            masks = np.stack([most_likely(frame) for frame in frames])
-        for mask, blank in zip(masks, data["blank"], strict=True):
-            mask[blank] = 0
-            if self.clean_up and not blank.all():  # a blank slice must not cut the heart in two
-                mask[~blank] = keep_largest(mask[~blank])
+            masks = np.stack([self._mask(*pair) for pair in zip(frames, data["blank"], strict=True)])
         uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
         return data | {"mask": masks, "uncertainty": uncertainty, "probabilities": data["pred"]}

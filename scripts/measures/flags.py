@@ -88,18 +88,31 @@ def _whole_curve(beat: Beat, structure: str) -> np.ndarray | None:
     return volumes if np.count_nonzero(volumes) >= WHOLE_BEAT else None
 
 
+def _passing_slices(beat: Beat, structure: str) -> np.ndarray:
+    """Of each step of a curve, the part that is one slice leaving or entering, as it should once a beat."""
+    counts = [moment.frame.get("slice_voxels", {}).get(structure, []) for moment in beat.curve]
+    if len(set(map(len, counts))) > 1 or not counts[0]:
+        return np.zeros(len(counts) - 1)
+    volumes = np.array(counts) * beat.curve[0].unit
+    held = volumes > 0
+    turns = held != np.roll(held, -1, axis=0)
+    regular = (turns.sum(0) == 2) & (np.minimum(held.sum(0), (~held).sum(0)) > 1)
+    changes = np.diff(volumes, axis=0) * (turns & regular)[:-1]
+    return np.take_along_axis(changes, np.abs(changes).argmax(1)[:, None], 1)[:, 0]
+
+
 def _jumps(beat: Beat) -> Iterator[str]:
     """Each curve's step that is most unlike the two next to it. A gated scan may jump from its end to its start."""
     for name, share in JUMP.items():
         if (volumes := _whole_curve(beat, name)) is None:
             continue
-        steps = np.diff(volumes)
+        steps = np.diff(volumes) - _passing_slices(beat, name)
         around = np.pad(steps, 1, mode="reflect")
         excess = np.minimum(np.abs(steps - (around[:-2] + around[2:]) / 2), np.abs(steps))
         if excess[worst := int(excess.argmax())] > share * volumes.max():
             before, after = beat.curve[worst : worst + 2]
             yield (
-                f"jump in the volume curve: {name} by {_amount(abs(steps[worst]), after)} "
+                f"jump in the volume curve: {name} by {_amount(abs(volumes[worst + 1] - volumes[worst]), after)} "
                 f"from frame {before.number} to {after.number}{_mostly_in(name, before, after)}"
             )
 

@@ -12,7 +12,7 @@ OPEN_SHARE = 0.1  # of the LV's border without myocardium, from which the ring c
 SMALL_LV_PIXELS = 30
 ELONGATED = 1.7  # the LV's length over its width; across the short axis it is nearly round
 APEX_SHARE = 0.5  # of the LV's widest slice; its last is narrower than this
-SHORTEST = 0.9  # a whole LV's length over its width
+SHORTEST = 1.0  # the LV's length over its width; the stoutest of 70 ACDC patients has 1.07
 BEYOND_CM = 1.0  # how much of the LV may lie outside the stack
 NOT_A_HEART = "it does not look like a short-axis heart"
 

@@ -57,6 +57,12 @@ def test_a_stray_frame_is_drawn_as_its_neighbours_are(stray):
     assert counts(masked(probabilities), 3) == [[100] * 5] * 20
 
 
+def test_a_slice_that_is_held_is_drawn_in_every_frame_of_a_cine():
+    probabilities = heart(20)
+    probabilities[1, 5:11, 4] = 0
+    assert counts(masked(probabilities), 1) == [[100] * 5] * 20
+
+
 @pytest.mark.parametrize("frames", [2, 10, 25, 50])
 def test_a_true_beat_keeps_its_extremes(frames):
     probabilities = torch.zeros(4, frames, 5, 80, 80)

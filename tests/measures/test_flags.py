@@ -36,6 +36,13 @@ def test_a_stray_frame_is_flagged_and_is_neither_ed_nor_es(place, voxels):
     assert flag.endswith("most in slice 2")
 
 
+@pytest.mark.parametrize(("absent", "flagged"), [(range(5, 16), False), ([5], True), ([4, 5, 6, 12, 13, 14], True)])
+def test_a_slice_may_leave_once_a_beat(absent, flagged):
+    slices = [[900 * (n not in absent), rest] for n, rest in enumerate(curve())]
+    frames = [frame(sum(counts), sum(counts), slice_voxels={"LV": counts, "RV": counts}) for counts in slices]
+    assert ("jump in the volume curve: LV" in str(measure_subject([record(*frames)])[0]["flags"])) == flagged
+
+
 def test_stroke_volumes_far_apart():
     assert measured([3000, 1000], [3000, 2400])["flags"] == [
         "stroke volumes far apart from ED (frame 1) to ES (frame 2): "
