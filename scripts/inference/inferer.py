@@ -85,6 +85,7 @@ def _ends(views: list[View], network: Network, positions_mm: Tensor) -> tuple[Te
     summaries = torch.stack([view.summaries for view in views])
     if stack := stack_of(network):
         presence, depth_cm = stack(summaries, positions_mm.to(summaries).expand(len(views), -1))
+        presence = (presence + summaries[..., 0]) / 2  # alone, the stack is surer of new patients than it should be
     else:
         presence, depth_cm = summaries[..., 0], torch.full_like(summaries[..., 0], torch.nan)
     blank = positions_mm.isnan()[:, None]  # these say nothing either way

@@ -56,9 +56,10 @@ def _if_present(probabilities: Tensor) -> Tensor:
 
 
 def _chance(log_odds: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """That each slice holds each structure. Where the beat overruled the slice's own stack, it is even."""
+    """That each slice holds each structure: as likely as those around it, and even where it was overruled."""
     chance = np.clip((special.expit(log_odds) - CERTAIN) / (1 - 2 * CERTAIN), 0, 1)
-    return np.where(held, np.maximum(chance, 0.5), np.minimum(chance, 0.5))
+    between = np.minimum(np.maximum.accumulate(chance, 1), np.maximum.accumulate(chance[:, ::-1], 1)[:, ::-1])
+    return np.where(held, np.maximum(between, 0.5), np.minimum(chance, 0.5))
 
 
 def _calm(probabilities: Tensor) -> None:

@@ -17,8 +17,10 @@ PLAUSIBLE = {
     "lv_mass_g": (25, 400),
 }
 MASS_CHANGE = 0.4  # muscle does not shrink or grow within a beat
-STROKE_GAP = 0.3  # of the larger stroke volume
-DOUBTFUL = 0.2  # the chance that an end slice was decided wrongly
+# In ACDC's own labels, a quarter of the patients' stroke volumes differ by more than these.
+STROKE_GAP = 1 / 3  # of the larger
+STROKE_GAP_ML = 25
+DOUBTFUL = 0.25  # the chance that an end slice was decided wrongly
 # Shares of a ventricle's largest volume. Experts agree less on the RV, and its end slices are larger.
 END_SLICE = {"LV": 0.06, "RV": 0.09}
 JUMP = {"LV": 0.12, "RV": 0.16}
@@ -68,7 +70,7 @@ def _stroke_volumes(beat: Beat) -> Iterator[str]:
     if not ed or not es or not all(moment.volume(name) for moment in (ed, es) for name in ("LV", "RV")):
         return
     strokes = {name: (ed.volume(name) or 0) - (es.volume(name) or 0) for name in ("LV", "RV")}
-    if abs(strokes["LV"] - strokes["RV"]) > STROKE_GAP * max(map(abs, strokes.values())):
+    if abs(strokes["LV"] - strokes["RV"]) > max(STROKE_GAP * max(map(abs, strokes.values())), STROKE_GAP_ML):
         sides = (f"{name} {_amount(volume, ed)}{_mostly_in(name, ed, es)}" for name, volume in strokes.items())
         yield f"stroke volumes far apart from {' to '.join(beat.phases)}: {', and '.join(sides)}"
 

@@ -50,6 +50,10 @@ def test_a_doubtful_slice_shows_in_the_uncertainty_and_keeps_its_volume():
     assert (case["ends"].chance[0, 0, 0], case["ends"].voxels[0, 0, 0]) == (pytest.approx(0.5, abs=1e-3), 100)
 
 
+def test_a_slice_between_sure_ones_is_sure():
+    assert masked(heart(), (9, 9, -1, 9, 9))["ends"].chance[0, :, 0].tolist() == [1] * 5
+
+
 @pytest.mark.parametrize("stray", [0, 7, 19])
 def test_a_stray_frame_is_drawn_as_its_neighbours_are(stray):
     probabilities = heart(20)
