@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .beat import WHOLE_BEAT, Beat, Moment, Record, strays
+from .intervals import HIGH_DOUBT, Fit
 from .quality import NOT_A_HEART
 
 PLAUSIBLE = {
@@ -45,10 +46,17 @@ def _mostly_in(structure: str, first: Moment, second: Moment) -> str:
     return f", most in slice {np.abs(np.subtract(one, other)).argmax() + 1}"
 
 
-def _of_frames(beat: Beat) -> list[str]:
+def _missed_ends(moment: Moment, fit: Fit | None) -> Iterator[str]:
+    """The network's word counts only once it is calibrated: from a few patients it cannot tell."""
+    for end in moment.frame.get("open_ends", ()):
+        if end["cut"] or (fit and end["beyond_cm"] > fit["beyond_cm"]):
+            yield f"the stack misses the {end['end']}: the LV goes on past slice {end['slice']}"
+
+
+def _of_frames(beat: Beat, fit: Fit | None) -> list[str]:
     by_flag = defaultdict(list)
     for phase, moment in beat.phases.items():
-        for flag in moment.frame["flags"]:
+        for flag in (*moment.frame["flags"], *_missed_ends(moment, fit)):
             by_flag[flag].append(phase)
     first = [NOT_A_HEART] if by_flag.pop(NOT_A_HEART, None) else []
     return first + [f"{flag} at {' and '.join(phases)}" for flag, phases in by_flag.items()]
@@ -134,10 +142,10 @@ def _own_extremes(beat: Beat) -> Iterator[str]:
             )
 
 
-def subject_flags(row: Mapping[str, Any], beat: Beat, records: Sequence[Record], high_doubt: float) -> list[str]:
+def subject_flags(row: Mapping[str, Any], beat: Beat, records: Sequence[Record], fit: Fit | None) -> list[str]:
     flags = [
-        *_of_frames(beat),
-        *["high uncertainty"] * ((row["doubt"] or 0) > high_doubt),
+        *_of_frames(beat, fit),
+        *["high uncertainty"] * ((row["doubt"] or 0) > (fit["high_doubt"] if fit else HIGH_DOUBT)),
         *_implausible(row, beat),
         *_doubtful_ends(beat),
         *_stroke_volumes(beat),

@@ -7,7 +7,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 
 from ..structures import class_of
-from .quality import mask_flags, stack_flags
+from .quality import OpenEnd, mask_flags, open_ends
 
 DROPPED_SHARE = 0.1
 IN_DOUBT = 0.1  # a decision with this chance of being wrong belongs within a 90% interval
@@ -33,7 +33,8 @@ class Frame(TypedDict):
     unsure_voxels: dict[str, float] | None  # the sum of p (1 - p); None for a mask that a person made
     doubt: float | None  # from 0 to 1: about what the model expects to lose in Dice
     flags: list[str]
-    slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the next
+    slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the rest
+    open_ends: NotRequired[list[OpenEnd]]
     doubtful_ends: NotRequired[list[DoubtfulEnd]]
 
 
@@ -59,8 +60,8 @@ def measure_frame(
     slice_voxels = {name: np.count_nonzero(mask == class_of(name), axis=(1, 2)).tolist() for name in structures}
     voxels = {name: sum(counts) for name, counts in slice_voxels.items()}
     flags = mask_flags(mask, spacing_mm, structures)
-    flags += stack_flags(mask, spacing_mm, structures, ends.depth_cm if ends else None)
     frame = Frame(voxels=voxels, unsure_voxels=None, doubt=None, flags=flags, slice_voxels=slice_voxels)
+    frame["open_ends"] = open_ends(mask, spacing_mm, ends.depth_cm if ends else None) if "LV" in structures else []
     if probabilities is None:
         return frame
     own = {name: probabilities[class_of(name)] for name in structures}

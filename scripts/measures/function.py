@@ -44,5 +44,5 @@ def measure_subject(records: Sequence[Record]) -> tuple[dict[str, Any], Beat]:
         notes.append("unknown voxel size: no millilitres")
     if any(f"{name}_low" in row and not (fit and name in fit["widths"]) for name in found):
         notes.append("intervals not calibrated for these weights: they may not hold 90%")
-    flags = subject_flags(row, beat, records, fit["high_doubt"] if fit else HIGH_DOUBT)
+    flags = subject_flags(row, beat, records, fit)
     return row | {"warnings": len(flags), "flags": flags, "notes": notes}, beat

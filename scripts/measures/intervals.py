@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple, TypedDict
 
 from .beat import Beat, Moment
@@ -11,6 +11,7 @@ MYOCARDIUM_G_PER_ML = 1.05
 COVERAGE = 0.9
 MIN_PATIENTS = 9  # of fewer, not even the worst marks the 90th percentile of the next
 POOR_DICE = 0.85
+BEYOND_CM = 1.0  # less than a slice outside the stack is never worth a flag
 # For weights with no calibration. Both suited those of uavit 0.1 on ten ACDC patients.
 INTERVAL_WIDTH = 1.5
 HIGH_DOUBT = 0.2
@@ -22,7 +23,8 @@ class Fit(TypedDict):
     coverage: float
     patients: int
     widths: dict[str, float]  # by column: half an interval, in spreads
-    high_doubt: float
+    high_doubt: float  # at which Dice is expected to be poor
+    beyond_cm: float  # the most that the network puts an LV outside a whole stack
 
 
 class Estimate(NamedTuple):
@@ -99,6 +101,7 @@ class Trial(NamedTuple):
     widths: dict[str, float]  # by column: the least at which its interval holds the label's value
     doubt: float
     dice: float
+    beyond_cm: float = 0.0
 
 
 def fit_to(trials: Sequence[Trial]) -> Fit | None:
@@ -119,7 +122,10 @@ def fit_to(trials: Sequence[Trial]) -> Fit | None:
     if not widths:
         return None
     doubt_per_loss = median(trial.doubt / max(1 - trial.dice, 1e-3) for trial in trials)
-    patients = len({trial.patient for trial in trials})
     return Fit(
-        coverage=COVERAGE, patients=patients, widths=widths, high_doubt=round(doubt_per_loss * (1 - POOR_DICE), 3)
+        coverage=COVERAGE,
+        patients=len({trial.patient for trial in trials}),
+        widths=widths,
+        high_doubt=round(doubt_per_loss * (1 - POOR_DICE), 3),
+        beyond_cm=round(max(BEYOND_CM, quantiles([trial.beyond_cm for trial in trials], n=10)[-1]), 2),
     )

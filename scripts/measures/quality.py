@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypedDict
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +14,6 @@ SMALL_LV_PIXELS = 30
 ELONGATED = 1.7  # the LV's length over its width; across the short axis it is nearly round
 APEX_SHARE = 0.5  # of the LV's widest slice; its last is narrower than this
 SHORTEST = 1.0  # the LV's length over its width; the stoutest of 70 ACDC patients has 1.07
-BEYOND_CM = 1.0  # how much of the LV may lie outside the stack
 NOT_A_HEART = "it does not look like a short-axis heart"
 
 
@@ -38,29 +38,36 @@ def _ring_flags(mask: np.ndarray, pixel_mm: Sequence[float]) -> list[str]:
     return [f"broken myocardial ring in slice {', '.join(broken)}"] if broken else []
 
 
-def stack_flags(
-    mask: np.ndarray, spacing_mm: Sequence[float] | None, structures: Sequence[str], depth_cm: np.ndarray | None = None
-) -> list[str]:
-    """Whether the LV goes on past the stack's first or last slice: by its shape, or by the network's `depth_cm`.
+class OpenEnd(TypedDict):
+    """An end of the LV that lies in the stack's first or last slice. Most stacks are planned to start at the valves."""
 
-    That it merely fills the first slice says nothing, as most stacks are planned to start at the valves.
-    """
+    end: str  # base or apex
+    slice: int  # from 1
+    cut: bool  # its shape shows that it goes on
+    beyond_cm: float  # how far the network takes it to go on; 0 if it does not say
+
+
+def open_ends(
+    mask: np.ndarray, spacing_mm: Sequence[float] | None, depth_cm: np.ndarray | None = None
+) -> list[OpenEnd]:
+    """`depth_cm` is the network's, (slices, structures). The base is the wider half's end."""
     areas = np.count_nonzero(mask == LV, axis=(1, 2))
-    held = np.flatnonzero(areas)
-    if "LV" not in structures or len(mask) < 2 or not held.size:
+    held, edges = np.flatnonzero(areas), (0, len(mask) - 1)
+    if len(mask) < 2 or not held.size:
         return []
     half = (len(held) + 1) // 2
     base, apex = held[[0, -1]] if areas[held[:half]].sum() >= areas[held[-half:]].sum() else held[[-1, 0]]
-    cut = {"base": False, "apex": areas[apex] > APEX_SHARE * areas.max()}
+    blunt, short, beyond_cm = apex in edges and areas[apex] > APEX_SHARE * areas.max(), False, np.zeros(len(mask))
     if spacing_mm:
         width_mm = 2 * np.sqrt(areas.max() * spacing_mm[1] * spacing_mm[2] / np.pi)
-        cut["base"] = (np.ptp(held) + 1) * spacing_mm[0] < SHORTEST * width_mm
-    flags = []
-    for end, index in (("base", base), ("apex", apex)):
-        beyond = spacing_mm and depth_cm is not None and depth_cm[index, LV - 1] - spacing_mm[0] / 20 > BEYOND_CM
-        if index in (0, len(mask) - 1) and (cut[end] or beyond):
-            flags.append(f"the stack misses the {end}: the LV goes on past slice {index + 1}")
-    return flags
+        short = (np.ptp(held) + 1) * spacing_mm[0] < SHORTEST * width_mm
+        if depth_cm is not None:
+            beyond_cm = np.nan_to_num(depth_cm[:, LV - 1] - spacing_mm[0] / 20)
+    return [
+        OpenEnd(end=end, slice=int(index) + 1, cut=bool(cut), beyond_cm=round(float(beyond_cm[index]), 2))
+        for end, index, cut in (("base", base, short and not blunt), ("apex", apex, blunt))
+        if index in edges
+    ]
 
 
 def mask_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None, structures: Sequence[str]) -> list[str]:

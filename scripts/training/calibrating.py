@@ -39,8 +39,10 @@ def _trial(validator: Predictor, cases: Sequence[Case], structures: Sequence[str
     beats = [find_beat(side) for side in zip(*records, strict=True)]
     ours, theirs = map(estimates, beats)
     widths = {name: ours[name].width_to_hold(theirs[name].value) for name in ours if name in theirs}
-    doubt = max(moment.frame["doubt"] or 0.0 for moment in beats[0].phases.values())
-    return Trial(cases[0]["path"], widths, doubt, fmean(scores))
+    frames = [moment.frame for moment in beats[0].phases.values()]
+    doubt = max(frame["doubt"] or 0.0 for frame in frames)
+    beyond_cm = max((end["beyond_cm"] for frame in frames for end in frame["open_ends"]), default=0.0)
+    return Trial(cases[0]["path"], widths, doubt, fmean(scores), beyond_cm)
 
 
 def calibrate(validator: Predictor, structures: Sequence[str]) -> Fit | None:

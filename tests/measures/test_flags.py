@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from scripts.measures.function import measure_subject
-from scripts.measures.quality import stack_flags
+from scripts.measures.quality import open_ends
 
-from .test_function import ALL, frame, record
+from .test_function import frame, record
 
 
 def curve(frames=20, late=0):
@@ -64,28 +64,26 @@ def ventricle():
     return 3 * ((z / 90) ** 2 + (x**2 + y**2) / 30**2 < 1).astype(np.uint8)
 
 
+def missed(mask, depth_cm=None, calibration=None):
+    scan = record(frame(2000, open_ends=open_ends(mask, (10, 2, 2), depth_cm)), phase="ED")
+    return measure_subject([scan | {"calibration": calibration}])[0]["flags"]
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize(
-    ("kept", "missed"),
-    [
-        (slice(None), []),
-        (slice(9), []),
-        (slice(6), ["apex"]),
-        (slice(6, None), ["base"]),
-        (slice(2, 6), ["base", "apex"]),
-    ],
+    ("kept", "end"),
+    [(slice(None), None), (slice(9), None), (slice(6), "apex"), (slice(6, None), "base"), (slice(4), "apex")],
 )
-def test_a_stack_that_misses_an_end(kept, missed, step):
+def test_a_stack_that_misses_an_end(kept, end, step):
     mask = ventricle()[kept][::step]
     number = dict(zip(("base", "apex"), (1, len(mask))[::step], strict=True))
-    expected = [f"the stack misses the {end}: the LV goes on past slice {number[end]}" for end in missed]
-    assert stack_flags(mask, (10, 2, 2), ALL) == expected
+    assert missed(mask) == (
+        [f"the stack misses the {end}: the LV goes on past slice {number[end]} at ED"] if end else []
+    )
 
 
-def test_the_network_sees_a_missing_base_that_the_shape_hides():
-    depth_cm = np.full((10, 3), 0.5)
-    assert stack_flags(ventricle(), (10, 2, 2), ALL, depth_cm) == []
-    depth_cm[0] = 2.5
-    assert stack_flags(ventricle(), (10, 2, 2), ALL, depth_cm) == [
-        "the stack misses the base: the LV goes on past slice 1"
-    ]
+@pytest.mark.parametrize(("depth_cm", "beyond_cm", "flags"), [(0.5, 1, 0), (2.5, 1, 1), (2.5, 2.2, 0), (2.5, None, 0)])
+def test_a_calibrated_network_sees_a_missing_base_that_the_shape_hides(depth_cm, beyond_cm, flags):
+    fit = beyond_cm and {"widths": {}, "high_doubt": 1, "beyond_cm": beyond_cm}
+    expected = ["the stack misses the base: the LV goes on past slice 1 at ED"] * flags
+    assert missed(ventricle(), np.full((10, 3), depth_cm), fit) == expected

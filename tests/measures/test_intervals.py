@@ -7,7 +7,7 @@ from scripts.measures.intervals import Estimate, Trial, fit_to
 
 from .test_function import frame, record
 
-FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5}
+FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5, "beyond_cm": 1.0}
 
 
 def bounds(row, name):
@@ -63,6 +63,6 @@ def test_nine_in_ten_new_patients_are_held(patients):
 
 
 def test_copies_count_once_and_by_their_worst():
-    trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9) for n in range(1, 10) for copy in (1, 3, 2)]
-    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.3}
+    trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9, n / 3) for n in range(1, 10) for copy in (1, 3, 2)]
+    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.3, "beyond_cm": 3}
     assert fit_to(trials[3:]) is None
