@@ -1,5 +1,6 @@
 """Which slices of a stack hold each structure, judged from all of them at once."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -98,5 +99,11 @@ def stack_of(network: object) -> StackTransformer | None:
 def recorded_tokens(network: nn.Module) -> Iterator[list[Tokens]]:
     """The tokens of each of a Segmenter's passes meanwhile. Its `forward` returns logits alone, as MONAI expects."""
     passes: list[Tokens] = []
-    with network.get_submodule("transformer").register_forward_hook(lambda _, __, tokens: passes.append(tokens)):
+    thread = threading.get_ident()
+
+    def record(module: nn.Module, inputs: object, tokens: Tokens) -> None:
+        if threading.get_ident() == thread:  # a server's threads share one network
+            passes.append(tokens)
+
+    with network.get_submodule("transformer").register_forward_hook(record):
         yield passes

@@ -18,6 +18,7 @@ from ..measures.segmentation import dice_of
 from ..scans.degrading import KINDS, degraded
 from ..scans.source import Case
 from ..settings import switch
+from ..structures import class_of
 from .trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
@@ -32,9 +33,10 @@ def _spoilt(case: Case, kind: str, strength: float, rng: np.random.Generator) ->
 
 
 def _trial(validator: Predictor, cases: Sequence[Case], structures: Sequence[str]) -> Trial:
+    structures = [name for name in structures if any((case["label"] == class_of(name)).any() for case in cases)]
     records, scores = [], []
     for case in validator.process_subject(cases):
-        records.append(paired_records(case, structures))
+        records.append(paired_records({"subject": "", "name": ""} | case, structures))  # MONAI Label's have neither
         scores += [dice_of(*pair, structures) for pair in zip(case["mask"], case["label"].numpy(), strict=True)]
     beats = [find_beat(side) for side in zip(*records, strict=True)]
     ours, theirs = map(estimates, beats)
@@ -50,6 +52,8 @@ def calibrate(validator: Predictor, structures: Sequence[str]) -> Fit | None:
     trials = []
     for indices in validator.subjects:
         cases, rng = [validator.dataset[index] for index in indices], np.random.default_rng(indices[0])
+        if not any(case["label"].any() for case in cases):
+            continue
         trials.append(_trial(validator, cases, structures))
         for kind, strength in zip(KINDS, rng.uniform(*STRENGTHS, len(KINDS)), strict=True):
             trials.append(_trial(validator, [_spoilt(case, kind, strength, rng) for case in cases], structures))

@@ -1,8 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
 from scripts.networks import Segmenter, initialise
-from scripts.networks.stack import FIGURES, StackTransformer
+from scripts.networks.stack import FIGURES, StackTransformer, recorded_tokens
 from scripts.training.stacks import depth_cm
 
 from ..helpers import ROOT
@@ -31,6 +33,14 @@ def test_a_blank_slice_is_as_if_it_were_not_there(stack, slices):
     seen, places = summaries(slices + 1), [0.0, 20, 30][:slices]
     with_blank = stack(seen, [*places, torch.nan])
     torch.testing.assert_close(with_blank[:, :-1], stack(seen[:-1], places), atol=1e-4, rtol=1e-4)
+
+
+def test_another_threads_tokens_are_not_recorded():
+    network = Segmenter("test_vit", 1, grid=4)
+    with recorded_tokens(network) as passes, ThreadPoolExecutor() as pool:
+        pool.submit(network, torch.rand(3, 1, 32, 32)).result()
+        network(torch.rand(2, 1, 32, 32))
+    assert [len(patches) for patches, _ in passes] == [2]
 
 
 def test_depths_by_hand():
