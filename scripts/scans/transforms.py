@@ -121,6 +121,8 @@ class ToFileOrderd(Transform):
     def __call__(self, data: Case) -> Case:
         grid: Grid = data["grid"]
         meta = {"affine": grid.affine_mm, "original_affine": grid.affine_mm}  # MONAI Label saves its result with these
+        if isinstance(data.get("image"), MetaTensor):  # or it would take this one's, which are not the file's
+            data = data | {"image": data["image"].as_tensor()}
         if self.probabilities:
             classes = np.stack([grid.to_file(stack) for stack in data["probabilities"].numpy()])
             return data | {"pred": MetaTensor(classes), "image_meta_dict": meta}
