@@ -36,7 +36,28 @@ def test_a_real_scan_in_another_order_and_scale_gives_the_same_mask():
     assert dice(scripts.segment(turned, sizes).mask, expected) >= 0.97
 
 
+def test_a_real_stack_reversed_thinned_cut_or_alone():
+    path = ACDC / "patient019" / "patient019_frame01.nii.gz"
+    image, (x, y, z) = voxels(path), nib.load(path).header.get_zooms()
+    whole = scripts.segment(image, (x, y, z))
+    assert whole.measurements["flags"] == []
+    np.testing.assert_array_equal(scripts.segment(image[..., ::-1], (x, y, z)).mask, whole.mask[..., ::-1])
+    for kept, spacing_mm, flags in [
+        (slice(4, 5), z, []),
+        (slice(1, None, 2), 2 * z, ["slices far apart"]),
+        (slice(3, 7), z, ["misses the base", "misses the apex"]),
+    ]:
+        part = scripts.segment(image[..., kept], (x, y, spacing_mm))
+        assert dice(part.mask, whole.mask[..., kept]) > 0.95
+        assert [flag for flag in flags if flag not in str(part.measurements["flags"])] == []
+
+
 def test_the_sunnybrook_cine_against_its_experts(tmp_path):
     [row] = rows(segment(DATA / "sunnybrook", tmp_path, SHIPPED) / "measurements.csv")
     assert float(row["lv_ef_percent"]) == pytest.approx(21.8, abs=6)
     assert float(row["lv_edv_ml"]) == pytest.approx(229.7, rel=0.15)
+    assert float(row["lv_edv_ml_low"]) < 229.7 < float(row["lv_edv_ml_high"])
+    assert row["notes"] == ""
+    for value in (1, 2, 3):
+        held = (voxels(tmp_path / "SCD0000301_seg.nii.gz") == value).any(axis=(0, 1))
+        assert (held != np.roll(held, 1, axis=1)).sum(axis=1).max() <= 2
