@@ -11,7 +11,7 @@ import pytest
 import torch
 from monai.bundle import run
 
-from .helpers import CONFIGS, dice, rows, segment, voxels
+from .helpers import CONFIGS, dice, refused, rows, segment, train, voxels
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
@@ -32,6 +32,12 @@ def test_a_stored_checkpoint_resumes_to_the_weights_that_it_did(stored):
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=2e-3)  # CPUs round differently
     for row, expected in zip(rows("stopped/history.csv"), rows("model/history.csv"), strict=True):
         assert float(row["loss"]) == pytest.approx(float(expected["loss"]), abs=1e-4)
+
+
+@pytest.mark.parametrize("stored", [Path(__file__).parent / "stored" / "version1"], indirect=True)
+def test_a_checkpoint_of_an_earlier_recipe_says_how_to_resume_it(stored):
+    with refused("an earlier uavit", "--config_file stopped/config.json"):
+        train("scans", "stopped", resume=True)
 
 
 def test_stored_records_give_the_table_that_they_gave(stored):

@@ -106,10 +106,10 @@ class Predictor(CaseEngine):
         return with_evidence(case | {"pred": probabilities})
 
     def process(self, case: Case) -> Case:
-        return self.postprocessing(self._infer(case))
+        return self.postprocessing(case if "pred" in case else self._infer(case))
 
     def process_subject(self, cases: Iterable[Case]) -> Iterator[Case]:
         inferred = list(map(self._infer, cases))
         if all("evidence" in case for case in inferred):  # an inferer of the user's own sends none
             inferred = [case | {"held": held} for case, held in zip(inferred, decide_together(inferred), strict=True)]
-        return map(self.postprocessing, inferred)
+        return map(self.process, inferred)

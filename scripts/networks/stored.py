@@ -91,7 +91,8 @@ def initialise(
 ) -> nn.Module:
     """The network to train: the one stored in `initial_weights`, or else `network` with a pretrained encoder.
 
-    Only the encoder's last `trained_blocks` will learn, or with None all of it.
+    Stored weights gain or lose a stack transformer as `network` has one or not. Only the encoder's last
+    `trained_blocks` will learn, or with None all of it.
     """
     if trained_blocks is not None and (type(trained_blocks) is not int or trained_blocks < 0):
         raise InputError(f"trained_blocks is {trained_blocks!r}; use a whole number from 0")
@@ -99,8 +100,8 @@ def initialise(
         stored = load_model(initial_weights)
         if type(stored) is not type(network):
             raise InputError(f"{initial_weights}: holds a {type(stored).__name__}, not a {type(network).__name__}")
-        if isinstance(stored, Segmenter) and stored.stack is None and (stack := stack_of(network)):
-            stored.set_stack(len(stack.blocks))
+        if isinstance(stored, Segmenter) and bool(stored.stack) != bool(stack := stack_of(network)):
+            stored.set_stack(len(stack.blocks) if stack else 0)
         network = stored
     elif isinstance(network, Segmenter):
         load_pretrained(network.encoder, pretrained)

@@ -49,8 +49,10 @@ def test_depths_by_hand():
     torch.testing.assert_close(depths.T, torch.tensor([[-0.4, 0.4, 1.2, 0.4, -0.4], [-2] * 5]))
 
 
-@pytest.mark.parametrize("depth", [0, 2])
-def test_weights_from_before_the_stack_get_the_recipes(depth):
-    first = ROOT / "tests" / "stored" / "version1" / "model"
-    network = initialise(Segmenter("test_vit", 1, stack_depth=depth), False, first)
+@pytest.mark.parametrize("depth", [0, 1])
+@pytest.mark.parametrize("version", ["version1", "version2"])
+def test_the_recipe_says_whether_stored_weights_have_a_stack(version, depth):
+    """A run from before the stack must still resume when its `initial_weights` are the shipped ones."""
+    stored = ROOT / "tests" / "stored" / version / "model"
+    network = initialise(Segmenter("test_vit", 1, stack_depth=depth), False, stored)
     assert (network.definition["stack_depth"], network.stack is None) == (depth, not depth)
