@@ -46,7 +46,7 @@ def _blank_flags(blank: np.ndarray) -> Iterator[str]:
 def _scan_flags(case: Case) -> list[str]:
     grid, flags = case["grid"], list(case["flags"])
     if "blank" in case:
-        flags += _blank_flags(grid.numbered(case["blank"][..., None, None])[..., 0, 0])
+        flags += _blank_flags(grid.numbered(case["blank"], axis=1))
     if grid.shape[1] > 1 and grid.slice_mm > FAR_APART_MM:
         flags.append(f"slices far apart: {grid.slice_mm:.3g} mm between each of slices 1 to {grid.shape[1]}")
     return list(dict.fromkeys(flags))
@@ -59,7 +59,7 @@ def make_record(case: Case, mask: np.ndarray, structures: Sequence[str], probabi
         own = None if probabilities is None else grid.numbered(probabilities[:, n].numpy())
         ends = None
         if own is not None and "ends" in case:
-            ends = Ends(*(grid.numbered(part[n, ..., None])[..., 0] for part in case["ends"]))
+            ends = Ends(*(grid.numbered(part[n], axis=0) for part in case["ends"]))
         frames.append(measure_frame(frame, grid.spacing_mm, structures, own, ends))
     return {
         "format_version": RECORD_FORMAT,

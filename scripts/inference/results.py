@@ -138,9 +138,9 @@ class ResultSaver:
             )
 
     def _save(self, case: Case) -> None:
-        if "pred" in case and self.folder.finished(case):  # it was predicted again only for its subject's other scans
-            return
         if "pred" in case:
+            if self.folder.finished(case):  # it was predicted again only for its subject's other scans
+                return
             self._save_volumes(case)
             case["record"]["fingerprint"] = case["fingerprint"]
         write_json(self.folder.file(case, RECORD_ENDING), case["record"])

@@ -18,7 +18,7 @@ PLAUSIBLE = {
     "lv_mass_g": (25, 400),
 }
 MASS_CHANGE = 0.4  # muscle does not shrink or grow within a beat
-# In ACDC's own labels, a quarter of the patients' stroke volumes differ by more than these.
+# In the labels of 70 ACDC patients, the upper quartiles of these two differences are 38% and 31 ml.
 STROKE_GAP = 1 / 3  # of the larger
 STROKE_GAP_ML = 25
 DOUBTFUL = 0.25  # the chance that an end slice was decided wrongly

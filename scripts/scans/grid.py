@@ -55,9 +55,9 @@ class Grid:
             indices[:, axis] = last[axis] - indices[:, axis]
         return nib.affines.apply_affine(self.header.get_best_affine(), indices)
 
-    def numbered(self, stack: np.ndarray) -> np.ndarray:
-        """A view of `stack` with its slices in the file's own order, which is how a viewer numbers them."""
-        return np.flip(stack, -3) if self.axes[0] in self.flipped else stack
+    def numbered(self, stack: np.ndarray, axis: int = -3) -> np.ndarray:
+        """A view of `stack` with its slices, along `axis`, in the file's own order, as a viewer numbers them."""
+        return np.flip(stack, axis) if self.axes[0] in self.flipped else stack
 
     def as_frames(self) -> "Grid":
         flipped = tuple(axis for axis in self.flipped if axis != self.axes[0])

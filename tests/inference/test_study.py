@@ -130,6 +130,8 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     corrected = after.pop("phantom001")
     assert float(corrected["lv_esv_ml"]) == pytest.approx((voxels(mask) == 3).sum() * 0.04, abs=0.01)
     assert (corrected["lv_esv_ml_low"], corrected["doubt"], corrected["notes"]) == ("", "", "")
+    [flag] = corrected["flags"].split("; ")  # the phantom's own ventricles do not pump the same
+    assert flag.startswith("stroke volumes far apart")
     assert after == {subject: row for subject, row in before.items() if subject != "phantom001"}
     assert "corrected mask" in (out / "report.html").read_text()
     assert table(segment(phantoms, out, trained))["phantom001"] == corrected
