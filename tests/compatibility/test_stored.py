@@ -11,10 +11,12 @@ import pytest
 import torch
 from monai.bundle import run
 
-from .helpers import CONFIGS, dice, refused, rows, segment, train, voxels
+from ..helpers import CONFIGS, dice, refused, rows, segment, train, voxels
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda path: path.name)
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     return Path.cwd()
@@ -34,7 +36,7 @@ def test_a_stored_checkpoint_resumes_to_the_weights_that_it_did(stored):
         assert float(row["loss"]) == pytest.approx(float(expected["loss"]), abs=1e-4)
 
 
-@pytest.mark.parametrize("stored", [Path(__file__).parent / "stored" / "version1"], indirect=True)
+@pytest.mark.parametrize("stored", [STORED / "version1"], indirect=True)
 def test_a_checkpoint_of_an_earlier_recipe_says_how_to_resume_it(stored):
     with refused("an earlier uavit", "--config_file stopped/config.json"):
         train("scans", "stopped", resume=True)
