@@ -1,16 +1,19 @@
-"""uavit: an uncertainty-aware Segmenter for short-axis cardiac MRI."""
+"""uavit: an uncertainty-aware Segmenter for cardiac MRI, and for a lab's own structures."""
 
 from typing import Any
 
-__version__ = "0.2.0"
-__all__ = ["InputError", "segment"]
-
+from .bundle.legacy.names import serve_old_modules
 from .faults import InputError
+
+__version__ = "0.3.0"
+__all__ = ["InputError", "Model", "segment", "segment_all", "train"]
+
+serve_old_modules()
 
 
 def __getattr__(name: str) -> Any:
-    if name == "segment":  # on demand, as torch and MONAI take seconds to import
-        from .api import segment
+    if name in __all__:  # on demand, as torch and MONAI take seconds to import
+        from . import api
 
-        return segment
+        return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,18 +1,29 @@
-"""Segmenting one scan from Python, with the components of `inference.json`."""
+"""uavit from Python. Every call runs the components of the bundle's configs, and raises `InputError` for bad input."""
 
+import hashlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from .faults import InputError, input_fault, raise_faults
-from .inference import Measurer
-from .measures.function import measure_subject
-from .scans import find_scans
-from .scans.source import ArraySource, Case
-from .workflows import load_config
+from .bundle.workflows import load_config, overlay_names, run_workflow
+from .faults import InputError, raise_faults, unwrapped
+from .inference import model
+from .inference.prediction import Prediction
+from .measures.subjects import measure_subject
+from .reports import Illustrator, ReportWriter
+from .reports.figures import draw_prediction
+from .results import Measurer, ResultFolder, ResultSaver
+from .results.table import table_rows
+from .scans import LoadScand, find_scans
+from .scans.formats.opened import ArraySource
+
+PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -20,56 +31,117 @@ class Result:
     mask: np.ndarray  # uint8, in the input's shape
     uncertainty: np.ndarray  # entropy in nats, in the input's shape
     measurements: dict[str, Any]  # the columns of `measurements.csv` that are known; `flags` and `notes` are lists
+    affine: np.ndarray  # from the mask's indices to RAS, in mm where the voxel size is known
+    _prediction: Prediction = field(repr=False)
+    _record: dict[str, Any] = field(repr=False)
+
+    def save(self, folder: PathLike) -> Path:
+        """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
+        results = ResultFolder(folder)
+        Illustrator.draw(self._prediction, self._record)
+        ResultSaver(results).save(self._prediction, self._record)
+        ReportWriter(results).write([])
+        return results.file(self._prediction.scan.name, "_seg.nii.gz")
+
+    def plot(self) -> Figure:
+        """The slices with their contours and their uncertainty, in the frames that are measured."""
+        Illustrator.draw(self._prediction, self._record)
+        return draw_prediction(self._record)
 
 
-def _case(scan: Any, voxel_size_mm: Sequence[float] | None) -> Case:
+def _entry(scan: Any, voxel_size_mm: Sequence[float] | None) -> Any:
     if not isinstance(scan, str | os.PathLike):
-        return {
-            "image": "array",
-            "name": "array",
-            "subject": "array",
-            "source": ArraySource(np.asarray(scan), voxel_size_mm),
-        }
+        try:
+            voxels = np.asarray(scan)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"a scan is a path or an array of numbers: {error}") from error
+        name = f"array_{hashlib.sha256(voxels.tobytes()).hexdigest()[:8]}"  # two arrays can be saved in one folder
+        return {"image": "array", "name": name, "subject": name, "source": ArraySource(voxels, voxel_size_mm)}
     if voxel_size_mm is not None:
         raise InputError(f"{scan}: voxel_size_mm is for arrays; a file has its own")
-    cases = find_scans(scan)
-    raise_faults([case["fault"] for case in cases if "fault" in case])
-    if len(cases) > 1:
-        raise InputError(f"{scan}: holds {len(cases)} scans; name one, or use the command `uavit segment`")
-    return cases[0]
+    entries: list[Any] = find_scans(scan)
+    raise_faults([entry["fault"] for entry in entries if "fault" in entry])
+    if len(entries) > 1:
+        raise InputError(f"{scan}: holds {len(entries)} scans; name one, or use uavit.segment_all")
+    return entries[0]
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items() if v is not None}
+
+
+class Model(model.Model):
+    """Weights that are loaded once, for any number of scans."""
+
+    def predict(
+        self,
+        scan: Any,
+        voxel_size_mm: Sequence[float] | None = None,
+        *,
+        label_order: str | Sequence[str] | None = None,
+        device: str | None = None,
+        views: int | None = None,
+    ) -> Result:
+        """Segment and measure one scan. Nothing is written.
+
+        Args:
+            scan: a file, the folder of a DICOM cine, or an array with its spatial axes first and time, if any, fourth.
+            voxel_size_mm: along an array's spatial axes. Without it there are no millilitres.
+            label_order: for other values in the mask than those of `structures`.
+        """
+        read = LoadScand(None).read(_entry(scan, voxel_size_mm))
+        prediction = self.predict_scan(read, **_given({"label_order": label_order, "device": device, "views": views}))
+        assert prediction.file_mask is not None and prediction.uncertainty is not None
+        record = Measurer(label_order, calibration=self.description.get("calibration")).measure(prediction)
+        row = measure_subject([record])[0]
+        measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
+        uncertainty = read.grid.to_file(prediction.uncertainty)
+        return Result(prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record)
 
 
 def segment(
     scan: Any,
     voxel_size_mm: Sequence[float] | None = None,
     *,
-    checkpoint: str | os.PathLike[str] | None = None,
-    label_order: str | None = None,
+    checkpoint: PathLike | None = None,
+    label_order: str | Sequence[str] | None = None,
     device: str | None = None,
     views: int | None = None,
 ) -> Result:
-    """Segment and measure one scan. Nothing is written. Raises `InputError` for bad input.
+    """`Model.load(checkpoint).predict(scan)`."""
+    return Model.load(checkpoint).predict(scan, voxel_size_mm, label_order=label_order, device=device, views=views)
 
-    Args:
-        scan: a file, the folder of a DICOM cine, or an array with its spatial axes first and time, if any, fourth.
-        voxel_size_mm: along an array's spatial axes. Without it there are no millilitres.
+
+def segment_all(
+    folder_or_paths: PathLike | Iterable[PathLike], output_dir: PathLike | None = None, **settings: Any
+) -> list[dict[str, Any]]:
+    """Do what `uavit segment` does, and return the rows of `measurements.csv` for these scans' subjects.
+
+    A file that cannot be read stops nothing: it gives a warning, and its subject's `flags` name the cause.
     """
-    given = {
-        "checkpoint": checkpoint and os.fspath(checkpoint),
-        "label_order": label_order,
-        "device": device,
-        "views": views,
-    }
-    try:
-        case = _case(scan, voxel_size_mm)
-        overrides: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-        part = load_config(
-            "inference", ["inference"], overrides | {"dataset#data": [], "handlers": []}, log=False
-        ).parser.get_parsed_content
-        case = part("evaluator").process(part("preprocessing")(case))
-        Measurer(part("label_order"), part("model")["structures"], part("calibration")).measure(case)
-    except RuntimeError as error:
-        raise input_fault(error) or error from None
-    row = measure_subject([case["record"]])[0]
-    measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
-    return Result(case["pred"][0], case["grid"].to_file(case["uncertainty"]), measurements)
+    places = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else list(folder_or_paths)
+    with unwrapped():
+        overrides = _given(settings | {"output_dir": output_dir}) | {"scans": tuple(map(str, places))}
+        workflow = load_config("inference", ["inference"], overrides | {"evaluator#title": None}, log=False)
+        part = workflow.parser.get_parsed_content
+        part("inference#1")  # refuses a misspelt setting
+        evaluator = part("evaluator")
+        try:
+            with unwrapped():
+                run_workflow(workflow)
+        except InputError as error:
+            if not evaluator.state.finished:
+                raise
+            warnings.warn(str(error), stacklevel=2)
+        wanted = {entry.get("subject") for entry in part("found")}
+        rows = table_rows(part("results").subjects(), evaluator.state.faults)
+        return [row for row in rows if row["subject"] in wanted]
+
+
+def train(scans: PathLike, overlays: Sequence[PathLike] | str = (), **settings: Any) -> Model:
+    """Do what `uavit train` does, and return the model. `settings` are ids of `train.json`."""
+    with unwrapped():
+        overrides = _given(settings | {"dataset_dir": scans})
+        workflow = load_config("training", ["train", *overlay_names(overlays)], overrides, log=False)
+        run_workflow(workflow)
+        return Model.load(workflow.parser.get_parsed_content("run_folder").path)

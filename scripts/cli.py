@@ -29,10 +29,9 @@ _paths_stay_text = SetParseFn(
 
 
 def _run(run_id: str, configs: Sequence[str], overlays: object = (), **overrides: Any) -> None:
-    from .workflows import run_config
+    from .bundle.workflows import overlay_names, run_config
 
-    names = overlays if isinstance(overlays, list | tuple) else str(overlays).split(",")
-    run_config(run_id, [*configs, *map(str, names)], {k: v for k, v in overrides.items() if v is not None})
+    run_config(run_id, [*configs, *overlay_names(overlays)], {k: v for k, v in overrides.items() if v is not None})
 
 
 @_paths_stay_text
@@ -40,6 +39,7 @@ def train(scans: str | None = None, overlays: object = (), **overrides: Any) -> 
     """Train on labelled and unlabelled scans; with none, on phantoms.
 
     uavit train SCANS --output_dir runs/mine
+    uavit train SCANS --label_order LV,MYO,SCAR
     uavit train SCANS --overlays methods/mean_teacher,networks/unet --epochs 3
     """
     _run("training", ["train"], overlays, **{"dataset_dir": scans} | overrides)
@@ -113,7 +113,7 @@ def bundle(folder: str, checkpoint: str | None = None) -> None:
 
     uavit bundle DIR --checkpoint runs/mine/model.pt
     """
-    from .bundling import write_bundle
+    from .bundle.packaging import write_bundle
 
     print(f"Bundle: {write_bundle(folder, checkpoint)}")
 
@@ -125,7 +125,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 
 def _help(names: Sequence[str]) -> str:
     """fire's own help is paged, and takes `--help` for one of the overrides."""
-    parts = ["uavit: masks, uncertainty and heart measurements from short-axis cardiac MRI."]
+    parts = ["uavit: masks, uncertainty and measurements from cardiac MRI, or of your own structures."]
     for name in names:
         summary, _, *examples = (inspect.getdoc(COMMANDS[name]) or "").splitlines()
         parts.append("\n".join([f"{name:10} {summary}", *(f"{'':12} {example}" for example in examples)]))

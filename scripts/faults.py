@@ -1,7 +1,8 @@
 """Faults in a user's input, and the one place that turns them into a plain last line."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import TracebackType
 
 
@@ -9,11 +10,27 @@ class InputError(ValueError):
     """Something that the user can mend: a file, a folder or a setting."""
 
 
+# One program may load this package twice: as a bundle's `scripts`, and as the installed `uavit`.
+for _twin in {"scripts.faults", "uavit.faults"} - {__name__}:
+    InputError = getattr(sys.modules.get(_twin), "InputError", InputError)  # type: ignore[misc]
+
+
 def input_fault(error: BaseException | None) -> InputError | None:
     """The `InputError` behind `error`, if any: MONAI wraps whatever a component or transform raises."""
     while error is not None and not isinstance(error, InputError):
         error = error.__cause__
     return error
+
+
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Raise an input fault as itself, and not as the error that MONAI wrapped it in."""
+    try:
+        yield
+    except Exception as error:
+        if fault := input_fault(error):
+            raise fault from None
+        raise
 
 
 def raise_faults(faults: Sequence[str]) -> None:

@@ -10,7 +10,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from .bundle.legacy.names import old_names
 from .faults import InputError
+
+__getattr__ = old_names(__name__)
 
 RUNS = Path("runs")
 
@@ -35,7 +38,7 @@ def output_folder(output_dir: object, prefix: str = "") -> Path:
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a hidden file to write, which takes the place of `path` only once it is complete."""
     draft = path.with_name(f".part-{path.name}")  # a prefix, as writers choose the format by the suffix
     try:
@@ -52,7 +55,7 @@ def whole(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
@@ -87,7 +90,7 @@ def _cell(value: object) -> object:
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write `columns` of `rows`; a value that is `None` or absent is left empty."""
-    with whole(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_write(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
+        writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)

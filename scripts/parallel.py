@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from ignite.distributed import get_rank as rank
+from ignite.distributed import get_world_size as size
 from torch import Tensor
 
 T = TypeVar("T")
@@ -22,14 +24,6 @@ def join(device: torch.device) -> None:
         atexit.register(dist.destroy_process_group)
         if rank():
             logging.getLogger("uavit").setLevel(logging.ERROR)  # the first process speaks for all
-
-
-def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
-
-
-def size() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
 
 
 def gather(value: T) -> list[T]:

@@ -13,6 +13,7 @@ import pytest
 import torch
 from monai.bundle import ConfigWorkflow, run
 
+from scripts.anatomy import HEART, Anatomy
 from scripts.faults import input_fault
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +21,8 @@ CONFIGS = ROOT / "configs"
 DATA = ROOT.parent / "shared" / "data"
 ACDC = DATA / "acdc" / "training"
 needs_data = pytest.mark.skipif(not ACDC.is_dir(), reason="the real scans in ../shared/data are not here")
+
+ACDC_ANATOMY = Anatomy.usual(HEART)
 
 TINY = {
     "encoder": "test_vit",

@@ -12,13 +12,13 @@ import torch
 from ignite.engine import Events
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
 from ..files import output_folder, write_json
 from ..hardware import DTYPES
 from ..reports.figures import draw_race, save_figure
+from ..scans.formats.opened import ArraySource
 from ..scans.phantoms import phantom
-from ..scans.source import ArraySource
-from ..workflows import load_config
 from .timing import clock, run_steps, scratch_trainer
 
 BENCHMARK_FORMAT = 1
@@ -76,7 +76,7 @@ def _race(overlays: Sequence[str], overrides: Mapping[str, Any], steps: int, fol
         Events.ITERATION_COMPLETED(every=trainer.state.epoch_length),
         lambda: minutes.append(minutes.pop() + clock() / 60),
     )
-    workflow.run()
+    run_workflow(workflow)
     return [
         (float(total), row["val_dice"])
         for total, row in zip(np.cumsum(minutes), history.rows, strict=True)

@@ -5,26 +5,27 @@ from pathlib import Path
 import fire
 import numpy as np
 
+from ..anatomy import HEART, LabelOrder
 from ..faults import report_plainly
 from ..files import as_path
 from ..scans import split_scans
 from ..scans.degrading import KINDS, degraded
+from ..scans.formats.nifti import save_nifti
 from ..scans.labels import read_label
-from ..scans.nifti import save_nifti
 from ..scans.reading import read_scan
 
 
-def write_degraded(scans: str, datalist: str, output_dir: str, seed: int = 0) -> None:
+def write_degraded(scans: str, datalist: str, output_dir: str, seed: int = 0, label_order: LabelOrder = HEART) -> None:
     """Write each validation patient with noise, blur and ghosting, each of a random strength, with its labels."""
     rng = np.random.default_rng(seed)
     strengths: dict[str, float] = {}
-    for case in split_scans(scans, datalist).scored("validation"):
-        scan = read_scan(Path(case["image"]), case.get("source"))
-        label, _ = read_label(Path(case["label"]), scan.grid, "RV,MYO,LV", case.get("source"))
+    for entry in split_scans(scans, datalist).scored("validation"):
+        scan = read_scan(Path(entry["image"]), entry.get("source"))
+        label = read_label(Path(entry["label"]), scan.grid, label_order, entry.get("source")).values
         for kind in KINDS:
-            subject = f"{kind}-{case['subject']}"
+            subject = f"{kind}-{entry['subject']}"
             strength = strengths.setdefault(subject, rng.uniform(0.2, 1))
-            base = as_path(output_dir) / subject / f"{kind}-{Path(case['name']).name}"
+            base = as_path(output_dir) / subject / f"{kind}-{Path(entry['name']).name}"
             image = degraded(scan.voxels, kind, strength, rng).astype(np.float32)
             save_nifti(Path(f"{base}.nii.gz"), scan.grid.to_file(image), scan.grid)
             save_nifti(Path(f"{base}_gt.nii.gz"), scan.grid.to_file(label), scan.grid)

@@ -10,17 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..bundle.workflows import find_config, run_config
 from ..faults import InputError, input_fault
 from ..files import RUNS, as_path, read_json
 from ..reports.sweeps import write_sweep
-from ..workflows import find_config, run_config
 from .timing import run_steps, scratch_trainer
 
 log = logging.getLogger("uavit")
 
 SETTINGS: dict[str, tuple[list[str], int]] = {"cpu": ([], 1000), "paper": (["paper"], 30_000)}  # overlays, steps
 EPOCH_STEPS = 500
-_DATA = ("dataset_dir", "datalist", "label_order", "device", "precision")  # what evaluation shares with training
+# What evaluation shares with training.
+_DATA = ("dataset_dir", "datalist", "label_order", "ignore_value", "complete_labels", "device", "precision")
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ def _hours(runs: Sequence[Run], steps: int) -> float:
     seconds: dict[str, float] = {}
     for run in runs:
         if (kind := str(run.overlays)) not in seconds:
-            own = {k: v for k, v in run.overrides.items() if not k.startswith(("dataset_dir", "datalist", "label"))}
+            of_data = ("dataset_dir", "datalist", "label", "ignore_value")
+            own = {k: v for k, v in run.overrides.items() if not k.startswith(of_data)}
             try:
                 with scratch_trainer(run.overlays, own | {"pretrained": False}) as trainer:
                     seconds[kind] = run_steps(trainer, 2)[-1]

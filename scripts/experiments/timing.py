@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from ignite.engine import Events
 
-from ..workflows import load_config
+from ..bundle.workflows import load_config
 
 
 def clock() -> float:

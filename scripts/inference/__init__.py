@@ -1,23 +1,10 @@
-"""From a prepared scan to its mask, uncertainty and measurements. Validation and evaluation take the same path."""
+"""From a `Scan` to a `Prediction`. Validation and evaluation take the same path."""
 
-from .corrections import LoadMaskd, find_masks
+from ..bundle.legacy.names import old_names
 from .engine import CaseEngine, Predictor
-from .inferer import HeartInferer
+from .inferer import WindowInferer
 from .masks import Maskd
-from .records import Measurer
-from .results import ResultFolder, ResultSaver
-from .scoring import Scorer, ValidationDice
+from .stored import load_network, read_description
 
-__all__ = [
-    "CaseEngine",
-    "HeartInferer",
-    "LoadMaskd",
-    "Maskd",
-    "Measurer",
-    "Predictor",
-    "ResultFolder",
-    "ResultSaver",
-    "Scorer",
-    "ValidationDice",
-    "find_masks",
-]
+__all__ = ["CaseEngine", "Maskd", "Predictor", "WindowInferer", "load_network", "read_description"]
+__getattr__ = old_names(__name__)

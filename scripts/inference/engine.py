@@ -13,16 +13,19 @@ from torch import nn
 from tqdm import tqdm
 
 from .. import parallel
+from ..anatomy import anatomy_of
 from ..events import CaseEvents
 from ..faults import InputError, input_fault, raise_faults
-from ..scans.source import Case
+from ..scans.scan import Sample
 from ..scans.transforms import with_evidence
 from .extents import decide_together
+from .prediction import Prediction
 
 
 class CaseEngine(Evaluator):
     """A bad file does not stop the others: the causes are gathered, and raised at the end.
 
+    Handlers find each `Prediction` as `state.output`, and its record, if one of them has made it, as `state.record`.
     Under `torchrun` each process takes its share of the subjects. With a `title` there is a progress bar.
     """
 
@@ -34,53 +37,54 @@ class CaseEngine(Evaluator):
         title: str | None = None,
     ) -> None:
         subjects = defaultdict(list)
-        for index, case in enumerate(dataset.data):
-            subjects[case.get("subject", index)].append(index)
+        for index, entry in enumerate(dataset.data):
+            subjects[entry.get("subject", index)].append(index)
         self.subjects = parallel.own_share(list(subjects.values()))
         super().__init__(device, self.subjects, val_handlers=val_handlers, event_names=[CaseEvents], decollate=False)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error, and announce every run
         self.dataset = dataset
         self.title = title
 
-    def process(self, case: Case) -> Case:
-        return case
+    def process(self, sample: Sample) -> Prediction:
+        return sample["prediction"]
 
-    def process_subject(self, cases: Iterable[Case]) -> Iterator[Case]:
-        return map(self.process, cases)
+    def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
+        return map(self.process, samples)
 
-    def _read(self, indices: Sequence[int]) -> Iterator[Case]:
+    def _read(self, indices: Sequence[int]) -> Iterator[Sample]:
         for index in indices:
             try:
                 if fault := self.dataset.data[index].get("fault"):
                     raise InputError(fault)
-                case = self.dataset[index]
+                sample = self.dataset[index]
             except Exception as error:
                 if not (fault := input_fault(error)):
                     raise
                 self.state.faults.append({"subject": self.dataset.data[index].get("subject"), "cause": str(fault)})
             else:
-                yield case
+                yield sample
 
     def _iteration(self, engine: Evaluator, batchdata: Any) -> None:  # type: ignore[override]
-        for case in self.process_subject(self._read(batchdata)):
-            self.state.output = case
+        for prediction in self.process_subject(self._read(batchdata)):
+            self.state.output, self.state.record = prediction, None
             self.fire_event(CaseEvents.CASE_READY)
         self.state.output = None  # frees this subject before the next is read
         self.bar.update(len(batchdata))
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        self.state.faults = []
+        self.state.faults, self.state.finished = [], False
         hidden = True if self.title is None or parallel.rank() else None  # None: hidden unless on a terminal
         with tqdm(total=sum(map(len, self.subjects)), desc=self.title, unit="scan", disable=hidden) as self.bar:
             if self.subjects:
                 super().run(global_epoch)
         self.state.faults = parallel.merged(self.state.faults)
         self.fire_event(CaseEvents.ALL_READY)
+        self.state.finished = True  # all that can still be raised is the bad files
         raise_faults([fault["cause"] for fault in self.state.faults])
 
 
 class Predictor(CaseEngine):
-    """Adds the probabilities to each case as `pred`, and applies the postprocessing.
+    """Adds the probabilities to each sample as `pred`, and makes a `Prediction` of what the postprocessing gives.
 
     Which slices hold each structure is decided for all of a subject's scans together, and passed on as `held`.
     """
@@ -91,7 +95,7 @@ class Predictor(CaseEngine):
         dataset: Dataset,
         network: nn.Module,
         inferer: Inferer,
-        postprocessing: Callable[[Case], Case],
+        postprocessing: Callable[[Sample], Sample],
         val_handlers: Sequence[Any] = (),
         title: str | None = None,
     ) -> None:
@@ -100,16 +104,16 @@ class Predictor(CaseEngine):
         self.inferer = inferer
         self.postprocessing = postprocessing
 
-    def _infer(self, case: Case) -> Case:
+    def _infer(self, sample: Sample) -> Sample:
         with self.mode(self.network):
-            probabilities = self.inferer(case["image"][None].to(self.state.device), self.network)[0]
-        return with_evidence(case | {"pred": probabilities})
+            probabilities = self.inferer(sample["image"][None].to(self.state.device), self.network)[0]
+        return with_evidence(sample | {"pred": probabilities, "anatomy": anatomy_of(self.network)})
 
-    def process(self, case: Case) -> Case:
-        return self.postprocessing(case if "pred" in case else self._infer(case))
+    def process(self, sample: Sample) -> Prediction:
+        return Prediction.from_sample(self.postprocessing(sample if "pred" in sample else self._infer(sample)))
 
-    def process_subject(self, cases: Iterable[Case]) -> Iterator[Case]:
-        inferred = list(map(self._infer, cases))
-        if all("evidence" in case for case in inferred):  # an inferer of the user's own sends none
-            inferred = [case | {"held": held} for case, held in zip(inferred, decide_together(inferred), strict=True)]
+    def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
+        inferred = list(map(self._infer, samples))
+        if all("evidence" in sample for sample in inferred):  # an inferer of the user's own sends none
+            inferred = [x | {"held": held} for x, held in zip(inferred, decide_together(inferred), strict=True)]
         return map(self.process, inferred)

@@ -1,7 +1,7 @@
 """Which slices hold each structure in each frame, decided for a subject's whole beat at once.
 
-A structure fills one unbroken run of slices. That run can only shrink from end-diastole to end-systole and grow
-after it, so a slice leaves and enters once a beat. Nothing here knows which end is the base.
+A structure in one piece fills one unbroken run of slices. In the heart that run can only shrink from end-diastole to
+end-systole and grow after it, so a slice leaves and enters once a beat. Nothing here knows which end is the base.
 """
 
 from collections import defaultdict
@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from ..anatomy import ENCLOSED, HEART, VENTRICLES, Anatomy, Structures
 from ..measures.beat import WHOLE_BEAT
 from ..scans.names import phase_of
-from ..scans.source import Case
-from ..structures import LV, MYO, RV
+from ..scans.scan import Sample
 
 
 def _run_scores(log_odds: np.ndarray) -> np.ndarray:
@@ -44,48 +44,53 @@ def likeliest_runs(log_odds: np.ndarray, turn: int) -> np.ndarray:
     return held
 
 
-def _filling(presence: np.ndarray, areas: np.ndarray) -> np.ndarray:
+def _filling(presence: np.ndarray, areas: np.ndarray, structures: Structures) -> np.ndarray:
     """How full the heart is in each frame, by the slices that hold a cavity throughout: no end slice sways it."""
-    for cavity in (LV - 1, RV - 1):
+    for cavity in (structures.value(name) - 1 for name in VENTRICLES if name in structures):
         if (core := np.median(presence[..., cavity], axis=0) > 0).any():
             steady = presence[..., cavity].min(0) > 0
             return areas[:, steady if steady.any() else core, cavity].sum(1)
     return np.zeros(len(areas))
 
 
-def decide(presence: np.ndarray, areas: np.ndarray, in_time: bool) -> np.ndarray:
+def decide(presence: np.ndarray, areas: np.ndarray, in_time: bool, anatomy: Anatomy) -> np.ndarray:
     """Booleans for `presence`, which is log-odds, and `areas`; all three are (frames, slices, structures).
 
-    Frames that are not `in_time`, in the order of the beat, are taken from the fullest to the emptiest.
+    Frames that are not `in_time`, in the order of the beat, are taken from the fullest to the emptiest. A structure
+    that may be in several parts may be in any slice.
     """
     if in_time and len(presence) >= WHOLE_BEAT:  # a frame that stands alone is outvoted by its neighbours
         presence, areas = (ndimage.median_filter(values, (3, 1, 1), mode="wrap") for values in (presence, areas))
-    filling = _filling(presence, areas)
+    structures = anatomy.structures
+    filling = _filling(presence, areas, structures)
     order = np.roll(np.arange(len(filling)), -filling.argmax()) if in_time else np.argsort(-filling, kind="stable")
     turn = int(filling[order].argmin())
-    held = np.zeros(presence.shape, dtype=bool)
-    for structure in range(presence.shape[-1]):
-        held[order, :, structure] = likeliest_runs(presence[order, :, structure].astype(float), turn)
-    held[..., MYO - 1] |= held[..., LV - 1]  # a cavity has a wall
+    held = np.ones(presence.shape, dtype=bool)
+    for name in anatomy.single_part:
+        column = structures.value(name) - 1
+        for frames in [order] if name in HEART and filling.any() else order[:, None]:
+            held[frames, :, column] = likeliest_runs(presence[frames, :, column].astype(float), turn)
+    for inner, outer in ENCLOSED.items():
+        if inner in anatomy.single_part and outer in structures:
+            held[..., structures.value(outer) - 1] |= held[..., structures.value(inner) - 1]
     return held
 
 
-def decide_together(cases: Sequence[Case]) -> list[np.ndarray]:
+def decide_together(samples: Sequence[Sample]) -> list[np.ndarray]:
     """`decide` for each predicted scan of one subject. Single frames on one grid are parts of one beat."""
     beats = defaultdict(list)
-    for number, case in enumerate(cases):
-        grid = case["grid"]
-        place = (grid.shape, grid.slice_mm, grid.corners().round().tobytes())
-        beats[place if len(case["frames"]) == 1 else number].append(number)
+    for number, scan in enumerate(sample["scan"] for sample in samples):
+        place = (scan.grid.shape, scan.grid.slice_mm, scan.grid.corners().round().tobytes())
+        beats[place if len(scan.frames) == 1 else number].append(number)
     held: dict[int, np.ndarray] = {}
     for numbers in beats.values():
-        phases = {number: phase_of(cases[number].get("name", "")) for number in numbers}
+        phases = {number: phase_of(samples[number]["scan"].name) for number in numbers}
         numbered = all(isinstance(phase, int) for phase in phases.values())
         if numbered:
             numbers.sort(key=lambda number: int(phases[number] or 0))
         presence, areas = (
-            np.concatenate([cases[number]["evidence"][key] for number in numbers]) for key in ("presence", "areas")
+            np.concatenate([samples[number]["evidence"][key] for number in numbers]) for key in ("presence", "areas")
         )
-        decided = decide(presence, areas, in_time=numbered or len(numbers) == 1)
+        decided = decide(presence, areas, numbered or len(numbers) == 1, samples[0]["anatomy"])
         held |= zip(numbers, np.split(decided, len(numbers)), strict=True)
-    return [held[number] for number in range(len(cases))]
+    return [held[number] for number in range(len(samples))]

@@ -1,4 +1,4 @@
-"""Predicting a stack of slices: find the heart, then look at it closely from several sides."""
+"""Predicting a stack of slices: find the structures, then look at them closely from several sides."""
 
 import math
 from collections.abc import Callable
@@ -12,19 +12,20 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..anatomy import Anatomy, anatomy_of
 from ..faults import InputError
 from ..hardware import autocast
 from ..networks.stack import own_presence, recorded_tokens, stack_of, summarise
 from ..scans.grid import USUAL_SLICE_MM
-from ..structures import CLASSES
 from .masks import largest_component, most_likely
 
 Network = Callable[[Tensor], Tensor]
 
 MULTIPLE = 16  # every network needs sides that are a multiple of this
-MARGIN = 6  # pixels between the heart and the edge of its window
-MAX_GROWTH = 1.4  # no heart is larger than this many windows; an untrained network's guess can be
-SCOUT_DEPTHS = (0.3, 0.5)  # where the heart is looked for, from either end of the stack
+MARGIN = 6  # pixels between the structures and the edge of their window
+MAX_GROWTH = 1.4  # in windows: the most that structures span. An untrained network's guess can be larger
+SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
+SHIFTS = ((0, 0), (3, 3), (-3, 3), (3, -3), (-3, -3), (0, 3), (3, 0), (0, -3))  # within the margin
 PIXELS_AT_ONCE = 2**19
 EVIDENCE = ("presence", "depth_cm", "areas")
 
@@ -92,17 +93,19 @@ def _ends(views: list[View], network: Network, positions_mm: Tensor) -> tuple[Te
     return presence.mean(0).cpu().masked_fill(blank, 0), depth_cm.mean(0).cpu().masked_fill(blank, torch.nan)
 
 
-class HeartInferer(Inferer):
+class WindowInferer(Inferer):
     """Maps scans (N, frames, slices, h, w) to probabilities (N, classes, frames, slices, h, w).
 
     What concerns whole slices travels in the tensors' `meta`, as MONAI Label passes on nothing else. In come
     `positions_mm` (frames, slices), NaN for a blank slice. Out goes `evidence`: for each scan, its `presence` in
-    log-odds, `depth_cm` and `areas` in pixels, each (frames, slices, structures).
+    log-odds, `depth_cm` and `areas` in pixels, each (frames, slices, structures). The network's `anatomy` goes along.
 
     Args:
         window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
-            window is centred on the heart and grows if the heart does not fit. All outside it is background.
-        views: how many views are averaged: up to four quarter-turns, then their mirror images.
+            window is centred on the structures and grows if they do not fit. All outside it is background. Structures
+            that are not one piece may lie anywhere, and are predicted on whole slices.
+        views: how many views are averaged: up to four quarter-turns, then their mirror images. Upright structures are
+            shifted by a few pixels instead.
     """
 
     def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
@@ -112,45 +115,51 @@ class HeartInferer(Inferer):
         self.views = views
         self.precision = precision
 
-    def _view(self, slices: Tensor, network: Network, view: int = 0) -> View:
-        """One pass over the slices, the right way up again."""
-        turns, mirror = (0, 2, 1, 3)[view % 4], [-1] * (view // 4)
-        seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).contiguous()
+    def _view(self, slices: Tensor, network: Network, view: int = 0, upright: bool = False) -> View:
+        """One pass over the slices, put back as they were."""
+        turns, mirror = (0, []) if upright else ((0, 2, 1, 3)[view % 4], [-1] * (view // 4))
+        down, right = SHIFTS[view] if upright else (0, 0)
+        seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).roll((down, right), (-2, -1)).contiguous()
         with autocast(slices.device, self.precision):
             parts = [_logits_and_summaries(p, network) for p in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))]
         logits, summaries = map(torch.cat, zip(*parts, strict=True))
-        return View(logits.softmax(1).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1), summaries)
+        return View(
+            logits.softmax(1).roll((-down, -right), (-2, -1)).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1),
+            summaries,
+        )
 
     @staticmethod
-    def _heart(view: View, seen: Box) -> Box | None:
-        heart = Box.around(largest_component(most_likely(view.probabilities) > 0))
-        return heart and heart._replace(top=heart.top + seen.top, left=heart.left + seen.left)
+    def _found(view: View, seen: Box) -> Box | None:
+        found = Box.around(largest_component(most_likely(view.probabilities) > 0))
+        return found and found._replace(top=found.top + seen.top, left=found.left + seen.left)
 
     def _locate(self, volume: Tensor, network: Network) -> Box:
         whole = Box(0, 0, *volume.shape[-2:]).fitted(0, None)
-        if self.window is None:
-            return whole
         inwards = [int(depth * len(volume)) for depth in SCOUT_DEPTHS]
         scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
-            if heart := self._heart(self._view(whole.cut(volume[indices]), network), whole):
-                return heart.fitted(MARGIN, self.window)
+            if found := self._found(self._view(whole.cut(volume[indices]), network), whole):
+                return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
-    def _views(self, volume: Tensor, network: Network, box: Box | None) -> tuple[list[View], Box]:
-        box = box or self._locate(volume, network)
+    def _views(self, volume: Tensor, network: Network, box: Box | None, anatomy: Anatomy) -> tuple[list[View], Box]:
+        windowed = anatomy.joined and self.window is not None
+        box = box or (self._locate(volume, network) if windowed else Box(0, 0, *volume.shape[-2:]).fitted(0, None))
         first = self._view(box.cut(volume), network)
-        if self.window is not None and (heart := self._heart(first, box)):
-            top, left = heart.top - box.top, heart.left - box.left
-            if min(top, left, box.height - top - heart.height, box.width - left - heart.width) < MARGIN // 2:
-                box = heart.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
+        if windowed and (found := self._found(first, box)):
+            top, left = found.top - box.top, found.left - box.left
+            if min(top, left, box.height - top - found.height, box.width - left - found.width) < MARGIN // 2:
+                box = found.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
                 first = self._view(box.cut(volume), network)
-        return [first, *(self._view(box.cut(volume), network, view) for view in range(1, self.views))], box
+        others = (self._view(box.cut(volume), network, view, anatomy.upright) for view in range(1, self.views))
+        return [first, *others], box
 
-    def predict(self, volume: Tensor, network: Network, box: Box | None = None) -> tuple[Tensor, Box]:
-        """Probabilities (classes, slices, height, width) within a box around the heart, and that box."""
-        views, box = self._views(volume, network, box)
+    def predict(
+        self, volume: Tensor, network: Network, box: Box | None = None, anatomy: Anatomy | None = None
+    ) -> tuple[Tensor, Box]:
+        """Probabilities (classes, slices, height, width) within a box around the structures, and that box."""
+        views, box = self._views(volume, network, box, anatomy or anatomy_of(network))
         return _mean(views), box
 
     @torch.no_grad()
@@ -159,17 +168,19 @@ class HeartInferer(Inferer):
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()  # MONAI Label turns on all of training mode, to get dropout
         count, frames, slices, rows, columns = inputs.shape
-        result = torch.empty(count, CLASSES, frames, slices, rows, columns)
+        anatomy = anatomy_of(network)
+        result = torch.empty(count, anatomy.structures.classes, frames, slices, rows, columns)
         usual = USUAL_SLICE_MM * torch.arange(slices).expand(frames, -1)
         positions_mm = torch.as_tensor(getattr(inputs, "meta", {}).get("positions_mm", usual))
-        evidence = torch.empty(count, len(EVIDENCE), frames, slices, CLASSES - 1)
+        evidence = torch.empty(count, len(EVIDENCE), frames, slices, len(anatomy.structures))
         for scan, probabilities, found in zip(inputs.as_subclass(Tensor), result, evidence, strict=True):
-            box = None  # the heart stays in place from frame to frame
+            box = None  # the structures stay in place from frame to frame
             for frame, volume in enumerate(scan):
-                views, box = self._views(volume.float(), network, box)
+                views, box = self._views(volume.float(), network, box, anatomy)
                 window = _mean(views)
                 probabilities[1:, frame] = box.paste(window[1:], rows, columns)
                 probabilities[0, frame] = 1 - box.paste(1 - window[0], rows, columns)
                 areas = window[1:].sum((2, 3)).T.cpu()
                 found[:, frame] = torch.stack([*_ends(views, network, positions_mm[frame]), areas])
-        return MetaTensor(result, meta={"evidence": [dict(zip(EVIDENCE, x.numpy(), strict=True)) for x in evidence]})
+        sent = [dict(zip(EVIDENCE, x.numpy(), strict=True)) for x in evidence]
+        return MetaTensor(result, meta={"evidence": sent, "anatomy": anatomy})

@@ -1,25 +1,24 @@
 """From probabilities to a mask and its uncertainty."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from monai.transforms import Transform
 from scipy import ndimage, special
 from torch import Tensor
 
+from ..anatomy import Anatomy
+from ..bundle.settings import parse_bool
 from ..measures.beat import WHOLE_BEAT
 from ..measures.frames import Ends
 from ..networks.stochastic import entropy
-from ..settings import switch
-from ..structures import CLASSES
+from ..scans.scan import Sample
 from .extents import decide
 
 FAINTEST = 0.05  # a structure whose likeliest pixel is under this has no shape worth drawing
 CERTAIN = 0.05  # the stack transformer learns from smoothed labels, and so never answers 0 or 1
 NEIGHBOURS_SHARE = 0.5
 DENSE_FRAMES = 30  # with fewer the neighbours count less, or they would blunt end-systole
-STRAY_SHARE = 0.25  # of a slice's heart: how much further a frame may be from its neighbours than they from each other
+STRAY_SHARE = 0.25  # of a slice's mask: how much further a frame may be from its neighbours than they from each other
 
 
 def largest_component(region: np.ndarray) -> np.ndarray:
@@ -28,13 +27,14 @@ def largest_component(region: np.ndarray) -> np.ndarray:
     return region if count < 2 else parts == np.bincount(parts[region]).argmax()
 
 
-def keep_largest(mask: np.ndarray) -> np.ndarray:
-    """Keep the largest 3D component of the heart, and within it of each structure."""
-    heart = largest_component(mask > 0)
+def keep_largest(mask: np.ndarray, anatomy: Anatomy) -> np.ndarray:
+    """Keep the largest 3D component of what is one piece: of all the structures together, and within that of each."""
+    kept = largest_component(mask > 0) if anatomy.joined else mask > 0
     clean = np.zeros_like(mask)
-    for box in ndimage.find_objects(heart.astype(np.uint8)):
-        for value in range(1, CLASSES):
-            clean[box][largest_component(heart[box] & (mask[box] == value))] = value
+    for box in ndimage.find_objects(kept.astype(np.uint8)):
+        for value, name in enumerate(anatomy.structures, 1):
+            region = kept[box] & (mask[box] == value)
+            clean[box][largest_component(region) if name in anatomy.single_part else region] = value
     return clean
 
 
@@ -50,9 +50,9 @@ def _weighted(probabilities: Tensor, weights: Tensor) -> Tensor:
     return torch.cat([1 - structures.sum(0, keepdim=True), structures]).clamp_min_(0)
 
 
-def _if_present(probabilities: Tensor) -> Tensor:
-    """Each pixel's probabilities, given that its slice holds the structure: then the likeliest pixel is certain."""
-    return _weighted(probabilities, 1 / probabilities[1:].amax((2, 3)).T.clamp_min(FAINTEST))
+def _if_present(probabilities: Tensor, decided: Tensor) -> Tensor:
+    """Each pixel's probabilities, given that its slice holds each `decided` structure, whose likeliest is certain."""
+    return _weighted(probabilities, 1 / probabilities[1:].amax((2, 3)).T.clamp_min(FAINTEST).where(decided, 1))
 
 
 def _chance(log_odds: np.ndarray, held: np.ndarray) -> np.ndarray:
@@ -88,44 +88,46 @@ def _fill_lapses(masks: np.ndarray, held: np.ndarray) -> None:
 class Maskd(Transform):
     """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`.
 
-    With `clean_up`, each structure is drawn in the slices that are `held` to contain it and in no other. The case's
+    With `clean_up`, each structure is drawn in the slices that are `held` to contain it and in no other. The scan's
     own frames decide that, unless it was decided with the subject's other scans. `pred` is then changed in place, as a
     cine's may fill most of the memory, and `ends` says how sure each decision is.
     """
 
     def __init__(self, clean_up: object = True) -> None:
-        self.clean_up = switch("clean_up", clean_up)
+        self.clean_up = parse_bool("clean_up", clean_up)
 
-    def _mask(self, probabilities: Tensor, blank: np.ndarray) -> np.ndarray:
+    def _mask(self, probabilities: Tensor, blank: np.ndarray, anatomy: Anatomy) -> np.ndarray:
         mask = most_likely(probabilities)
         mask[blank] = 0
-        if self.clean_up and not blank.all():  # a blank slice must not cut the heart in two
-            mask[~blank] = keep_largest(mask[~blank])
+        if self.clean_up and not blank.all():  # a blank slice must not cut a structure in two
+            mask[~blank] = keep_largest(mask[~blank], anatomy)
         return mask
 
-    def _within_ends(self, data: dict[str, Any]) -> tuple[np.ndarray, Ends]:
-        evidence, probabilities = data["evidence"], data["pred"]
-        held = data["held"] if "held" in data else decide(evidence["presence"], evidence["areas"], in_time=True)
-        held = held & ~data["blank"][..., None]
-        chance = _chance(evidence["presence"], held) * ~data["blank"][..., None]
+    def _within_ends(self, data: Sample) -> tuple[np.ndarray, Ends]:
+        evidence, probabilities, anatomy, blank = data["evidence"], data["pred"], data["anatomy"], data["scan"].blank
+        single = np.array([name in anatomy.single_part for name in anatomy.structures])
+        held = data["held"] if "held" in data else decide(evidence["presence"], evidence["areas"], True, anatomy)
+        held = held & ~blank[..., None]
+        chance = np.where(single, _chance(evidence["presence"], held), 1) * ~blank[..., None]
         if whole_beat := len(held) >= WHOLE_BEAT:
             _calm(probabilities)
         masks, voxels = np.empty(probabilities.shape[1:], np.uint8), np.empty(held.shape, int)
         for n, frame in enumerate(probabilities.unbind(1)):
-            possible = _if_present(frame)
-            masks[n] = self._mask(_weighted(possible, torch.from_numpy(held[n])), data["blank"][n])
+            possible = _if_present(frame, torch.from_numpy(single))
+            masks[n] = self._mask(_weighted(possible, torch.from_numpy(held[n])), blank[n], anatomy)
             voxels[n] = (possible[1:] > 0.5).sum((2, 3)).T.numpy()
             frame.copy_(_weighted(possible, torch.from_numpy(chance[n]).float()))
         if whole_beat:
-            _fill_lapses(masks, held)
+            _fill_lapses(masks, held & single)
         return masks, Ends(chance, voxels, evidence["depth_cm"])
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: Sample) -> Sample:
         frames = data["pred"].unbind(1)
         if self.clean_up and "evidence" in data:
             masks, ends = self._within_ends(data)
             data = data | {"ends": ends}
         else:
-            masks = np.stack([self._mask(*pair) for pair in zip(frames, data["blank"], strict=True)])
+            pairs = zip(frames, data["scan"].blank, strict=True)
+            masks = np.stack([self._mask(frame, blank, data["anatomy"]) for frame, blank in pairs])
         uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
         return data | {"mask": masks, "uncertainty": uncertainty, "probabilities": data["pred"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fire
 
-from ..bundling import write_bundle
+from ..bundle.packaging import write_bundle
 from ..faults import InputError, report_plainly
 from ..files import as_path
 

@@ -18,19 +18,18 @@ NAME = "uavit"
 
 
 class DoubtScoring(EpistemicScoring):
-    """Scores by the `doubt` that `uavit segment` ranks by. The stock mean entropy grows with the size of the heart."""
+    """Scores by the `doubt` that `uavit segment` ranks by. The stock mean entropy grows with the mask's size."""
 
     def run_scoring(self, image_id: str, simulation_size: int, model_ts: int, datastore: Any) -> None:
         try:
-            doubt = uavit.segment(
-                datastore.get_image_uri(image_id), checkpoint=self.infer_task.get_path()
-            ).measurements["doubt"]
+            doubt = self.model.predict(datastore.get_image_uri(image_id)).measurements["doubt"]
         except uavit.InputError as error:
             print(error)
             doubt = 0.0  # nobody can label a file that does not open
         datastore.update_image_info(image_id, {self.key_output_entropy: doubt, self.key_output_ts: model_ts})
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> Any:
+        self.model = uavit.Model.load(self.infer_task.get_path())
         return super().__call__({"max_workers": 1} | request, datastore)  # one scan already uses every core
 
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-QUANTITIES = ("lv_edv_ml", "lv_esv_ml", "lv_ef_percent", "rv_edv_ml", "rv_esv_ml", "rv_ef_percent", "lv_mass_g")
 
-
-def agreement(ours: Sequence[Mapping[str, Any]], theirs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+def agreement(
+    ours: Sequence[Mapping[str, Any]], theirs: Sequence[Mapping[str, Any]], columns: Sequence[str]
+) -> dict[str, dict[str, Any]]:
     """For each quantity: Bland and Altman's bias and limits, the mean absolute error, and the intervals' coverage.
 
     `missed` counts the subjects whose label gives the quantity and whose mask does not.
     """
     result = {}
-    for name in QUANTITIES:
+    for name in columns:
         pairs = [(row, truth[name]) for row, truth in zip(ours, theirs, strict=True) if name in truth]
         found = [(row, value) for row, value in pairs if name in row]
         if not found:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..anatomy import VENTRICLES
 from .frames import Frame
 
 # A scan's record: `frames`, `voxel_ml`, `slices`, `phase` (what its name says), `facts`, `flags` and `calibration`.
@@ -47,6 +48,10 @@ class Moment(NamedTuple):
         return voxels * self.unit if voxels and self.record["slices"] > 1 else None
 
 
+def _has_ventricle(moment: Moment) -> bool:
+    return any(name in moment.frame["voxels"] for name in VENTRICLES)
+
+
 @dataclass(frozen=True)
 class Beat:
     curve: list[Moment]
@@ -56,8 +61,19 @@ class Beat:
     notes: Sequence[str] = ()
 
     @property
+    def structures(self) -> list[str]:
+        return list(self.curve[0].frame["voxels"])
+
+    @property
+    def beats(self) -> bool:
+        """Whether there is a ventricle to tell the phases by. If not, `ed` is just the frame that is measured."""
+        return _has_ventricle(self.curve[0])
+
+    @property
     def phases(self) -> dict[str, Moment]:
         """ED and ES, as far as they are there, by the words that name them in a flag."""
+        if self.ed and not self.beats:
+            return {"": self.ed}
         found = {name: moment for name, moment in (("ED", self.ed), ("ES", self.es)) if moment}
         return {f"{name} (frame {m.number})" if isinstance(m.number, int) else name: m for name, m in found.items()}
 
@@ -88,6 +104,11 @@ def find_beat(records: Sequence[Record]) -> Beat:
         next((moment for moment in (*singles, *curve) if moment.number in {number, name} - {None}), None)
         for name, number in zip(("ED", "ES"), stated, strict=True)
     )
+    if not _has_ventricle(curve[0]):
+        which = f"frame {ed.number}" if ed else "the first"
+        return Beat(
+            curve, ed or curve[0], None, [], [f"of {len(curve)} frames, {which} is measured"] * (len(curve) > 1)
+        )
     if len(curve) == 1:
         taken = "" if ed or es else ", taken as end-diastole"
         return Beat(curve, None if es else curve[0], es, [], [f"one frame only{taken}: no ejection fraction"])

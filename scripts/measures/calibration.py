@@ -1,4 +1,4 @@
-"""Whether the uncertainty means something, among the pixels near the heart. Far away, all is easy background."""
+"""Whether the uncertainty means something, among the pixels near the structures. Far away, all is easy background."""
 
 import math
 from collections.abc import Sequence
@@ -6,15 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..structures import CLASSES
-
 NEAR_MM = 10.0
 RANKS = 4000
 BINS = 15
 
 
-def near_heart(label: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
-    """Pixels within 10 mm of the labelled heart, in 3D."""
+def near_label(label: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
+    """Pixels within 10 mm of what is labelled, in 3D."""
     if not label.any():
         return np.zeros(label.shape, dtype=bool)
     return ndimage.distance_transform_edt(label == 0, sampling=spacing_mm) <= NEAR_MM
@@ -23,13 +21,14 @@ def near_heart(label: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
 class Calibration:
     """Keeps histograms, so that its memory does not grow with the number of pixels."""
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int) -> None:
+        self.highest_entropy = math.log(classes)
         self.ranks = np.zeros((2, RANKS))  # right and wrong pixels, by entropy
         self.excess = np.zeros(BINS)  # confidence minus correctness, by confidence
 
     def add(self, wrong: np.ndarray, entropy: np.ndarray, confidence: np.ndarray) -> None:
         # By the square root, as most pixels have next to no entropy.
-        rank = np.minimum(np.sqrt(entropy / math.log(CLASSES)) * RANKS, RANKS - 1).astype(int)
+        rank = np.minimum(np.sqrt(entropy / self.highest_entropy) * RANKS, RANKS - 1).astype(int)
         self.ranks += np.bincount(wrong * RANKS + rank, minlength=2 * RANKS).reshape(2, RANKS)
         bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
         self.excess += np.bincount(bins, confidence - ~wrong, minlength=BINS)

@@ -1,16 +1,17 @@
 """One frame of a scan, reduced to the few numbers that a subject's measurements are made of."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from ..structures import class_of
-from .quality import OpenEnd, mask_flags, open_ends
+from ..anatomy import HEART, Anatomy
+from .cardiac.shapes import OpenEnd, open_ends, ring_flags
 
 DROPPED_SHARE = 0.1
-IN_DOUBT = 0.1  # a decision with this chance of being wrong belongs within a 90% interval
+UNSURE = 0.1  # a decision with this chance of being wrong belongs within a 90% interval
 
 
 class Ends(NamedTuple):
@@ -21,7 +22,7 @@ class Ends(NamedTuple):
     depth_cm: np.ndarray  # from the slice to the structure's nearer end, in the stack or beyond; NaN if unknown
 
 
-class DoubtfulEnd(TypedDict):
+class UnsureEnd(TypedDict):
     structure: str
     slice: int  # from 1
     chance: float  # that it was decided wrongly
@@ -35,40 +36,60 @@ class Frame(TypedDict):
     flags: list[str]
     slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the rest
     open_ends: NotRequired[list[OpenEnd]]
-    doubtful_ends: NotRequired[list[DoubtfulEnd]]
+    unsure_ends: NotRequired[list[UnsureEnd]]
 
 
-def _doubtful_ends(slice_voxels: dict[str, list[int]], ends: Ends) -> list[DoubtfulEnd]:
-    found = []
-    for name, counts in slice_voxels.items():
-        for index, count in enumerate(counts):
-            there, possible = (part[index, class_of(name) - 1].item() for part in (ends.chance, ends.voxels))
+def _unsure_ends(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> Iterator[UnsureEnd]:
+    for name in (name for name in slice_voxels if name in anatomy.single_part):
+        column = anatomy.structures.value(name) - 1
+        for index, count in enumerate(slice_voxels[name]):
+            there, possible = (part[index, column].item() for part in (ends.chance, ends.voxels))
             chance, voxels = (1 - there, -count) if count else (there, possible)
-            if chance >= IN_DOUBT and voxels:
-                found.append(DoubtfulEnd(structure=name, slice=index + 1, chance=round(chance, 3), voxels=voxels))
-    return found
+            if chance >= UNSURE and voxels:
+                yield UnsureEnd(structure=name, slice=index + 1, chance=round(chance, 3), voxels=voxels)
+
+
+def _extent_flags(slice_voxels: dict[str, list[int]], anatomy: Anatomy) -> list[str]:
+    flags, gaps = [], defaultdict(list)
+    for name, counts in slice_voxels.items():
+        if not (slices := np.flatnonzero(counts)).size:
+            flags += [f"missing structure: no {name} was found"] * (name in anatomy.always_present)
+        elif name in anatomy.single_part and (skipped := np.setdiff1d(range(slices[0], slices[-1]), slices)).size:
+            gaps[", ".join(str(index + 1) for index in skipped)].append(name)
+    return flags + [f"gap in the stack: no {' or '.join(names)} in slice {numbers}" for numbers, names in gaps.items()]
+
+
+def _doubt(p: np.ndarray, unsure: float, voxels: int, always_present: bool) -> float:
+    """For a structure that was not found and may be absent, it is the chance of its likeliest voxel."""
+    if voxels:
+        return min(1.0, unsure / voxels)
+    return 1.0 if always_present else float(p.max())
 
 
 def measure_frame(
     mask: np.ndarray,
     spacing_mm: Sequence[float] | None,
-    structures: Sequence[str],
+    anatomy: Anatomy,
     probabilities: np.ndarray | None = None,
     ends: Ends | None = None,
 ) -> Frame:
     """`mask` is (slices, rows, columns); `probabilities` have the classes in front of that."""
-    slice_voxels = {name: np.count_nonzero(mask == class_of(name), axis=(1, 2)).tolist() for name in structures}
+    values = {name: anatomy.structures.value(name) for name in anatomy.learnt}
+    slice_voxels = {name: np.count_nonzero(mask == value, axis=(1, 2)).tolist() for name, value in values.items()}
     voxels = {name: sum(counts) for name, counts in slice_voxels.items()}
-    flags = mask_flags(mask, spacing_mm, structures)
-    frame = Frame(voxels=voxels, unsure_voxels=None, doubt=None, flags=flags, slice_voxels=slice_voxels)
-    frame["open_ends"] = open_ends(mask, spacing_mm, ends.depth_cm if ends else None) if "LV" in structures else []
+    flags = _extent_flags(slice_voxels, anatomy)
+    frame = Frame(voxels=voxels, unsure_voxels=None, doubt=None, flags=flags, slice_voxels=slice_voxels, open_ends=[])
+    if "LV" in values:
+        heart = anatomy.structures.values_in(HEART)[mask]
+        frame["open_ends"] = open_ends(heart, spacing_mm, ends.depth_cm[:, values["LV"] - 1] if ends else None)
+        flags += ring_flags(heart, spacing_mm) if "MYO" in values else []
     if probabilities is None:
         return frame
-    own = {name: probabilities[class_of(name)] for name in structures}
+    own = {name: probabilities[value] for name, value in values.items()}
     unsure = {name: float((p * (1 - p)).sum()) for name, p in own.items()}
-    doubt = fmean(min(1.0, unsure[name] / voxels[name]) if voxels[name] else 1.0 for name in structures)
+    doubt = fmean(_doubt(p, unsure[name], voxels[name], name in anatomy.always_present) for name, p in own.items())
     dropped = np.count_nonzero((probabilities[0] < 0.25) & (mask == 0))
     if dropped > DROPPED_SHARE * np.count_nonzero(mask):
         flags.append("a large part of the prediction was dropped in clean-up")
-    doubtful = _doubtful_ends(slice_voxels, ends) if ends else []
-    return frame | {"unsure_voxels": unsure, "doubt": doubt, "doubtful_ends": doubtful}
+    unsure_ends = list(_unsure_ends(slice_voxels, anatomy, ends)) if ends else []
+    return frame | {"unsure_voxels": unsure, "doubt": doubt, "unsure_ends": unsure_ends}

@@ -1,13 +1,14 @@
 """Each measurement with what is known of its error, and the calibration that makes a 90% interval of that."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median, quantiles
 from typing import NamedTuple, TypedDict
 
+from ..anatomy import HEART
 from .beat import Beat, Moment
+from .table import Measurement, Volume, from_masks
 
-MYOCARDIUM_G_PER_ML = 1.05
 COVERAGE = 0.9
 MIN_PATIENTS = 9  # of fewer, not even the worst marks the 90th percentile of the next
 POOR_DICE = 0.85
@@ -30,7 +31,7 @@ class Fit(TypedDict):
 class Estimate(NamedTuple):
     value: float
     spread: float | None = None  # from the sums of p (1 - p); None for a mask that a person made
-    down: float = 0.0  # how far the doubtful end slices could move the value
+    down: float = 0.0  # how far the unsure end slices could move the value
     up: float = 0.0
 
     def bounds(self, width: float) -> tuple[float, float]:
@@ -42,44 +43,47 @@ class Estimate(NamedTuple):
         return max(low - truth, truth - high, 0) / (self.spread or math.inf)
 
 
-def _estimate(formula: Callable[..., float], structure: str, *moments: Moment) -> Estimate:
-    """`formula` of a structure's volumes. Their errors, and those of their end slices, count as independent."""
-    volumes = [moment.volume(structure) or 0.0 for moment in moments]
-    value = formula(*volumes)
+def _moment(beat: Beat, volume: Volume) -> Moment | None:
+    """The frame that gives `volume`, if one does. Only a structure that is not the heart's can have a volume of 0."""
+    moment = {"ED": beat.ed, "ES": beat.es, "any": beat.ed or beat.es}[volume.phase]
+    name = volume.structures[0]
+    if moment and name in moment.frame["voxels"] and moment.record["slices"] > 1:
+        return moment if moment.volume(name) or name not in HEART else None
+    return None
+
+
+def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
+    """The errors of the volumes, and those of their end slices, count as independent."""
+    parts = list(zip(moments, (volume.structures for volume in measurement.volumes), strict=True))
+    volumes = [sum(moment.volume(name) or 0.0 for name in names) for moment, names in parts]
+    value = measurement.formula(*volumes)
 
     def moved(index: int, voxels: float) -> float:
-        """By how much, to the first order, so many more voxels in one of the moments move the value."""
-        step = 1e-6 * volumes[index]
-        slope = (formula(*(v + step * (n == index) for n, v in enumerate(volumes))) - value) / step
+        """By how much, to the first order, so many more voxels in one of the volumes move the value."""
+        step = 1e-6 * (volumes[index] or 1)
+        slope = (measurement.formula(*(v + step * (n == index) for n, v in enumerate(volumes))) - value) / step
         return slope * voxels * moments[index].unit
 
     spreads, changes = [], []
-    for index, moment in enumerate(moments):
+    for index, (moment, names) in enumerate(parts):
         if not (unsure := moment.frame["unsure_voxels"]):
             return Estimate(value)
-        spreads.append(moved(index, unsure[structure]))
-        ends = moment.frame.get("doubtful_ends", ())
-        changes += [moved(index, end["voxels"]) for end in ends if end["structure"] == structure]
+        spreads.append(moved(index, sum(unsure.get(name, 0.0) for name in names)))
+        ends = moment.frame.get("unsure_ends", ())
+        changes += [moved(index, end["voxels"]) for end in ends if end["structure"] in names]
     down, up = (math.hypot(*(change for change in changes if sign * change > 0)) for sign in (-1, 1))
     return Estimate(value, math.hypot(*spreads), down, up)
 
 
 def estimates(beat: Beat) -> dict[str, Estimate]:
     """By column of `measurements.csv`, all that the beat allows."""
-    formulas: dict[str, tuple[Callable[..., float], str, list[Moment | None]]] = {}
-    for structure in ("LV", "RV"):
-        side = structure.lower()
-        formulas[f"{side}_edv_ml"] = (float, structure, [beat.ed])
-        formulas[f"{side}_esv_ml"] = (float, structure, [beat.es])
-        formulas[f"{side}_sv_ml"] = (lambda edv, esv: edv - esv, structure, [beat.ed, beat.es])
-        formulas[f"{side}_ef_percent"] = (lambda edv, esv: 100 * (1 - esv / edv), structure, [beat.ed, beat.es])
-    formulas["lv_mass_g"] = (lambda volume: MYOCARDIUM_G_PER_ML * volume, "MYO", [beat.ed or beat.es])
     in_ml = all(moment.record["voxel_ml"] for moment in beat.phases.values())
-    return {
-        name: _estimate(formula, structure, *filter(None, moments))
-        for name, (formula, structure, moments) in formulas.items()
-        if (in_ml or name.endswith("percent")) and all(moment and moment.volume(structure) for moment in moments)
-    }
+    found = {}
+    for measurement in from_masks(beat.structures):
+        moments = [moment for volume in measurement.volumes if (moment := _moment(beat, volume))]
+        if len(moments) == len(measurement.volumes) and (in_ml or measurement.unit == "%"):
+            found[measurement.column] = _estimate(measurement, moments)
+    return found
 
 
 def with_intervals(found: Mapping[str, Estimate], fit: Fit | None) -> dict[str, float]:
@@ -89,8 +93,8 @@ def with_intervals(found: Mapping[str, Estimate], fit: Fit | None) -> dict[str, 
         row[name] = estimate.value
         if estimate.spread is not None:
             low, high = estimate.bounds((fit["widths"] if fit else {}).get(name, INTERVAL_WIDTH))
-            row[f"{name}_low"] = max(low, 0.0) if estimate.value > 0 else low
-            row[f"{name}_high"] = min(high, 100.0) if "_ef_" in name else high
+            row[f"{name}_low"] = max(low, 0.0) if estimate.value >= 0 else low
+            row[f"{name}_high"] = min(high, 100.0) if name.endswith("_percent") else high
     return row
 
 

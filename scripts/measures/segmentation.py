@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from monai.metrics.utils import get_mask_edges, get_surface_distance
 
-from ..structures import class_of
+from ..anatomy import Structures
 
 COUNTS = ("tp", "fp", "fn", "tn")
 DISTANCES = ("hd", "hd95", "assd")
@@ -36,6 +36,9 @@ def overlap(tp: int, fp: int, fn: int, tn: int) -> dict[str, float]:
     }
 
 
+_SCORES = (*overlap(0, 0, 0, 0), *(f"{name}_mm" for name in DISTANCES))
+
+
 def distances(mask: np.ndarray, label: np.ndarray, spacing: Sequence[float]) -> dict[str, float]:
     """Surface distances in the unit of `spacing`, over the surface voxels of both sides together.
 
@@ -49,26 +52,40 @@ def distances(mask: np.ndarray, label: np.ndarray, spacing: Sequence[float]) -> 
     return {"hd": float(gaps.max()), "hd95": float(np.percentile(gaps, 95)), "assd": float(gaps.mean())}
 
 
-def dice_of(mask: np.ndarray, label: np.ndarray, structures: Sequence[str]) -> float:
-    """The mean Dice of `structures` in one volume."""
-    return fmean(overlap(**confusion(mask == value, label == value))["dice"] for value in map(class_of, structures))
+class Comparison(NamedTuple):
+    """One volume's mask beside its label, both with the values of `structures`."""
+
+    mask: np.ndarray
+    label: np.ndarray
+    structures: Structures  # those that can be scored here
+    counted: np.ndarray  # the voxels that the label speaks for; both arrays are 0 at the others
+
+    def counts(self, name: str) -> dict[str, int]:
+        value = self.structures.value(name)
+        return confusion(self.mask[self.counted] == value, self.label[self.counted] == value)
+
+    def dice(self) -> dict[str, float]:
+        return {name: overlap(**self.counts(name))["dice"] for name in self.structures}
 
 
-def score_volume(
-    mask: np.ndarray, label: np.ndarray, spacing_mm: Sequence[float] | None, structures: Sequence[str]
-) -> dict[str, Any]:
-    """One row of `cases.csv`. Distances in mm are None if the voxel size is unknown."""
-    row: dict[str, Any] = {"mean_dice": dice_of(mask, label, structures)}
-    for structure in structures:
-        ours, theirs = mask == class_of(structure), label == class_of(structure)
-        gaps = distances(ours, theirs, spacing_mm) if spacing_mm else dict.fromkeys(DISTANCES)
-        missing = {(True, True): None, (False, True): "prediction", (True, False): "label", (False, False): "both"}
-        row |= {f"{structure}_{name}": value for name, value in overlap(**confusion(ours, theirs)).items()}
-        row |= {f"{structure}_{name}_mm": value for name, value in gaps.items()}
-        row[f"{structure}_missing_from"] = missing[bool(ours.any()), bool(theirs.any())]
-    ours, theirs = np.isin(mask, [class_of(structure) for structure in structures]), label > 0
-    pooled = confusion(ours, theirs) | distances(ours, theirs, (1.0, 1.0, 1.0))
-    return row | {f"foreground_{name}": value for name, value in pooled.items()}
+def score_volume(volume: Comparison, spacing_mm: Sequence[float] | None, columns: Sequence[str]) -> dict[str, Any]:
+    """One row of `cases.csv`, for the structures in `columns`. What cannot be scored is None.
+
+    Distances in mm need the voxel size, and a label of every slice.
+    """
+    row: dict[str, Any] = {"mean_dice": fmean(volume.dice().values())}
+    for structure in columns:
+        scores: dict[str, Any] = dict.fromkeys([*_SCORES, "missing_from"])
+        if value := volume.structures.value(structure):
+            ours, theirs = volume.mask == value, volume.label == value
+            missing = {(True, True): None, (False, True): "prediction", (True, False): "label", (False, False): "both"}
+            scores |= overlap(**volume.counts(structure)) | {"missing_from": missing[ours.any(), theirs.any()]}
+            if spacing_mm and volume.counted.any(axis=(1, 2)).all():
+                scores |= {f"{name}_mm": gap for name, gap in distances(ours, theirs, spacing_mm).items()}
+        row |= {f"{structure}_{name}": score for name, score in scores.items()}
+    ours, theirs = volume.mask > 0, volume.label > 0
+    pooled = confusion(ours[volume.counted], theirs[volume.counted]) | distances(ours, theirs, (1.0, 1.0, 1.0))
+    return row | {f"foreground_{name}": value for name, value in pooled.items()} | {"sized": spacing_mm is not None}
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -78,15 +95,17 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 def summarise(rows: Sequence[Mapping[str, Any]], structures: Sequence[str]) -> dict[str, Any]:
     """The content of `metrics.json`, from the rows of `score_volume`."""
-    names = [*overlap(0, 0, 0, 0), *(f"{name}_mm" for name in DISTANCES)]
-    scores = {s: {name: _mean([row[f"{s}_{name}"] for row in rows]) for name in names} for s in structures}
-    scores["mean"] = {name: _mean([scores[s][name] for s in structures]) for name in names}
+    scores = {s: {name: _mean([row[f"{s}_{name}"] for row in rows]) for name in _SCORES} for s in structures}
+    for s in structures:
+        present = [row[f"{s}_dice"] for row in rows if row[f"{s}_missing_from"] in (None, "prediction")]
+        scores[s]["dice_where_present"] = _mean(present)
+    scores["mean"] = {name: _mean([scores[s][name] for s in structures]) for name in scores[structures[0]]}
     pooled = overlap(*(sum(row[f"foreground_{count}"] for row in rows) for count in COUNTS))
     pooled |= {name: fmean(row[f"foreground_{name}"] for row in rows) for name in ("hd", "assd")}
     sides = ("prediction", "label", "both")
     return {
         "volumes": len(rows),
-        "volumes_without_voxel_size": sum(row[f"{structures[0]}_hd_mm"] is None for row in rows),
+        "volumes_without_voxel_size": sum(not row["sized"] for row in rows),
         "per_structure": scores,
         "pooled_foreground": pooled,
         "missing_from": {

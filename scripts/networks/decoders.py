@@ -68,7 +68,7 @@ class _Join(nn.Module):
 
 
 class FineMasks(nn.Module):
-    """Class tokens read against features at half resolution, as the myocardium is thinner than a patch.
+    """Class tokens read against features at half resolution, as a wall may be thinner than a patch.
 
     `channels` are those of a convolutional stem at 1/2, 1/4, ... resolution, down to half a patch.
     """

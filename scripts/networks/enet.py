@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..structures import CLASSES
-
 
 def _branch(first: nn.Module, inner: int, middle: nn.Module, channels: int, dropout: float) -> nn.Sequential:
     """A bottleneck's residual branch: narrow, convolve, widen, drop whole channels."""
@@ -62,9 +60,11 @@ class _Up(nn.Module):
 class ENet(nn.Module):
     """`dropout` is the rate from the second stage on; the first has a tenth of it."""
 
-    def __init__(self, dropout: float = 0.1) -> None:
+    class_axes = (("classify.weight", 1), ("classify.bias", 0))
+
+    def __init__(self, dropout: float = 0.1, classes: int = 4) -> None:
         super().__init__()
-        self.definition = {"name": "enet", "dropout": dropout}
+        self.definition = {"name": "enet", "dropout": dropout, "classes": classes}
         self.initial = nn.Conv2d(1, 15, 3, stride=2, padding=1, bias=False)
         self.initial_norm = nn.Sequential(nn.BatchNorm2d(16), nn.PReLU(16))
         self.down1 = _Down(16, 64, dropout / 10)
@@ -76,7 +76,7 @@ class ENet(nn.Module):
         self.stage4 = nn.Sequential(*(_Bottleneck(64, dropout) for _ in range(2)))
         self.up5 = _Up(64, 16, dropout)
         self.stage5 = _Bottleneck(16, dropout)
-        self.classify = nn.ConvTranspose2d(16, CLASSES, 2, stride=2)
+        self.classify = nn.ConvTranspose2d(16, classes, 2, stride=2)
 
     def forward(self, slices: Tensor) -> Tensor:
         features = self.initial_norm(torch.cat([self.initial(slices), F.max_pool2d(slices, 2)], dim=1))

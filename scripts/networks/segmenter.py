@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from ..faults import InputError
 from ..hardware import has_native_bf16
-from ..structures import CLASSES
 from .decoders import FineMasks, MaskTransformer, PatchMasks
 from .encoder import DINOV2, Encoder
 from .stack import StackTransformer
@@ -18,7 +17,7 @@ PATCH = 16
 
 
 class Segmenter(nn.Module):
-    """Built with random weights; `initialise` and `load_model` fill them. Height and width are multiples of 16.
+    """Built with random weights; `initialise` and `Model.load` fill them. Height and width are multiples of 16.
 
     Args:
         encoder: `facebook/dinov2-small` or the name of a timm ViT.
@@ -28,7 +27,10 @@ class Segmenter(nn.Module):
         channels: of the fine decoder's features at 1/2, 1/4 and 1/8 resolution.
         dropout: in the mask transformer. `drop_path` is the encoder's.
         stack_depth: blocks of the transformer that finds each structure's ends in a stack; 0 for none.
+        classes: the structures and the background.
     """
+
+    class_axes = (("transformer.class_tokens", 1), ("masks.norm.weight", 0), ("masks.norm.bias", 0))
 
     def __init__(
         self,
@@ -42,6 +44,7 @@ class Segmenter(nn.Module):
         dropout: float = 0.1,
         drop_path: float = 0.0,
         stack_depth: int = 0,
+        classes: int = 4,
     ) -> None:
         super().__init__()
         if decoder not in ("fine", "paper"):
@@ -57,12 +60,13 @@ class Segmenter(nn.Module):
             "channels": list(channels),
             "dropout": dropout,
             "drop_path": drop_path,
+            "classes": classes,
         }
         self.encoder = Encoder(str(encoder), depth, PATCH, grid, drop_path)
         # Class tokens that start far apart tell the structures apart sooner; 0.02 is the original Segmenter's.
         spread = 1.0 if decoder == "fine" else 0.02
-        self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, CLASSES, dropout, spread)
-        self.masks = FineMasks(decoder_width, channels) if decoder == "fine" else PatchMasks(decoder_width, CLASSES)
+        self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, classes, dropout, spread)
+        self.masks = FineMasks(decoder_width, channels) if decoder == "fine" else PatchMasks(decoder_width, classes)
         self.set_stack(stack_depth)
         if has_native_bf16(torch.device("cpu")) and not torch.cuda.is_available():
             for module in self.modules():

@@ -1,31 +1,45 @@
-"""Figures of evaluations and benchmarks."""
+"""Figures of predictions, evaluations and benchmarks."""
 
+import io
+import math
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ignite.engine import Engine
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..events import CaseEvents
-from ..files import whole
-from ..measures.flags import in_words
+from ..files import atomic_write
+from ..inference.engine import CaseEngine
+from ..inference.prediction import Prediction
+from ..measures.table import Measurement
+from ..results.scoring import comparisons
+from .pictures import TILE, decoded, hex_colours
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
 OUTCOMES = {"true negative": "black", "false positive": "red", "false negative": "lime", "true positive": "yellow"}
 EXAMPLES = 6
 
 
+class _ShownFigure(Figure):
+    """A notebook shows it, whether or not pyplot is in use."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
+
+
 def save_figure(figure: Figure, path: Path) -> None:
-    with whole(path) as draft:
+    with atomic_write(path) as draft:
         figure.savefig(draft, dpi=110)
 
 
 def outcomes(mask: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """RGB of heart against background."""
+    """RGB of the structures against background."""
     return ListedColormap(list(OUTCOMES.values()))(2 * (label > 0) + (mask > 0))[..., :3]
 
 
@@ -41,19 +55,39 @@ def draw_examples(examples: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> Fig
     return figure
 
 
-def draw_bland_altman(subjects: Sequence[Mapping[str, Any]], agreement: Mapping[str, Any]) -> Figure:
-    figure = Figure((13, 6), layout="constrained")
-    for place, (name, summary) in enumerate(agreement.items()):
-        words, unit = in_words(name)
+def draw_prediction(record: Mapping[str, Any]) -> Figure:
+    """The pictures in a scan's record."""
+    kinds = [(frame, kind) for frame in record["pictures"] for kind in ("contours", "uncertainty")]
+    slices = record["pictures"][kinds[0][0]]["slices"]
+    figure = _ShownFigure((max(6, 0.6 + 1.3 * len(slices)), 0.5 + 1.6 * len(kinds)), layout="constrained")
+    for axes, (frame, kind) in zip(figure.subplots(len(kinds)), kinds, strict=True):
+        axes.imshow(decoded(record["pictures"][frame][kind]))
+        axes.set_xticks(TILE * (np.arange(len(slices)) + 0.5), slices)
+        axes.set(yticks=[], ylabel=f"Frame {int(frame) + 1}" if kind == "contours" else "Uncertainty")
+    named = hex_colours(record["structures"]).items()
+    keys = [Patch(color=colour, label=name.replace("$", r"\$")) for name, colour in named]
+    figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 8), frameon=False)
+    return figure
+
+
+def draw_bland_altman(
+    subjects: Sequence[Mapping[str, Any]], agreement: Mapping[str, Any], measurements: Sequence[Measurement]
+) -> Figure:
+    shown = [measurement for measurement in measurements if measurement.column in agreement]
+    columns, rows = min(len(shown), 3), math.ceil(len(shown) / 3)
+    figure = Figure((3.6 * columns, 3 * rows), layout="constrained")
+    for place, measurement in enumerate(shown):
+        name, unit, summary = measurement.column, measurement.unit, agreement[measurement.column]
         pairs = [(row[name], row[f"{name}_label"]) for row in subjects]
         ours, theirs = np.array([pair for pair in pairs if None not in pair]).T
-        axes = figure.add_subplot(2, 4, place + 1 if place < 3 else 4 if name == "lv_mass_g" else place + 2)
+        axes = figure.add_subplot(rows, columns, place + 1)
         axes.scatter((ours + theirs) / 2, ours - theirs, s=18)
         axes.axhline(summary["bias"], color="black", linewidth=1)
         for limit in summary["limits"] or ():
             axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
-        title = f"{words}: bias {summary['bias']:+.1f} {unit}"
-        axes.set(title=title, xlabel=f"mean of model and label ({unit})", ylabel=f"model - label ({unit})")
+        bias = f"{summary['bias']:+.{max(1, measurement.decimals)}f} {unit}"
+        axes.set_title(f"{measurement.label}: bias {bias}", parse_math=False)
+        axes.set(xlabel=f"mean of model and label ({unit})", ylabel=f"model - label ({unit})")
     return figure
 
 
@@ -75,19 +109,23 @@ class EvaluationFigures:
         self.folder = output_dir
         self.examples: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
 
-    def attach(self, engine: Engine) -> None:
+    def attach(self, engine: CaseEngine) -> None:
         engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
         engine.add_event_handler(CaseEvents.ALL_READY, self._draw)
 
-    def _add(self, case: Any) -> None:
-        if len(self.examples) < EXAMPLES and case["subject"] not in self.examples:
-            image, mask, label = (
-                np.asarray(case[k][0, case["mask"].shape[1] // 2]).copy() for k in ("image", "mask", "label")
-            )
-            self.examples[case["subject"]] = (case["subject"], image, outcomes(mask, label))
+    def _add(self, prediction: Prediction) -> None:
+        subject = prediction.scan.subject
+        if len(self.examples) < EXAMPLES and subject not in self.examples:
+            for volume in islice(comparisons(prediction), 1):
+                labelled = np.flatnonzero(volume.counted.any(axis=(1, 2)))
+                middle = labelled[len(labelled) // 2]
+                image = prediction.scan.voxels[0, middle]
+                image = image.clip(*np.percentile(image, (0.5, 99.5)))
+                self.examples[subject] = (subject, image, outcomes(volume.mask[middle], volume.label[middle]))
 
     def _draw(self, engine: Any) -> None:
         if self.examples:
             save_figure(draw_examples(list(self.examples.values())), self.folder / "examples.png")
         if agreement := engine.state.metrics.get("function"):
-            save_figure(draw_bland_altman(engine.state.subjects, agreement), self.folder / "bland_altman.png")
+            figure = draw_bland_altman(engine.state.subjects, agreement, engine.state.measurements)
+            save_figure(figure, self.folder / "bland_altman.png")

@@ -1,8 +1,10 @@
 """Strips of a frame's slices for the report: contours over the image, and the uncertainty."""
 
 import base64
+import colorsys
 import io
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from matplotlib import colormaps
 from PIL import Image
 from scipy import ndimage
 
+from ..anatomy import ENCLOSED, PART_OF, Structures
 from ..events import CaseEvents
-from ..structures import CLASSES, LV, MYO, RV
+from ..inference.prediction import Prediction
+from ..measures.beat import find_beat
 
-COLOURS = {RV: (86, 180, 233), MYO: (240, 228, 66), LV: (255, 90, 70)}
+COLOURS = {"RV": (86, 180, 233), "MYO": (240, 228, 66), "LV": (255, 90, 70), "SCAR": (255, 110, 255)}
 TILE = 144
 MAX_TILES = 16
 MIN_FIELD_MM = 110
@@ -22,12 +26,24 @@ MIN_FIELD_MM = 110
 Area = tuple[float, float, float, float]  # left, top, right and bottom, as shares of a slice
 
 
+def colours(structures: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    """The heart's structures have their own. The others' hues lie a golden angle apart, in their order."""
+    others = [name for name in structures if name not in COLOURS]
+    hues = {name: colorsys.hsv_to_rgb((0.36 + 0.382 * n) % 1, 0.6, 1) for n, name in enumerate(others)}
+    return {name: COLOURS.get(name) or tuple(round(255 * part) for part in hues[name]) for name in structures}
+
+
+def hex_colours(structures: Sequence[str]) -> dict[str, str]:
+    return {name: "#{:02x}{:02x}{:02x}".format(*rgb) for name, rgb in colours(structures).items()}
+
+
 def _area(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> Area:
-    """A square in mm around the heart in all frames."""
+    """A square in mm around the structures in all frames."""
     extent = np.array(mask.shape[-2:])
     points = np.argwhere(mask.any(axis=(0, 1)))
     low, high = (points.min(axis=0), points.max(axis=0) + 1) if points.size else (0 * extent, extent)
-    half = max(1.15 * ((high - low) * pixel_mm).max(), MIN_FIELD_MM) / 2 / np.array(pixel_mm)
+    least_mm = min(MIN_FIELD_MM, (extent * pixel_mm).max())
+    half = max(1.15 * ((high - low) * pixel_mm).max(), least_mm) / 2 / np.array(pixel_mm)
     (top, left), (bottom, right) = (((low + high) / 2 + sign * half) / extent for sign in (-1, 1))
     return left, top, right, bottom
 
@@ -40,48 +56,59 @@ def _strip(stack: np.ndarray, area: Area) -> np.ndarray:
     return np.hstack([np.asarray(tile) for tile in tiles])
 
 
-def _encoded(colours: np.ndarray) -> str:
+def _encoded(rgb: np.ndarray) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(colours.astype(np.uint8)).save(buffer, "WEBP", quality=72, method=2)
+    Image.fromarray(rgb.astype(np.uint8)).save(buffer, "WEBP", quality=72, method=2)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def _contours(image: np.ndarray | None, mask: np.ndarray, area: Area) -> np.ndarray:
+def decoded(picture: str) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))
+
+
+def _contours(image: np.ndarray | None, mask: np.ndarray, structures: Structures, area: Area) -> np.ndarray:
+    """A wall is outlined on its outside alone, and what it encloses or has within it is drawn over that."""
     grey = np.zeros((TILE, TILE * len(mask))) if image is None else _strip(image, area)
     low, high = np.percentile(grey, (0.5, 99.5))
-    colours = np.repeat(np.clip((grey - low) / max(high - low, 1e-12), 0, 1)[..., None] * 255, 3, axis=-1)
-    for value, region in ((RV, mask == RV), (MYO, mask >= MYO), (LV, mask == LV)):
-        inside = _strip(region, area) > 0.5
-        colours[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = COLOURS[value]
-    return colours
+    rgb = np.repeat(np.clip((grey - low) / max(high - low, 1e-12), 0, 1)[..., None] * 255, 3, axis=-1)
+    within = ENCLOSED | PART_OF
+    for name, colour in sorted(colours(structures).items(), key=lambda pair: (pair[0] in within, pair[0] != "RV")):
+        names = [name, *(inner for inner in structures if within.get(inner) == name)]
+        inside = _strip(np.isin(mask, list(map(structures.value, names))), area) > 0.5
+        rgb[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = colour
+    return rgb
 
 
 def _shown_slices(mask: np.ndarray) -> list[int]:
-    """The heart and one slice beyond each end, where a miss would show."""
+    """The structures and one slice beyond each end, where a miss would show."""
     used = np.flatnonzero(mask.any(axis=(0, 2, 3)))
     first, last = (max(used[0] - 1, 0), min(used[-1] + 1, mask.shape[1] - 1)) if used.size else (0, mask.shape[1] - 1)
     return np.unique(np.linspace(first, last, MAX_TILES).round().astype(int)).tolist()
 
 
 class Illustrator:
-    """Adds `pictures` of the frames in `shown` to each case's record, unless it has them."""
+    """Adds `pictures` of the frames that are measured to each record, unless it has them."""
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self.draw(engine.state.output))
+        engine.add_event_handler(CaseEvents.CASE_READY, self._draw)
+
+    def _draw(self, engine: Any) -> None:
+        if engine.state.record:
+            self.draw(engine.state.output, engine.state.record)
 
     @staticmethod
-    def draw(case: Any) -> None:
-        numbered, spacing_mm = case["grid"].numbered, case["grid"].spacing_mm
-        mask = numbered(case["mask"])
-        area, slices = _area(mask, spacing_mm[1:] if spacing_mm else (1.5, 1.5)), _shown_slices(mask)
-        pictures = case["record"].setdefault("pictures", {})
-        for frame in (frame for frame in case["shown"] if str(frame) not in pictures):
-            image = None if case["image"] is None else numbered(np.asarray(case["image"][frame]))[slices]
-            picture = {
-                "slices": [n + 1 for n in slices],
-                "contours": _encoded(_contours(image, mask[frame, slices], area)),
-            }
-            if "uncertainty" in case:
-                doubt = _strip(numbered(case["uncertainty"])[frame, slices], area) / math.log(CLASSES)
-                picture["uncertainty"] = _encoded(colormaps["viridis"](doubt, bytes=True)[..., :3])
+    def draw(prediction: Prediction, record: dict[str, Any]) -> None:
+        scan, structures, beat = prediction.scan, Structures(record["structures"]), find_beat([record])
+        numbered = scan.grid.numbered
+        mask = numbered(prediction.anatomy.structures.values_in(structures)[prediction.mask])
+        area, slices = _area(mask, scan.grid.pixel_mm), _shown_slices(mask)
+        pictures = record.setdefault("pictures", {})
+        for frame in sorted({moment.place for moment in (beat.ed, beat.es) if moment} - set(map(int, pictures))):
+            image = numbered(scan.voxels[frame])[slices] if len(scan.voxels) else None
+            contours = _contours(image, mask[frame, slices], structures, area)
+            picture = {"slices": [n + 1 for n in slices], "contours": _encoded(contours)}
+            if prediction.uncertainty is not None:
+                entropy = _strip(numbered(prediction.uncertainty)[frame, slices], area)
+                share = entropy / math.log(prediction.anatomy.structures.classes)
+                picture["uncertainty"] = _encoded(colormaps["viridis"](share, bytes=True)[..., :3])
             pictures[str(frame)] = picture

@@ -7,30 +7,23 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 
 from .. import __version__, parallel
+from ..anatomy import HEART, VENTRICLES
 from ..events import CaseEvents
-from ..files import whole, write_csv
+from ..files import atomic_write, write_csv
 from ..measures.beat import Beat
-from .pictures import COLOURS, TILE
+from ..measures.table import from_facts, from_masks, has_heart
+from ..results.table import columns, table_rows
+from .pictures import TILE, hex_colours
 
 log = logging.getLogger("uavit")
 
-TABLE_FORMAT = 2
 LABEL_NEXT = 5
-_SIDES = ("lv", "rv")
-_MAIN = [*(f"{s}_{name}" for s in _SIDES for name in ("edv_ml", "esv_ml", "sv_ml", "ef_percent")), "lv_mass_g"]
-_OUTPUT = [f"{side}_co_l_min" for side in _SIDES]
-COLUMNS = [
-    *("subject", *_MAIN, "flags", "doubt", "ed_frame", "es_frame", "heart_rate_bpm", *_OUTPUT, "bsa_m2"),
-    *(f"{name}_m2" for name in (*_MAIN, *_OUTPUT) if "percent" not in name),
-    *(f"{name}_{end}" for name in _MAIN for end in ("low", "high")),
-    *("format_version", "notes"),
-]
 _CURVE = {"left": 44, "top": 12, "width": 340, "height": 130}
 
 
 def _curve(beat: Beat) -> dict[str, Any] | None:
     """The volume curves in the coordinates of their plot."""
-    volumes = {name: [moment.volume(name) for moment in beat.curve] for name in ("LV", "RV")}
+    volumes = {name: [moment.volume(name) for moment in beat.curve] for name in VENTRICLES}
     largest = max((volume for series in volumes.values() for volume in series if volume), default=0)
     if len(beat.curve) < 2 or not largest:
         return None
@@ -54,12 +47,6 @@ def _curve(beat: Beat) -> dict[str, Any] | None:
     return _CURVE | {"points": points, "marks": marks, "most": int(top), "unit": unit}
 
 
-def _tabled(row: dict[str, Any]) -> dict[str, Any]:
-    rounded = {key: round(value, 3 if key == "doubt" else 2) for key, value in row.items() if isinstance(value, float)}
-    words = {key: "; ".join(row.get(key, ())) for key in ("flags", "notes")}
-    return row | rounded | words | {"format_version": TABLE_FORMAT}
-
-
 class ReportWriter:
     """Writes the table and the report for every subject in `folder`, and names the files that failed."""
 
@@ -72,29 +59,26 @@ class ReportWriter:
 
     def write(self, faults: list[dict[str, Any]]) -> None:
         subjects = self.folder.subjects()
-        rows = {row["subject"]: row for row in subjects.rows}
-        for fault in (fault for fault in faults if fault["subject"]):
-            row = rows.setdefault(fault["subject"], {"subject": fault["subject"], "flags": []})
-            row["flags"].append(f"not read: {fault['cause']}")
-        write_csv(self.folder.path / "measurements.csv", COLUMNS, map(_tabled, rows.values()))
+        structures = subjects.structures or HEART
+        write_csv(self.folder.path / "measurements.csv", columns(structures), table_rows(subjects, faults))
 
         pages = Environment(
             loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
         )
-        colours = {
-            name: "#{:02x}{:02x}{:02x}".format(*rgb)
-            for name, rgb in zip(("RV", "MYO", "LV"), COLOURS.values(), strict=True)
-        }
+        measurements = [*from_masks(structures), *from_facts(structures)]
         page = pages.get_template("report.html").stream(
             subjects=subjects,
             rows=subjects.rows,
             faults=faults,
             curve=_curve,
-            colours=colours,
+            title="Heart measurements" if has_heart(structures) else "Measurements",
+            columns=[measurement for measurement in measurements if measurement.headline],
+            further=[measurement for measurement in measurements if not measurement.headline],
+            colours=hex_colours(structures),
             tile=TILE,
             version=__version__,
         )
-        with whole(self.folder.path / "report.html") as draft:
+        with atomic_write(self.folder.path / "report.html") as draft:
             page.dump(str(draft), encoding="utf-8", errors="replace")
 
         flagged = sum(bool(row["warnings"]) for row in subjects.rows)

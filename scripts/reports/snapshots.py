@@ -7,7 +7,6 @@ from ignite.engine import Engine, Events
 from matplotlib.figure import Figure
 
 from .. import parallel
-from ..structures import CLASSES
 from .figures import save_figure
 
 STAGES = {"early": 0.1, "middle": 0.5, "late": 1.0}
@@ -27,12 +26,13 @@ class UncertaintySnapshots:
     def _snap(self, trainer: Any) -> None:
         batch, step = trainer.state.batch, trainer.state.iteration
         stages = [stage for stage, share in STAGES.items() if step == math.ceil(share * trainer.steps)]
-        if not stages or batch.mask is None:
+        if not stages or "tau" not in trainer.state.output:
             return
         rows = list(zip(batch.image[batch.labeled :, 0], batch.entropy[batch.labeled :], batch.mask, strict=True))[
             :SLICES
         ]
-        styles = (("Image", "gray", 1), ("Uncertainty", "viridis", math.log(CLASSES)), ("Certain (white)", "gray", 1))
+        highest = math.log(batch.structures.classes)
+        styles = (("Image", "gray", 1), ("Uncertainty", "viridis", highest), ("Certain (white)", "gray", 1))
         figure = Figure((6, 0.6 + 2 * len(rows)), layout="constrained")
         figure.suptitle(f"Step {step} of {trainer.steps}, tau {trainer.state.output['tau']:.2f}")
         for number, (line, row) in enumerate(zip(figure.subplots(len(rows), 3, squeeze=False), rows, strict=True)):

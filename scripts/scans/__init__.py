@@ -1,4 +1,4 @@
-"""Files to arrays with geometry, and back. Arrays are (frames, slices, rows, columns) outside this package."""
+"""Files to a `Scan`, and masks back to files. Arrays are (frames, slices, rows, columns) outside this package."""
 
 from .check import check_scans
 from .datasets import LoadedScans

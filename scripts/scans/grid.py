@@ -8,8 +8,13 @@ import numpy as np
 from ..faults import InputError
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; anything else is read as mm
+MM = 2
 THICK = 1.5  # an axis whose spacing is this many times the others' runs across the slices
 USUAL_SLICE_MM = 10.0
+# With no voxel size, a slice is taken to span a usual field of view, in pixels no coarser than usual.
+USUAL_FIELD_MM = 370.0
+COARSEST_PIXEL_MM = 1.8
+MANY_SLICES = 32  # no stack of thick slices has as many
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,12 @@ class Grid:
     def slice_mm(self) -> float:
         """From one slice to the next; the usual distance where the file states none."""
         return self.spacing_mm[0] if self.spacing_mm else USUAL_SLICE_MM
+
+    @property
+    def pixel_mm(self) -> tuple[float, float]:
+        """Between rows and between columns; a usual size where the file states none."""
+        guess = min(USUAL_FIELD_MM / max(self.shape[2:]), COARSEST_PIXEL_MM)
+        return self.spacing_mm[1:] if self.spacing_mm else (guess, guess)
 
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         array = np.flip(array.reshape(_as_4d(self.file_shape)), self.flipped)
@@ -85,7 +96,13 @@ def _as_4d(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*(*shape, 1, 1)[:3], int(np.prod(shape[3:])))
 
 
-def _voxel_size(header: nib.Nifti1Header) -> np.ndarray | None:
+def _is_thin_sliced(header: nib.Nifti1Header) -> bool:
+    """Whether the header names its unit, and the scan has slices enough for them to be 1 mm apart."""
+    extent = _as_4d(header.get_data_shape())[:3]
+    return header["xyzt_units"] % 8 == MM and min(extent) >= min(MANY_SLICES, max(extent) / 3)
+
+
+def _voxel_size(header: nib.Nifti1Header, sized: bool) -> np.ndarray | None:
     """The voxel size in mm along the file's axes.
 
     A header states it twice, and a size of exactly 1 x 1 x 1 is what software writes when it knows none. ACDC, for
@@ -97,7 +114,7 @@ def _voxel_size(header: nib.Nifti1Header) -> np.ndarray | None:
     in_affine = nib.affines.voxel_sizes(header.get_best_affine())
     stated = [size for size in (pixdim, in_affine) if not np.allclose(size[:spatial], 1.0, atol=1e-4)]
     if not stated:
-        return None
+        return pixdim if sized or _is_thin_sliced(header) else None
     if not all(np.isfinite(size).all() and (size > 0).all() for size in stated):
         raise InputError("its header gives a voxel size of zero or NaN")
     if not np.allclose(stated[0][:spatial], stated[-1][:spatial], rtol=0.01):
@@ -106,20 +123,22 @@ def _voxel_size(header: nib.Nifti1Header) -> np.ndarray | None:
     return stated[0] * MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
 
 
-def _slice_axis(extent: tuple[int, ...], size_mm: np.ndarray | None) -> int:
+def _slice_axis(extent: tuple[int, ...], size_mm: np.ndarray | None, world_axis: np.ndarray) -> int:
     if size_mm is not None and min(extent) > 1 and size_mm.max() >= THICK * np.median(size_mm):
         return int(size_mm.argmax())
+    if size_mm is not None and min(extent) > np.median(extent) / 2:  # a block: its shortest side is a matter of chance
+        return int(world_axis.argmax())
     return 2 - int(np.argmin(extent[::-1]))  # the shortest axis, and the last of equals
 
 
-def grid_of(header: nib.Nifti1Header) -> Grid:
+def grid_of(header: nib.Nifti1Header, sized: bool = False) -> Grid:
     """Rows and columns are ordered by the affine, so that one scan gives one stack however it was saved."""
     shape = tuple(header.get_data_shape())
     if len(shape) < 2 or sum(extent > 1 for extent in shape[3:]) > 1:
         raise InputError(f"its shape is {shape}; a scan has two or three spatial axes, and at most one of time")
-    size_mm = _voxel_size(header)
-    across = _slice_axis(_as_4d(shape)[:3], size_mm)
+    size_mm = _voxel_size(header, sized)
     world_axis, direction = nib.io_orientation(header.get_best_affine()).T
+    across = _slice_axis(_as_4d(shape)[:3], size_mm, world_axis)
     columns, rows = sorted((axis for axis in range(3) if axis != across), key=lambda axis: world_axis[axis])
     axes = (across, rows, columns)
     flipped = tuple(axis for axis in range(3) if direction[axis] > 0)

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, cast
 
+from ..anatomy import split_names
 from ..faults import InputError
-from .source import Facts
+from .formats.opened import Facts
 
 _KEYS = {
     "ed": "ed_frame",
@@ -15,6 +16,9 @@ _KEYS = {
     "heartrate": "heart_rate_bpm",
     "hr": "heart_rate_bpm",
     "group": "group",
+    "labelledslices": "labelled_slices",
+    "unlabelled": "unlabelled",
+    "notlabelled": "unlabelled",
 }
 _UNITS = {
     "ed_frame": {"": 1},
@@ -36,7 +40,20 @@ def find_info(folder: Path) -> Path | None:
     return next((path for path in folder.glob("[iI][nN][fF][oO].*") if path.suffix.lower() == ".cfg"), None)
 
 
-def _value(key: str, text: str) -> str | int | float:
+def _slices(text: str) -> list[int]:
+    items = re.sub(r"\s*(-|\u2013|to)\s*", "-", text.lower()).replace(",", " ").replace(";", " ").split()
+    spans = [re.fullmatch(r"([1-9]\d{0,2})(?:-([1-9]\d{0,2}))?", item) for item in items]
+    ends = [sorted((int(span[1]), int(span[2] or span[1]))) for span in spans if span]
+    if not ends or len(ends) < len(items):
+        raise ValueError("numbers of slices, counted from 1, as in 2, 4-6")
+    return sorted({number for first, last in ends for number in range(first, last + 1)})
+
+
+def _value(key: str, text: str) -> object:
+    if key == "labelled_slices":
+        return _slices(text)
+    if key == "unlabelled":
+        return split_names(text)
     if key == "group":
         return text.upper().rstrip(".")
     match = re.fullmatch(r"\+?(\d+(?:[.,]\d*)?)\s*([a-z/]*)", text.lower())
@@ -63,7 +80,8 @@ def read_info(folder: Path) -> Facts:
     if text.strip() and not lines:
         raise InputError(f"{path}: has no line like `ED: 1`; save it as plain UTF-8 text")
     for name, written in lines:
-        key, written = _KEYS.get(re.sub(r"[ _]", "", name.lower())), written.strip().strip("\"';")
+        key = _KEYS.get(re.sub(r"[ _]", "", name.lower()).replace("labeled", "labelled"))
+        written = written.strip().strip("\"';")
         if key is None or written.lower() in _UNKNOWN or (key in _RANGES and re.fullmatch(r"0([.,]0*)?", written)):
             continue
         try:

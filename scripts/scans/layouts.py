@@ -9,12 +9,11 @@ from pathlib import Path
 
 from ..faults import InputError, raise_faults
 from ..files import as_path
-from . import hdf5
-from .dicom import find_cines
-from .dicom.images import is_dicom
-from .names import is_label, pairing_key, stem, subjects_of
-from .reading import SUFFIXES
-from .source import Case
+from .formats import hdf5
+from .formats.dicom import find_cines
+from .formats.dicom.images import is_dicom
+from .names import SUFFIXES, is_label, pairing_key, stem, subjects_of
+from .scan import BadEntry, Entry
 
 log = logging.getLogger("uavit")
 
@@ -23,8 +22,8 @@ RESULT_ENDINGS = ("_uncertainty.nii.gz", "_seg.nii.gz", "_image.nii.gz")
 
 @dataclass
 class Survey:
-    cases: list[Case] = field(default_factory=list)
-    bad_files: list[str] = field(default_factory=list)  # faults of files that belong to no case
+    entries: list[Entry] = field(default_factory=list)
+    bad_files: list[str] = field(default_factory=list)  # faults of files that belong to no entry
     bad_pairs: list[str] = field(default_factory=list)  # faults in how labels pair with images
 
 
@@ -70,12 +69,12 @@ def _add_files(found: Survey, images: list[Path], labels: list[Path], root: Path
     subjects = subjects_of(images, root)
     for image in images:
         name = image.relative_to(root).with_name(stem(image)).as_posix()
-        case: Case = {"image": str(image), "name": name, "subject": subjects[image]}
+        entry: Entry = {"image": str(image), "name": name, "subject": subjects[image]}
         if image in stacks:
-            case["source"] = stacks[image]
+            entry["source"] = stacks[image]
         if image in pairs or (image in stacks and stacks[image].has_label()):
-            case["label"] = str(pairs.get(image, image))
-        found.cases.append(case)
+            entry["label"] = str(pairs.get(image, image))
+        found.entries.append(entry)
 
 
 def _dicom_files(files: Sequence[Path], faults: list[str]) -> Iterator[Path]:
@@ -113,46 +112,57 @@ def _add_cines(found: Survey, files: Sequence[Path], root: Path) -> None:
         numbered[folder] += 1
         ending = f"_study{numbered[folder]}" if sharing[folder] > 1 else ""
         subject = (Path(place).name if namesakes[home.resolve().name] == 1 else place) + ending
-        found.cases.append({"image": str(folder), "name": place + ending, "subject": subject, "source": cine})
+        found.entries.append({"image": str(folder), "name": place + ending, "subject": subject, "source": cine})
         log.info("%s: series used: %s; left out: %s", subject, ", ".join(cine.used), ", ".join(cine.left_out) or "none")
 
 
-def _part_namesakes(cases: list[Case]) -> None:
+def _part_namesakes(entries: list[Entry]) -> None:
     """`a.nii` and `a.nrrd` must not write the same results, on a disk that ignores letter case either."""
-    counts = Counter(case["name"].lower() for case in cases)
+    counts = Counter(entry["name"].lower() for entry in entries)
     taken = Counter[str]()
-    for case in cases:
-        if counts[key := case["name"].lower()] > 1:
+    for entry in entries:
+        if counts[key := entry["name"].lower()] > 1:
             taken[key] += 1
             if taken[key] > 1:
-                case["name"], case["subject"] = (f"{case[k]}_{taken[key]}" for k in ("name", "subject"))
-                log.warning("%s: another scan has its name, so it goes by %s", case["image"], case["name"])
+                entry["name"] += f"_{taken[key]}"
+                entry["subject"] += f"_{taken[key]}"
+                log.warning("%s: another scan has its name, so it goes by %s", entry["image"], entry["name"])
+
+
+def _places(dataset_dir: object) -> tuple[Path, list[Path]]:
+    """The folders and files that are named, and the folder that holds them all."""
+    names = list(dataset_dir) if isinstance(dataset_dir, list | tuple) else [dataset_dir]
+    missing = [name for name in names or [""] if name == "" or not as_path(name).exists()]
+    raise_faults([f"{name or 'dataset_dir is blank'}: no such folder or file" for name in missing])
+    places = [Path(os.path.abspath(as_path(name))) if len(names) > 1 else as_path(name) for name in names]
+    return Path(os.path.commonpath([place if place.is_dir() else place.parent for place in places])), places
 
 
 def survey(dataset_dir: object) -> Survey:
-    """The cases under a folder, or in one file."""
-    given = as_path(dataset_dir)
-    if dataset_dir == "" or not given.exists():
-        raise InputError(f"{dataset_dir or 'dataset_dir is blank'}: no such folder or file")
-    root, files = (given, _without_results(list(walk(given)))) if given.is_dir() else (given.parent, [given])
-    volumes = [path for path in files if path.name.lower().endswith(SUFFIXES)]
-    labels = [path for path in volumes if given.is_dir() and is_label(path, root)]
+    """The entries under a folder, in one file, or in a list of both. A file that is named is never a label."""
+    root, places = _places(dataset_dir)
+    named = {place for place in places if not place.is_dir()}
+    files = [*named, *_without_results([path for place in places if place.is_dir() for path in walk(place)])]
+    volumes = sorted({path for path in files if path.name.lower().endswith(SUFFIXES)})
+    labels = [path for path in volumes if path not in named and is_label(path, root)]
     found = Survey()
     _add_files(found, sorted(set(volumes) - set(labels)), labels, root)
     _add_cines(found, sorted(set(files) - set(volumes)), root)
-    _part_namesakes(found.cases)
-    if not found.cases:
+    _part_namesakes(found.entries)
+    if not found.entries:
         raise_faults(found.bad_files)
         only = ", only labels" if labels else ""
-        raise InputError(f"{given}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
+        raise InputError(f"{places[0]}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
     return found
 
 
-def without_label(case: Case) -> Case:
-    return {key: value for key, value in case.items() if key != "label"}
+def without_label(entry: Entry) -> Entry:
+    bare = entry.copy()
+    bare.pop("label", None)
+    return bare
 
 
-def find_scans(dataset_dir: object) -> list[Case]:
-    """The scans to segment; labels play no part. A file that is already known to be bad is a case with a `fault`."""
+def find_scans(dataset_dir: object) -> list[Entry | BadEntry]:
+    """The scans to segment; labels play no part."""
     found = survey(dataset_dir)
-    return [without_label(case) for case in found.cases] + [{"fault": fault} for fault in found.bad_files]
+    return [*map(without_label, found.entries), *(BadEntry(fault=fault) for fault in found.bad_files)]

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from .formats import hdf5, nifti, nrrd
 from .info import find_info
-from .reading import SUFFIXES
 
+SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES, *hdf5.SUFFIXES)
 _LABEL_ENDING = re.compile(r"[_. -](gt|labels?|mask|seg|segmentation)$", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"(labels?|masks?|segmentations?|gt)(tr|ts|va|val)?", re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(r"(images?|scans?|imgs?)(tr|ts|va|val)?|data|slices", re.IGNORECASE)

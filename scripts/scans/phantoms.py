@@ -10,9 +10,9 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
+from ..anatomy import LV, MYO, RV
 from ..faults import InputError
 from ..files import as_path
-from ..structures import LV, MYO, RV
 
 log = logging.getLogger("uavit")
 

@@ -1,42 +1,27 @@
 """The one boundary for reading scans: every fault leaves it with the file's name and the cause."""
 
+import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from ..faults import InputError
-from . import hdf5, nifti, nrrd
+from .formats import hdf5, nifti, nrrd
+from .formats.opened import Facts, Opened, Source
 from .grid import Grid, grid_of
 from .info import read_info
-from .source import Facts, Opened
-
-SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES, *hdf5.SUFFIXES)
+from .names import patient_of, stem
+from .scan import Scan
 
 # Limits, checked from the header before anything is allocated. A large real cine is 512 x 512 x 20 x 50.
 MAX_SHAPE = {"frames": 256, "slices": 256, "rows": 2048, "columns": 2048}
 MAX_VOXELS = 2**29
 MIN_SIDE = 16
-FIELD_MM = (30.0, 1000.0)
+FIELD_MM = (20.0, 1000.0)
 SLICE_SPACING_MM = (2.0, 25.0)
-
-
-class Source(Protocol):
-    """A scan that is not one file of its own."""
-
-    def open(self) -> Opened: ...
-
-
-@dataclass(frozen=True)
-class Scan:
-    voxels: np.ndarray  # finite float32 (frames, slices, rows, columns)
-    grid: Grid
-    facts: Facts
-    flags: tuple[str, ...]
 
 
 @contextmanager
@@ -60,7 +45,7 @@ def open_file(path: Path) -> Opened:
 
 
 def checked_grid(opened: Opened) -> Grid:
-    grid = grid_of(opened.header)
+    grid = grid_of(opened.header, opened.sized)
     for (name, limit), extent in zip(MAX_SHAPE.items(), grid.shape, strict=True):
         if extent > limit:
             raise InputError(f"oversize: it has {extent} {name}, and the limit is {limit}")
@@ -102,9 +87,10 @@ def _finite(voxels: np.ndarray) -> np.ndarray:
     return voxels
 
 
-def count_slices(path: Path, source: Source | None = None) -> int:
+def read_grid(path: Path, source: Source | None = None) -> Grid:
+    """From the header alone."""
     with naming(path):
-        return checked_grid(source.open() if source else open_file(path)).shape[1]
+        return checked_grid(source.open() if source else open_file(path))
 
 
 def read_scan(path: Path, source: Source | None = None) -> Scan:
@@ -124,4 +110,16 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
             frames = grid.as_frames()
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
     facts = opened.facts | (read_info(path if path.is_dir() else path.parent) if path.exists() else Facts())
-    return Scan(voxels, grid, facts, flags)
+    return Scan(
+        name=stem(path),
+        subject=patient_of(stem(path)),
+        path=path,
+        source=source,
+        grid=grid,
+        facts=facts,
+        flags=flags,
+        digest=hashlib.sha256(voxels.data).hexdigest(),
+        frames=tuple(range(len(voxels))),
+        blank=np.ptp(voxels, axis=(2, 3)) == 0,
+        voxels=voxels,
+    )

@@ -12,12 +12,12 @@ from ..faults import InputError, raise_faults
 from ..files import as_path, read_json
 from .layouts import survey, without_label
 from .names import patient_of, stem
-from .reading import count_slices
-from .source import Case
+from .reading import read_grid
+from .scan import Entry
 
 log = logging.getLogger("uavit")
 
-Patients = dict[str, list[Case]]
+Patients = dict[str, list[Entry]]
 
 PARTS = ("training", "validation", "test")
 _PART_NAMES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test"}
@@ -26,76 +26,76 @@ VALIDATE_EVERY = 5
 
 @dataclass(frozen=True)
 class Split:
-    labeled: list[Case]
-    unlabeled: list[Case]  # these carry no `label`, so nothing downstream can open one
-    validation: list[Case]
-    test: list[Case]
+    labeled: list[Entry]
+    unlabeled: list[Entry]  # these carry no `label`, so nothing downstream can open one
+    validation: list[Entry]
+    test: list[Entry]
     listed: bool  # whether a datalist made the split
-    faults: list[str]  # of files that belong to no case, left to be raised along with the cases' own
+    faults: list[str]  # of files that belong to no entry, left to be raised along with the entries' own
 
-    def scored(self, part: object) -> list[Case]:
+    def scored(self, part: object) -> list[Entry]:
         """The labelled scans of `part`; with no datalist, every labelled scan."""
         raise_faults(self.faults)
         parts = {"training": self.labeled, "validation": self.validation, "test": self.test}
         name = _PART_NAMES.get(str(part).lower(), str(part).lower())
         if name not in parts:
             raise InputError(f"split is {part!r}; use {', '.join(PARTS)}")
-        cases = parts[name] if self.listed else self.labeled + self.validation
-        if not cases:
+        entries = parts[name] if self.listed else self.labeled + self.validation
+        if not entries:
             raise InputError(f"the {name} split has no labelled scan here, so there is nothing to score")
-        return cases
+        return entries
 
 
-def _by_patient(cases: list[Case]) -> Patients:
+def _by_patient(entries: list[Entry]) -> Patients:
     patients = defaultdict(list)
-    for case in cases:
-        patients[case["subject"]].append(case)
+    for entry in entries:
+        patients[entry["subject"]].append(entry)
     return dict(patients)
 
 
-def _has_label(cases: list[Case]) -> bool:
-    return any("label" in case for case in cases)
+def _has_label(entries: list[Entry]) -> bool:
+    return any("label" in entry for entry in entries)
 
 
 def _hold_out(patients: Patients) -> dict[str, Patients]:
-    labelled = [name for name, cases in patients.items() if _has_label(cases)]
+    labelled = [name for name, entries in patients.items() if _has_label(entries)]
     held = labelled[VALIDATE_EVERY - 1 :: VALIDATE_EVERY]
     training = {name: patients[name] for name in (*labelled, *patients) if name not in held}
     return {"training": training, "validation": {name: patients[name] for name in held}, "test": {}}
 
 
-def _entry_cases(entry: object, root: Path, patients: Patients, by_file: dict[Path, Case]) -> list[Case]:
-    """What one entry of a datalist stands for: a patient's name, a file, or a Decathlon `image` and `label`."""
-    if isinstance(entry, str) and entry.strip().lower() in patients:
-        return patients[entry.strip().lower()]
-    fields = {str(key).lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {"image": entry}
+def _entries_of(item: object, root: Path, patients: Patients, by_file: dict[Path, Entry]) -> list[Entry]:
+    """What one item of a datalist stands for: a patient's name, a file, or a Decathlon `image` and `label`."""
+    if isinstance(item, str) and item.strip().lower() in patients:
+        return patients[item.strip().lower()]
+    fields = {str(key).lower(): value for key, value in item.items()} if isinstance(item, dict) else {"image": item}
     image, label = (root / str(fields.get(key)).strip().replace("\\", "/") for key in ("image", "label"))
     if not image.is_file() and image.resolve() not in by_file:
         return []
-    found = {"image": str(image), "name": stem(image), "subject": patient_of(stem(image))}
-    case = without_label(by_file.get(image.resolve(), found))
-    return [case | {"label": str(label)} if fields.get("label") else case]
+    found: Entry = {"image": str(image), "name": stem(image), "subject": patient_of(stem(image))}
+    entry = without_label(by_file.get(image.resolve(), found))
+    return [entry | {"label": str(label)} if fields.get("label") else entry]
 
 
-def _read_datalist(path: Path, root: Path, cases: list[Case]) -> dict[str, Patients]:
+def _read_datalist(path: Path, root: Path, entries: list[Entry]) -> dict[str, Patients]:
     content = read_json(path)
     keys = {key.strip().lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
-    entries = {_PART_NAMES.get(key, key): value for key, value in keys.items()}
-    if not any(entries.get(part) for part in PARTS) or not all(isinstance(entries.get(p) or [], list) for p in PARTS):
+    lists = {_PART_NAMES.get(key, key): value for key, value in keys.items()}
+    if not any(lists.get(part) for part in PARTS) or not all(isinstance(lists.get(p) or [], list) for p in PARTS):
         raise InputError(f"{path}: a datalist holds lists named {', '.join(PARTS)}")
-    return _listed_parts(entries, path, root, cases)
+    return _listed_parts(lists, path, root, entries)
 
 
-def _listed_parts(entries: dict[str, Any], path: Path, root: Path, cases: list[Case]) -> dict[str, Patients]:
-    patients = {name.lower(): members for name, members in _by_patient(cases).items()}
-    by_file = {Path(case["image"]).resolve(): case for case in cases}
+def _listed_parts(lists: dict[str, Any], path: Path, root: Path, entries: list[Entry]) -> dict[str, Patients]:
+    patients = {name.lower(): members for name, members in _by_patient(entries).items()}
+    by_file = {Path(entry["image"]).resolve(): entry for entry in entries}
     parts, faults = {}, []
     for part in PARTS:
-        found = [(entry, _entry_cases(entry, root, patients, by_file)) for entry in entries.get(part) or [] if entry]
-        parts[part] = _by_patient(list({case["image"]: case for _, members in found for case in members}.values()))
-        missing = [entry for entry, members in found if not members]
+        found = [(item, _entries_of(item, root, patients, by_file)) for item in lists.get(part) or [] if item]
+        parts[part] = _by_patient(list({entry["image"]: entry for _, members in found for entry in members}.values()))
+        missing = [item for item, members in found if not members]
         if missing and parts[part]:
-            faults += [f"{path}: {entry} of the {part} part is not in {root}" for entry in missing]
+            faults += [f"{path}: {item} of the {part} part is not in {root}" for item in missing]
         elif missing:
             log.info("None of the %d entries of the datalist's %s part is here; it is skipped.", len(missing), part)
     for first, second in (PARTS[:2], PARTS[1:], PARTS[::2]):
@@ -107,23 +107,23 @@ def _listed_parts(entries: dict[str, Any], path: Path, root: Path, cases: list[C
     return parts
 
 
-def _ssl4mis_lists(root: Path, cases: list[Case]) -> dict[str, Patients] | None:
+def _ssl4mis_lists(root: Path, entries: list[Entry]) -> dict[str, Patients] | None:
     """SSL4MIS keeps its split beside its files, as lists of slices or volumes."""
-    lists = {"training": "train_slices.list", "validation": "val.list", "test": "test.list"}
-    if not (root / lists["training"]).is_file():
+    files = {"training": "train_slices.list", "validation": "val.list", "test": "test.list"}
+    if not (root / files["training"]).is_file():
         return None
-    entries = {
+    lists = {
         part: [patient_of(re.sub(r"_slice_\d+", "", line)) for line in (root / name).read_text("utf-8-sig").split()]
-        for part, name in lists.items()
+        for part, name in files.items()
         if (root / name).is_file()
     }
-    return _listed_parts(entries, root / lists["training"], root, cases)
+    return _listed_parts(lists, root / files["training"], root, entries)
 
 
-def _distinct(cases: list[Case]) -> list[Case]:
+def _distinct(entries: list[Entry]) -> list[Entry]:
     """ACDC gives a patient's ED and ES frames twice: on their own, and within the cine."""
-    has_frames = any("_frame" in Path(case["name"]).name for case in cases)
-    return [case for case in cases if not (has_frames and case["name"].endswith("_4d"))]
+    has_frames = any("_frame" in Path(entry["name"]).name for entry in entries)
+    return [entry for entry in entries if not (has_frames and entry["name"].endswith("_4d"))]
 
 
 def _how_many(patients: object, percent: object, available: int, training: int) -> int:
@@ -146,13 +146,15 @@ def _how_many(patients: object, percent: object, available: int, training: int) 
     return patients
 
 
-def _few_slices(training: list[Case], percent: float, seed: int) -> list[Case]:
+def _few_slices(training: list[Entry], percent: float, seed: int) -> list[Entry]:
     """Keep the labels of `percent` of all slices, drawn from the labelled scans; `slices` lists them."""
-    counts = [count_slices(Path(case["image"]), case.get("source")) for case in training]
-    places = [(n, index) for n, case in enumerate(training) if "label" in case for index in range(counts[n])]
+    counts = [read_grid(Path(entry["image"]), entry.get("source")).shape[1] for entry in training]
+    places = [(n, index) for n, entry in enumerate(training) if "label" in entry for index in range(counts[n])]
     drawn = random.Random(seed).sample(places, min(len(places), max(1, round(percent / 100 * sum(counts)))))
     chosen = [sorted(index for scan, index in drawn if scan == n) for n in range(len(training))]
-    return [case | {"slices": own} if own else without_label(case) for case, own in zip(training, chosen, strict=True)]
+    return [
+        entry | {"slices": own} if own else without_label(entry) for entry, own in zip(training, chosen, strict=True)
+    ]
 
 
 def split_scans(
@@ -165,22 +167,22 @@ def split_scans(
     """Split by patient. Only the first `labeled_patients`, or `labeled_percent`, of those in training keep labels."""
     found = survey(dataset_dir)
     if datalist is None:
-        parts = _ssl4mis_lists(as_path(dataset_dir), found.cases) or _hold_out(_by_patient(found.cases))
+        parts = _ssl4mis_lists(as_path(dataset_dir), found.entries) or _hold_out(_by_patient(found.entries))
     else:
-        parts = _read_datalist(as_path(datalist), as_path(dataset_dir), found.cases)
+        parts = _read_datalist(as_path(datalist), as_path(dataset_dir), found.entries)
     # A Decathlon datalist may pair a label with an image of quite another name.
-    paired = {case.get("label") for part in parts.values() for members in part.values() for case in members}
+    paired = {entry.get("label") for part in parts.values() for members in part.values() for entry in members}
     labelled = [name for name, members in parts["training"].items() if _has_label(members)]
     count = _how_many(labeled_patients, labeled_percent, len(labelled), len(parts["training"]))
     training, validation, test = ([c for members in parts[p].values() for c in _distinct(members)] for p in PARTS)
-    training = [case if case["subject"] in labelled[: max(1, count)] else without_label(case) for case in training]
+    training = [entry if entry["subject"] in labelled[: max(1, count)] else without_label(entry) for entry in training]
     if labelled and not count:
         training = _few_slices(training, labeled_percent, seed)
     return Split(
-        labeled=[case for case in training if "label" in case],
-        unlabeled=[case for case in training if "label" not in case],
-        validation=[case for case in validation if "label" in case],
-        test=[case for case in test if "label" in case],
+        labeled=[entry for entry in training if "label" in entry],
+        unlabeled=[entry for entry in training if "label" not in entry],
+        validation=[entry for entry in validation if "label" in entry],
+        test=[entry for entry in test if "label" in entry],
         listed=datalist is not None,
         faults=found.bad_files + [fault for fault in found.bad_pairs if fault.partition(": ")[0] not in paired],
     )

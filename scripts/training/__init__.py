@@ -1,22 +1,28 @@
 """The one trainer, and the parts that the configs wire into it."""
 
-from .augmentation import CutMix, RandomAppearance, RandomWarp
-from .calibrating import Calibrator
-from .checkpoints import Checkpointer
-from .collapse import CollapseWarning
-from .data import describe_data, known_structures
-from .history import History, HistoryWriter, Progress
-from .interruptions import SaveOnSignal
+from ..bundle.legacy.names import old_names
+from .batches.augmentation import CutMix, RandomAppearance, RandomWarp
+from .batches.sampling import Sampler
+from .batches.scanners import RandomScanner
+from .batches.teacher_labels import TeacherLabels
+from .batches.volumes import VolumePool
+from .data import describe_data
+from .defaults import Defaults
+from .folder import RunFolder
+from .handlers.calibrating import Calibrator
+from .handlers.checkpoints import Checkpointer
+from .handlers.collapse import CollapseWarning
+from .handlers.history import History, HistoryKeeper, HistoryWriter, Progress
+from .handlers.interruptions import StopOnSignal
+from .handlers.publishing import Publisher
+from .handlers.record import RunRecord
+from .handlers.stacks import StackLoss, StackMemory
+from .handlers.teacher import EMATeacher, TeacherPasses, UncertaintyMask, make_teacher
 from .losses import SupervisedLoss
 from .optimizer import Muon, parameter_groups
-from .publishing import Publisher
-from .runs import RunFolder, RunRecord
-from .sampling import Sampler, VolumePool
-from .scanners import RandomScanner
+from .planning import plan_training, stored_plan
 from .schedules import PolynomialDecay, Schedule
-from .stacks import StackLoss, StackMemory
-from .teacher import EMATeacher, TeacherPasses, UncertaintyMask, make_teacher
-from .teacher_labels import TeacherLabels
+from .starting import initialise
 from .trainer import SemiSupervisedTrainer
 
 __all__ = [
@@ -24,8 +30,10 @@ __all__ = [
     "Checkpointer",
     "CollapseWarning",
     "CutMix",
+    "Defaults",
     "EMATeacher",
     "History",
+    "HistoryKeeper",
     "HistoryWriter",
     "Muon",
     "PolynomialDecay",
@@ -37,18 +45,21 @@ __all__ = [
     "RunFolder",
     "RunRecord",
     "Sampler",
-    "SaveOnSignal",
     "Schedule",
     "SemiSupervisedTrainer",
     "StackLoss",
     "StackMemory",
+    "StopOnSignal",
     "SupervisedLoss",
     "TeacherLabels",
     "TeacherPasses",
     "UncertaintyMask",
     "VolumePool",
     "describe_data",
-    "known_structures",
+    "initialise",
     "make_teacher",
     "parameter_groups",
+    "plan_training",
+    "stored_plan",
 ]
+__getattr__ = old_names(__name__)

@@ -1,23 +1,32 @@
 """The last look at the data before training, and the summary that a run keeps of it."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from ..anatomy import IGNORED
 from ..faults import InputError, raise_faults
-from ..networks import read_description
 from ..scans import LoadedScans
-from ..scans.check import warn_of_doubts
-from ..structures import STRUCTURES, class_of
+from ..scans.findings import describe_labels, warn_of_mistakes
+from ..scans.scan import Scan
+
+log = logging.getLogger("uavit")
+
+
+def _slices(scan: Scan) -> int:
+    return int((scan.label.values != IGNORED).any(axis=(2, 3)).sum()) if scan.label else scan.blank.size
 
 
 def _describe(dataset: LoadedScans) -> dict[str, Any]:
-    cases = dataset.data
-    contents = [(case["digest"], case.get("label_digest"), case.get("slices")) for case in cases]
+    scans = dataset.scans
+    contents = [
+        (scan.digest, scan.label and scan.label.digest, sample.get("slices"))
+        for scan, sample in zip(scans, dataset.data, strict=True)
+    ]
     return {
-        "patients": list(dict.fromkeys(case.get("subject", Path(case["path"]).name) for case in cases)),
-        "slices": sum(len(case["image"]) * len(case.get("slices", case["image"][0])) for case in cases),
+        "patients": list(dict.fromkeys(scan.subject for scan in scans)),
+        "slices": sum(map(_slices, scans)),
         "digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
     }
 
@@ -36,13 +45,10 @@ def describe_data(
         raise InputError(
             "no training scan has a label. The label of NAME.nii.gz is NAME_gt.nii.gz beside it, or labels/NAME.nii.gz"
         )
-    if not any(case["label"].any() for case in labeled.data):
-        raise InputError(f"{labeled.data[0]['label_path']}: holds only background, as do all the training labels")
-    warn_of_doubts([case for dataset in parts.values() for case in dataset.data])
+    labels = [scan.label for scan in labeled.scans if scan.label]
+    if not any(label.drawn for label in labels):
+        raise InputError(f"{labels[0].path}: holds only background, as do all the training labels")
+    for line in describe_labels(labeled.scans):
+        log.info("%s", line)
+    warn_of_mistakes([scan for dataset in parts.values() for scan in dataset.scans])
     return {name: _describe(dataset) for name, dataset in parts.items()}
-
-
-def known_structures(labeled: LoadedScans, initial_weights: object = None) -> list[str]:
-    """The structures that the trained network can find: those labelled, and those that it knew at the start."""
-    before = [] if initial_weights is None else read_description(initial_weights)["structures"]
-    return [s for s in STRUCTURES if s in before or any((case["label"] == class_of(s)).any() for case in labeled.data)]

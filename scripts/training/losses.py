@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 
 import torch
-from monai.losses import DiceLoss
+from monai.losses import MaskedDiceLoss
+from monai.networks import one_hot
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..structures import CLASSES, STRUCTURES
+from ..anatomy import HEART, IGNORED, PART_OF, Structures
 
 EPSILON = 1e-6
 IMPOSSIBLE = -1e4  # a logit; minus infinity would give NaN gradients
 
-_dice = DiceLoss(squared_pred=True, batch=True)
-
-
-def one_hot(label: Tensor, classes: int = CLASSES) -> Tensor:
-    """(N, H, W) classes to (N, classes, H, W) floats."""
-    return (label[:, None] == torch.arange(classes, device=label.device)[:, None, None]).float()
+_dice = MaskedDiceLoss(squared_pred=True, batch=True)
 
 
 def cross_entropy_dice(logits: Tensor, label: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Equation 3, over the pixels of `mask`. Dice is taken over the whole batch, and averaged over the classes."""
-    mask = torch.ones_like(label, dtype=logits.dtype) if mask is None else mask
+    """Equation 3, over the pixels of `mask` that are not `IGNORED`.
+
+    Dice is taken over the whole batch, and averaged over the classes.
+    """
+    counted = label != IGNORED
+    label, mask = label * counted, counted.to(logits.dtype) * (1 if mask is None else mask)
     log_probabilities = logits.log_softmax(1)
     cross_entropy = (F.nll_loss(log_probabilities, label, reduction="none") * mask).sum() / (mask.sum() + EPSILON)
-    dice = _dice(log_probabilities.exp() * mask[:, None], one_hot(label, logits.shape[1]) * mask[:, None])
+    dice = _dice(log_probabilities.exp(), one_hot(label[:, None], logits.shape[1]), mask[:, None])
     return (cross_entropy + dice) / 2
 
 
@@ -36,15 +36,26 @@ def masked_consistency(student: Tensor, teacher: Tensor, mask: Tensor, squared: 
 
 
 class SupervisedLoss(nn.Module):
-    """Equation 3. A `known` structure that a scan's label leaves out may lie anywhere in that label's background."""
+    """Equation 3. A `known` structure that a scan's label leaves out counts as a part of what surrounds it."""
 
-    def __init__(self, known: Sequence[str] = STRUCTURES) -> None:
+    def __init__(self, known: Sequence[str] = HEART) -> None:
         super().__init__()
-        self.known = torch.tensor([False, *(name in known for name in STRUCTURES)])
+        self.known = Structures(known)
+        self.set_structures(HEART)
+
+    def set_structures(self, structures: Structures) -> None:
+        around = {name: structures.value(PART_OF.get(name, "")) for name in structures.among(self.known)}
+        # By the class that takes them in, the background last: it takes in a wall that has taken in a scar.
+        self.within = {
+            outer: torch.tensor([False, *(around.get(name) == outer for name in structures)])
+            for outer in sorted(set(around.values()), reverse=True)
+        }
 
     def forward(self, logits: Tensor, label: Tensor, left_out: Tensor | None = None) -> Tensor:
-        if left_out is not None and (merged := left_out & self.known).any():
-            merged = merged.to(logits.device)[..., None, None]
-            others = logits.masked_fill(~merged, IMPOSSIBLE).logsumexp(1, keepdim=True)
-            logits = torch.cat([logits[:, :1].logaddexp(others), logits.masked_fill(merged, IMPOSSIBLE)[:, 1:]], dim=1)
+        for outer, within in self.within.items():
+            if left_out is not None and (merged := left_out & within).any():
+                merged = merged.to(logits.device)[..., None, None]
+                others = logits.masked_fill(~merged, IMPOSSIBLE).logsumexp(1)
+                joint = logits[:, outer].logaddexp(others)
+                logits = logits.masked_fill(merged, IMPOSSIBLE).select_scatter(joint, 1, outer)
         return cross_entropy_dice(logits, label)

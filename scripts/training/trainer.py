@@ -13,11 +13,12 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from .. import parallel
+from ..anatomy import anatomy_of
 from ..events import StepEvents
 from ..faults import InputError
 from ..hardware import autocast
+from .batches.sampling import Sampler
 from .methods import Method, Step
-from .sampling import Sampler
 from .schedules import Schedule
 
 log = logging.getLogger("uavit")
@@ -64,6 +65,9 @@ class SemiSupervisedTrainer(Trainer):
         self.inferer = inferer
         self.optimizer = optimizer
         self.loss_function = loss_function
+        for part in (sampler, loss_function, method):  # told here, so that no overlay can set them at odds
+            if hasattr(part, "set_structures"):
+                part.set_structures(anatomy_of(network).structures)  # type: ignore[operator]
         self.method = method.to(device)
         self.consistency_weight = consistency_weight
         self.alpha = alpha

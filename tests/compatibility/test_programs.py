@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from monai.bundle import ConfigParser, run
 
+from scripts.events import CaseEvents
+
 from ..helpers import CONFIGS, dice, part, rows, same_weights, tiny, train, voxels, workflow
 
 OLD = Path(__file__).parent / "release_0.1"
@@ -77,3 +79,13 @@ def test_its_nested_ids_still_reach_their_components(phantoms, tmp_path):
     assert part(flow, "train#augmentation").transforms[0].angle == 0.1
     assert part(flow, "train#preprocessing").transforms[0].max_frames == 2
     assert part(flow, "validate#inferer").views == 3
+
+
+def test_its_handlers_still_read_a_result_by_its_keys(phantoms, tmp_path):
+    flow, seen = workflow(phantoms, tmp_path), []
+    evaluator = part(flow, "validate#evaluator")
+    evaluator.add_event_handler(CaseEvents.CASE_READY, lambda: seen.append(evaluator.state.output))
+    evaluator.run()
+    case = seen[0]
+    assert (case["subject"], case["mask"].shape) == ("phantom005", case["grid"].shape)
+    assert case["probabilities"].shape[1:] == case["label"].shape

@@ -11,6 +11,8 @@ import pytest
 import torch
 from monai.bundle import run
 
+from scripts.cli import main
+
 from ..helpers import CONFIGS, dice, refused, rows, segment, train, voxels
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -28,8 +30,12 @@ def test_stored_weights_give_the_masks_that_they_gave(stored):
         assert dice(voxels(stored / "again" / name), voxels(stored / "masks" / name)) > 0.99
 
 
-def test_a_stored_checkpoint_resumes_to_the_weights_that_it_did(stored):
-    run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
+@pytest.mark.parametrize("installed", [False, True])
+def test_a_stored_checkpoint_resumes_to_the_weights_that_it_did(stored, installed):
+    if installed:
+        main(["train", "--overlays", "stopped/config.json", "--output_dir", "stopped", "--resume", "True"])
+    else:
+        run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
     ours, theirs = (torch.load(stored / name / "model.pt") for name in ("stopped", "model"))
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=2e-3)  # CPUs round differently
     for row, expected in zip(rows("stopped/history.csv"), rows("model/history.csv"), strict=True):

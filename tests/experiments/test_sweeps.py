@@ -3,6 +3,7 @@ import re
 import statistics
 
 import pytest
+from monai.bundle import ConfigParser
 
 from scripts.experiments.benchmark import run_benchmark
 from scripts.experiments.sweeps import run_sweep
@@ -55,22 +56,33 @@ def test_sweeps_in_one_folder_share_the_runs_that_have_the_same_settings(phantom
 
 
 @pytest.mark.parametrize(
-    ("name", "part", "paper"),
+    ("name", "part", "expected"),
     [
-        ("tables1-2", {"rows": "Ours"}, 0.7891),
-        ("table3", {"rows": "E-Net with every label", "setting": "paper"}, 0.7549),
-        ("table4", {"rows": "UA-MT", "shares": (5, 20)}, 0.3341),
-        ("table5", {"rows": "0.2 x fixed"}, 0.7465),
-        ("table6", {"rows": "1.4 x cosine"}, 0.755),
+        ("tables1-2", {"rows": "Ours"}, {"training#method": "PseudoLabels", "network#name": "segmenter"}),
+        (
+            "table3",
+            {"rows": "E-Net with every label", "setting": "paper"},
+            {"training#labeled_patients": 2, "network#name": "enet"},
+        ),
+        (
+            "table4",
+            {"rows": "UA-MT", "shares": (5, 20)},
+            {"training#method": "UncertaintyAware", "network#name": "unet"},
+        ),
+        ("table5", {"rows": "0.2 x fixed"}, {"tau": 0.2}),
+        ("table6", {"rows": "1.4 x cosine"}, {"lambda": 1.4 * (1 + 0.5) / 2}),
     ],
 )
-def test_the_shipped_sweeps(phantoms, tmp_path, name, part, paper):
+def test_the_shipped_sweeps(phantoms, tmp_path, name, part, expected):
     split = {"training": ["phantom001", "phantom002"], "validation": ["phantom003"]}
     (tmp_path / "split.json").write_text(json.dumps(split))
     settings = small(phantoms, paper="setting" in part) | {"datalist": tmp_path / "split.json"}
     run_sweep(name, steps=2, output_dir=tmp_path, **part, **settings)
     [table] = tmp_path.glob(f"{name}*.csv")
-    assert float(rows(table)[0]["iou_paper"]) == paper
+    run = tmp_path / rows(table)[0]["folder"]
+    happened = ConfigParser(json.loads((run / "model.json").read_text()))
+    happened.update({key: float(rows(run / "history.csv")[0][key] or "nan") for key in ("tau", "lambda")})
+    assert {key: happened[key] for key in expected} == pytest.approx(expected)
     assert all(row["seeds"] == "1" for row in rows(table))
     assert table.with_suffix(".png").exists() == (name == "table4")
 
@@ -86,8 +98,8 @@ def test_every_label_means_those_that_there_are(phantoms, tmp_path):
 
 def test_every_overlay_of_the_shipped_sweeps_exists():
     sweeps = [json.loads(path.read_text()) for path in (CONFIGS / "sweeps").glob("*.json")]
-    assert sorted(len(sweep["rows"]) for sweep in sweeps) == [6, 6, 9, 18, 18]
     names = {name for sweep in sweeps for part in (sweep, *sweep["rows"]) for name in part.get("overlays", [])}
+    assert "networks/enet" in names
     assert [name for name in names if not (CONFIGS / f"{name}.json").is_file()] == []
 
 
@@ -110,5 +122,5 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path):
             [float(row["val_dice"]) for row in history], abs=1e-5
         )
         assert result[name]["step_gflop"] > 0.1
-    assert result["UA-MT"]["total_minutes"] == pytest.approx(500 * result["UA-MT"]["step_s"])
+    assert result["UA-MT"]["times_ours"] is None  # six steps do not reach its Dice
     assert (tmp_path / "dice_minutes.png").exists()

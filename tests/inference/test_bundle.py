@@ -33,9 +33,9 @@ def test_masks_lie_on_their_images(trained, tmp_path, capsys):
         truth = nib.apply_orientation(label, orientation)
         assert mask.get_data_dtype() == np.uint8
         assert dice(mask.get_fdata(), truth) > 0.75
-        doubt, wrong = uncertainty.get_fdata(), mask.get_fdata() != truth
-        assert 0 <= doubt.min() < doubt.max() <= math.log(4) + 1e-3
-        assert doubt[wrong].mean() > 3 * doubt[~wrong].mean()
+        entropy, wrong = uncertainty.get_fdata(), mask.get_fdata() != truth
+        assert 0 <= entropy.min() < entropy.max() <= math.log(4) + 1e-3
+        assert entropy[wrong].mean() > 3 * entropy[~wrong].mean()
 
 
 def test_label_order_applies_to_what_is_written(phantoms, trained, tmp_path):

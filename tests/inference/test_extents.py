@@ -1,11 +1,14 @@
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from scripts.inference.extents import decide, decide_together, likeliest_runs
+from scripts.scans.formats.opened import make_header
 from scripts.scans.grid import grid_of
-from scripts.scans.source import make_header
+
+from ..helpers import ACDC_ANATOMY
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -35,11 +38,11 @@ def noisy_beat(seed, frames=24):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_slice_leaves_and_enters_once_whichever_way_the_stack_runs(seed):
     presence, areas, filling = noisy_beat(seed)
-    held = decide(presence, areas, in_time=True)
+    held = decide(presence, areas, True, ACDC_ANATOMY)
     assert (held != np.roll(held, 1, axis=0)).sum(0).max() == 2
     assert held[filling.argmax(), 0].all()
     assert not held[filling.argmin(), 0].any()
-    np.testing.assert_array_equal(decide(presence[:, ::-1], areas[:, ::-1], in_time=True), held[:, ::-1])
+    np.testing.assert_array_equal(decide(presence[:, ::-1], areas[:, ::-1], True, ACDC_ANATOMY), held[:, ::-1])
 
 
 def scan(name, first_slice, area, shift_mm=0):
@@ -48,7 +51,8 @@ def scan(name, first_slice, area, shift_mm=0):
     presence = np.full((1, 4, 3), 5.0)
     presence[:, 0] = first_slice
     evidence = {"presence": presence, "areas": np.full_like(presence, area)}
-    return {"name": name, "frames": [0], "grid": grid_of(make_header((32, 32, 4), "f4", affine)), "evidence": evidence}
+    read = SimpleNamespace(name=name, frames=[0], grid=grid_of(make_header((32, 32, 4), "f4", affine)))
+    return {"scan": read, "evidence": evidence, "anatomy": ACDC_ANATOMY}
 
 
 @pytest.mark.parametrize("names", [("a_frame01", "a_frame09"), ("a_frame09", "a_frame01"), ("a_ED", "a_ES")])

@@ -1,16 +1,21 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from monai.networks import one_hot
 
-from scripts.inference import HeartInferer
+from scripts.inference import WindowInferer
 from scripts.inference.inferer import Box
-from scripts.training.losses import one_hot
+
+from ..helpers import ACDC_ANATOMY
 
 
 def reader(slices):
     """A network that reads each pixel's class off its value."""
     assert slices.shape[-1] % 16 == slices.shape[-2] % 16 == 0
-    return 20 * one_hot(slices[:, 0].round().long())
+    return 20 * one_hot(slices.round(), 4)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -21,8 +26,10 @@ def test_every_pixel_comes_back_to_its_place(seed):
     scan = torch.zeros(1, 2, 7, rows, columns)
     scan[..., top + 12 : top + 24, left + 10 : left + 26] = torch.from_numpy(rng.integers(1, 4, (2, 7, 12, 16))).float()
     scan[:, :, 0, top + 12 : top + 16, left : left + 40] = 1  # wider than the window, in a slice that is not scouted
-    inferer = HeartInferer(window=[32, None][seed % 2], views=int(rng.integers(1, 9)))
-    probabilities = inferer(scan, reader)
+    inferer = WindowInferer(window=[32, None][seed % 2], views=int(rng.integers(1, 9)))
+    network = partial(reader)
+    network.anatomy = replace(ACDC_ANATOMY, upright=seed % 3 == 0, joined=seed % 5 > 0)
+    probabilities = inferer(scan, network)
     assert torch.equal(probabilities.argmax(1), scan.long())
     torch.testing.assert_close(probabilities.sum(1), torch.ones_like(scan))
 
@@ -38,6 +45,6 @@ def test_a_box_cuts_anywhere_even_wholly_outside_the_image():
 
 def test_a_heart_outside_the_middle_slices_or_none_at_all():
     scan = torch.zeros(1, 1, 10, 100, 100)
-    assert not HeartInferer(32)(scan, reader).argmax(1).any()
+    assert not WindowInferer(32)(scan, reader).argmax(1).any()
     scan[:, :, 0, 5:15, 80:90] = 3
-    assert torch.equal(HeartInferer(32)(scan, reader).argmax(1), scan.long())
+    assert torch.equal(WindowInferer(32)(scan, reader).argmax(1), scan.long())

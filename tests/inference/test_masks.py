@@ -1,9 +1,14 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from scripts.inference import Maskd
 from scripts.inference.masks import keep_largest
+
+from ..helpers import ACDC_ANATOMY
 
 
 def test_clean_up_keeps_one_heart_and_one_of_each_structure():
@@ -12,7 +17,10 @@ def test_clean_up_keeps_one_heart_and_one_of_each_structure():
     expected = mask.copy()
     mask[0, 9:, 9:] = 1
     mask[0, 5, 5], expected[0, 5, 5] = 3, 0
-    np.testing.assert_array_equal(keep_largest(mask), expected)
+    np.testing.assert_array_equal(keep_largest(mask, ACDC_ANATOMY), expected)
+    expected[0, 5, 5] = 3
+    np.testing.assert_array_equal(keep_largest(mask, replace(ACDC_ANATOMY, single_part=("MYO",))), expected)
+    np.testing.assert_array_equal(keep_largest(mask, replace(ACDC_ANATOMY, single_part=(), joined=False)), mask)
 
 
 def heart(frames=1):
@@ -22,13 +30,14 @@ def heart(frames=1):
     return probabilities
 
 
-def masked(probabilities, rv_log_odds=(9,) * 5, clean_up=True):
+def masked(probabilities, rv_log_odds=(9,) * 5, clean_up=True, anatomy=ACDC_ANATOMY):
     probabilities[0] = 1 - probabilities[1:].sum(0)
     areas = probabilities[1:].sum((3, 4)).permute(1, 2, 0).numpy()
     presence = np.full_like(areas, 9)
     presence[..., 0] = rv_log_odds
     evidence = {"presence": presence, "areas": areas, "depth_cm": np.nan * areas}
-    return Maskd(clean_up)({"pred": probabilities, "blank": np.zeros(areas.shape[:2], bool), "evidence": evidence})
+    scan = SimpleNamespace(blank=np.zeros(areas.shape[:2], bool))
+    return Maskd(clean_up)({"pred": probabilities, "scan": scan, "evidence": evidence, "anatomy": anatomy})
 
 
 def counts(case, value):
@@ -43,7 +52,14 @@ def test_the_stack_removes_a_sure_slice_and_restores_a_faint_one():
     assert (counts(case, 1), counts(case, 3)) == ([[0, 100, 100, 100, 100]], [[100] * 5])
 
 
-def test_a_doubtful_slice_shows_in_the_uncertainty_and_keeps_its_volume():
+def test_a_structure_that_may_be_in_parts_is_drawn_as_its_pixels_say():
+    probabilities = heart()
+    probabilities[1, 0, 2] *= 0.3
+    case = masked(probabilities, (-9, 9, 9, 9, 9), anatomy=replace(ACDC_ANATOMY, single_part=("MYO", "LV")))
+    assert counts(case, 1) == [[100, 100, 0, 100, 100]]
+
+
+def test_an_unsure_slice_shows_in_the_uncertainty_and_keeps_its_volume():
     case = masked(heart(), (-1e-4, 9, 9, 9, 9))
     assert counts(case, 1) == [[0, 100, 100, 100, 100]]
     assert case["uncertainty"][0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=1e-3)

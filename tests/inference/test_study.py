@@ -9,8 +9,8 @@ import nrrd
 import numpy as np
 import pytest
 
+from scripts.bundle.workflows import run_config
 from scripts.scans.phantoms import phantom
-from scripts.workflows import run_config
 
 from ..helpers import CONFIGS, dice, flags, refused, rows, save, segment, shell, torchrun, voxels
 from ..scans import dicoms

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from scripts.measures.function import measure_subject
-from scripts.measures.quality import open_ends
+from scripts.measures.cardiac.shapes import open_ends
+from scripts.measures.subjects import measure_subject
 
 from .test_function import frame, record
 
@@ -86,4 +86,4 @@ def test_a_stack_that_misses_an_end(kept, end, step):
 def test_a_calibrated_network_sees_a_missing_base_that_the_shape_hides(depth_cm, beyond_cm, flags):
     fit = beyond_cm and {"widths": {}, "high_doubt": 1, "beyond_cm": beyond_cm}
     expected = ["the stack misses the base: the LV goes on past slice 1 at ED"] * flags
-    assert missed(ventricle(), np.full((10, 3), depth_cm), fit) == expected
+    assert missed(ventricle(), np.full(10, depth_cm), fit) == expected

@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
+from scripts.anatomy import Anatomy, Structures
 from scripts.measures.agreement import agreement
-from scripts.measures.calibration import Calibration, near_heart
+from scripts.measures.calibration import Calibration, near_label
 from scripts.measures.frames import measure_frame
-from scripts.measures.function import INTERVAL_WIDTH, measure_subject
-from scripts.measures.quality import mask_flags
+from scripts.measures.intervals import INTERVAL_WIDTH
+from scripts.measures.subjects import measure_subject
 from scripts.scans.phantoms import phantom
+
+from ..helpers import ACDC_ANATOMY
 
 ALL = ("RV", "MYO", "LV")
 
@@ -16,6 +21,10 @@ def frame(lv, rv=3000, myo=2000, unsure=None, doubt=None, **more):
     voxels = {"RV": rv, "MYO": myo, "LV": lv}
     unsure_voxels = unsure and dict.fromkeys(ALL, unsure)
     return {"voxels": voxels, "unsure_voxels": unsure_voxels, "doubt": doubt, "flags": []} | more
+
+
+def alike(voxels):
+    return frame(voxels, voxels)
 
 
 def record(*frames, phase=None, voxel_ml=0.05, slices=9, **facts):
@@ -42,11 +51,11 @@ def test_intervals_by_hand():
 @pytest.mark.parametrize(
     ("records", "edv", "esv", "flag"),
     [
-        ([record(frame(3000), frame(2000), frame(1000), frame(900), ed_frame=2, es_frame=3)], 100, 50, None),
-        ([record(frame(n), phase=p, ed_frame=11, es_frame=4) for n, p in ((1000, 4), (2000, 11))], 100, 50, None),
+        ([record(*map(alike, (3000, 2000, 1000, 900)), ed_frame=2, es_frame=3)], 100, 50, None),
+        ([record(alike(n), phase=p, ed_frame=11, es_frame=4) for n, p in ((1000, 4), (2000, 11))], 100, 50, None),
         ([record(frame(1000), phase="ED"), record(frame(2000), phase="ES")], 50, 100, "implausible value: LV EF -100"),
-        ([record(frame(1000)), record(frame(2000))], 100, 50, None),
-        ([record(frame(0), frame(2000), frame(0), frame(1000))], 100, 50, None),
+        ([record(alike(1000)), record(alike(2000))], 100, 50, None),
+        ([record(*map(alike, (0, 2000, 0, 1000)))], 100, 50, None),
         ([record(frame(2000), frame(1000), es_frame=9)], 100, 50, "ES as frame 9, which is not here"),
         ([record(frame(2000))], 100, None, "one frame only"),
         ([record(frame(2000), phase=7, ed_frame=1, es_frame=7)], None, 100, "one frame only"),
@@ -60,12 +69,32 @@ def test_which_frames_count(records, edv, esv, flag):
     assert (row.get("lv_edv_ml"), row.get("lv_esv_ml")) == (edv, esv)
     assert ("lv_ef_percent" in row) == (bool(edv and esv) or flag == "unknown voxel size")
     is_note = flag in ("one frame only", "unknown voxel size", "one slice only")
-    assert flag is None or [flag in "; ".join(row[key]) for key in ("notes", "flags")] == [is_note, not is_note]
+    if flag is None:
+        assert (row["notes"], row["flags"]) == ([], [])
+    else:
+        assert [flag in "; ".join(row[key]) for key in ("notes", "flags")] == [is_note, not is_note]
+
+
+def test_scar_is_a_part_of_the_wall_and_other_structures_have_volumes():
+    one = frame(2000) | {"voxels": {"LV": 2000, "MYO": 1500, "SCAR": 500, "left atrium": 900, "thrombus": 0}}
+    row = measure_subject([record(one)])[0]
+    expected = {"lv_mass_g": 105, "scar_ml": 25, "scar_mass_g": 26.25, "scar_percent": 25}
+    expected |= {"left_atrium_ml": 45, "thrombus_ml": 0}
+    assert {key: row[key] for key in expected} == pytest.approx(expected)
+
+
+def test_structures_that_are_not_the_hearts_get_no_cardiac_words():
+    mask = np.zeros((3, 4, 4), dtype=np.uint8)
+    mask[0], mask[2] = 1, 1
+    anatomy = Anatomy(Structures(["a", "b", "c"]), ("a", "b", "c"), ("a",), ("a", "b"), joined=False)
+    row = measure_subject([record(measure_frame(mask, (10, 2, 2), anatomy), heart_rate_bpm=60)])[0]
+    assert row.pop("flags") == ["missing structure: no b was found", "gap in the stack: no a in slice 2"]
+    assert row == {"a_ml": pytest.approx(1.6), "b_ml": 0, "c_ml": 0, "doubt": None, "warnings": 2, "notes": []}
 
 
 def test_flags_of_a_mask():
     def flags(mask):
-        return "; ".join(mask_flags(mask, (10, 2, 2), ALL))
+        return "; ".join(measure_frame(mask, (10, 2, 2), ACDC_ANATOMY)["flags"])
 
     heart = phantom(1)[1].T
     assert flags(heart) == ""
@@ -84,12 +113,14 @@ def test_doubt_by_hand():
     probabilities = np.zeros((4, 1, 1, 3))
     probabilities[3] = [1, 0.5, 0.1]
     probabilities[0] = 1 - probabilities[3]
-    assert measure_frame(mask, None, ["LV"], probabilities)["doubt"] == pytest.approx((0.25 + 0.09) / 2)
+    assert measure_frame(mask, None, replace(ACDC_ANATOMY, learnt=("LV",)), probabilities)["doubt"] == pytest.approx(
+        (0.25 + 0.09) / 2
+    )
 
 
 def test_agreement_by_hand():
     ours = [{"lv_edv_ml": v, "lv_edv_ml_low": v - 3, "lv_edv_ml_high": v + 3} for v in (102, 96)] + [{}]
-    result = agreement(ours, [{"lv_edv_ml": 100}] * 3)["lv_edv_ml"]
+    result = agreement(ours, [{"lv_edv_ml": 100}] * 3, ["lv_edv_ml"])["lv_edv_ml"]
     assert result.pop("limits") == pytest.approx([-1 - 1.96 * 18**0.5, -1 + 1.96 * 18**0.5])
     assert result == {"subjects": 2, "missed": 1, "mean_absolute_error": 3, "bias": -1, "coverage": 0.5}
 
@@ -98,11 +129,11 @@ def test_calibration_against_scipy():
     rng = np.random.default_rng(0)
     entropy = rng.random(4000) ** 3
     wrong = rng.random(4000) < entropy
-    calibration = Calibration()
+    calibration = Calibration(4)
     for half in np.split(np.arange(4000), 2):
         calibration.add(wrong[half], entropy[half], np.full(2000, 0.9))
     auroc = mannwhitneyu(entropy[wrong], entropy[~wrong]).statistic / (wrong.sum() * (~wrong).sum())
     assert calibration.result() == pytest.approx({"auroc": auroc, "ece": abs(0.9 - (~wrong).mean())}, abs=1e-3)
     label = np.zeros((3, 1, 9))
     label[0, 0, 0] = 1
-    assert near_heart(label, (10, 2, 2)).sum(axis=(1, 2)).tolist() == [6, 1, 0]
+    assert near_label(label, (10, 2, 2)).sum(axis=(1, 2)).tolist() == [6, 1, 0]

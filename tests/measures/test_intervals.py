@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from scripts.measures.frames import Ends, measure_frame
-from scripts.measures.function import measure_subject
 from scripts.measures.intervals import Estimate, Trial, fit_to
+from scripts.measures.subjects import measure_subject
 
+from ..helpers import ACDC_ANATOMY
 from .test_function import frame, record
 
 FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5, "beyond_cm": 1.0}
@@ -16,7 +17,7 @@ def bounds(row, name):
 
 def test_a_doubtful_slice_widens_its_own_side_by_its_volume():
     left_out = [{"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 300}]
-    scan = record(frame(2000, 2000, unsure=60), frame(1000, 1000, unsure=40, doubtful_ends=left_out))
+    scan = record(frame(2000, 2000, unsure=60), frame(1000, 1000, unsure=40, unsure_ends=left_out))
     row = measure_subject([scan | {"calibration": FIT}])[0]
     assert bounds(row, "rv_edv_ml") == pytest.approx((94, 106))
     assert bounds(row, "rv_esv_ml") == pytest.approx((46, 54 + 15))
@@ -39,12 +40,12 @@ def test_the_weights_own_calibration_sets_the_notes_and_the_doubt_that_is_high()
     assert (fitted["flags"], fitted["notes"]) == ([], [])
 
 
-def test_doubtful_ends_of_a_frame_by_hand():
+def test_unsure_ends_of_a_frame_by_hand():
     mask = np.zeros((4, 2, 2), dtype=np.uint8)
     mask[1:] = 1
     chance = np.array([0.3, 1, 0.95, 0.6])[:, None].repeat(3, 1)
     ends = Ends(chance, np.full((4, 3), 7), np.nan * chance)
-    assert measure_frame(mask, None, ["RV"], np.zeros((4, *mask.shape)), ends)["doubtful_ends"] == [
+    assert measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"), np.zeros((4, *mask.shape)), ends)["unsure_ends"] == [
         {"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 7},
         {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -4},
     ]

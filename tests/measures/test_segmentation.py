@@ -4,13 +4,18 @@ import medpy.metric.binary as medpy
 import numpy as np
 import pytest
 
-from scripts.measures.segmentation import confusion, distances, overlap, score_volume, summarise
+from scripts.anatomy import HEART
+from scripts.measures.segmentation import Comparison, confusion, distances, overlap, score_volume, summarise
 from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC, needs_data, voxels
 
-STRUCTURES = ("RV", "MYO", "LV")
+STRUCTURES = HEART
 SPACING = (1.5, 1.7, 10.0)
+
+
+def scored(mask, label, spacing_mm):
+    return score_volume(Comparison(mask, label, HEART, np.ones(mask.shape, bool)), spacing_mm, HEART)
 
 
 def real_pair():
@@ -43,9 +48,10 @@ def test_against_medpy(pair, value):
 def test_missing_structures_are_scored_and_counted():
     mask, label = np.zeros((2, 3, 4, 12), dtype=np.uint8)
     label[1, 1, 1], mask[1, 2, 2] = 1, 2
-    metrics = summarise([score_volume(mask, label, (2, 2, 2), STRUCTURES)], STRUCTURES)
+    metrics = summarise([scored(mask, label, (2, 2, 2))], STRUCTURES)
     assert [metrics["per_structure"][name]["dice"] for name in (*STRUCTURES, "mean")] == pytest.approx([0, 0, 1, 1 / 3])
     assert [metrics["per_structure"][name]["hd95_mm"] for name in STRUCTURES] == [26, 26, 0]
+    assert [metrics["per_structure"][name]["dice_where_present"] for name in STRUCTURES] == [0, None, None]
     assert [[k for k, n in metrics["missing_from"][name].items() if n] for name in STRUCTURES] == [
         ["prediction"],
         ["label"],
@@ -57,8 +63,7 @@ def test_missing_structures_are_scored_and_counted():
 def test_pooling_counts_pixels_and_ignores_which_structure():
     small, large = np.zeros((2, 1, 4, 8), dtype=np.uint8)
     small[0, 0, :2], large[0, :2] = 1, 1
-    scored = [score_volume(0 * small, small, None, STRUCTURES), score_volume(3 * large, large, None, STRUCTURES)]
-    metrics = summarise(scored, STRUCTURES)
+    metrics = summarise([scored(0 * small, small, None), scored(3 * large, large, None)], STRUCTURES)
     assert metrics["pooled_foreground"]["iou"] == pytest.approx(16 / 18)
     assert metrics["pooled_foreground"]["dice"] == pytest.approx(32 / 34)
     assert metrics["per_structure"]["RV"]["dice"] == 0

@@ -9,9 +9,11 @@ from monai.bundle import ConfigParser
 from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
-from scripts.networks import ENet, Segmenter, UNet, initialise, load_model
+from scripts.inference import load_network
+from scripts.networks import ENet, Segmenter, UNet
 from scripts.networks.encoder import Encoder
 from scripts.networks.pretrained import _from_hugging_face, load_pretrained
+from scripts.training import initialise
 
 from ..helpers import CONFIGS, refused
 
@@ -91,17 +93,17 @@ def test_only_a_pretrained_encoder_has_frozen_blocks(pretrained):
 def test_weights_that_do_not_fit_are_an_error(trained, tmp_path):
     shutil.copy(trained / "model.pt", tmp_path)
     with refused("no model.json"):
-        load_model(tmp_path)
+        load_network(tmp_path)
     description = json.loads((trained / "model.json").read_text())
     (tmp_path / "model.json").write_text(json.dumps(description | {"network": {"name": "unet"}}))
     with refused("model.pt", "does not fit"):
-        load_model(tmp_path)
+        load_network(tmp_path)
     (tmp_path / "model.json").write_text(json.dumps(description | {"format_version": 99}))
     with refused("newer uavit"):
-        load_model(tmp_path)
+        load_network(tmp_path)
     del description["preprocessing"]
     (tmp_path / "model.json").write_text(json.dumps(description))
     with refused("model.json", "lacks preprocessing"):
-        load_model(tmp_path)
+        load_network(tmp_path)
     with refused("checkpoint.pt", "not a flat state dict"):
-        load_model(trained / "checkpoint.pt")
+        load_network(trained / "checkpoint.pt")

@@ -3,9 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from scripts.networks import Segmenter, initialise
+from scripts.networks import Segmenter
 from scripts.networks.stack import FIGURES, StackTransformer, recorded_tokens
-from scripts.training.stacks import depth_cm
+from scripts.training import initialise
+from scripts.training.handlers.stacks import depth_cm
 
 from ..helpers import ROOT
 

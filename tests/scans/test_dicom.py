@@ -17,7 +17,7 @@ VOXELS = np.random.default_rng(0).integers(0, 4000, (6, 5, 20, 24))
 def read(folder):
     """The one cine's voxels in DICOM's own order, and its scan."""
     found = survey(folder)
-    [case] = found.cases
+    [case] = found.entries
     assert not found.bad_files
     scan = read_scan(Path(case["image"]), case["source"])
     return scan.grid.to_file(scan.voxels).T, scan
@@ -122,7 +122,7 @@ def test_patients_are_named_after_their_folders_and_series_are_accounted_for(tmp
     write(tmp_path / "export" / "bob" / "cine", cine(VOXELS, SeriesDescription="SA"))
     write(tmp_path / "export" / "bob" / "scout", other_series(np.random.default_rng(0))[1])
     write(tmp_path / "export" / "both", cine(VOXELS, study="1.4") + cine(VOXELS, study="1.5"))
-    cases = {case["subject"]: case["source"] for case in survey(tmp_path).cases}
+    cases = {case["subject"]: case["source"] for case in survey(tmp_path).entries}
     assert sorted(cases) == ["ann", "bob", "both_study1", "both_study2"]
     assert (cases["bob"].used, cases["bob"].left_out) == (("5 SA",), ("1",))
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from scripts.measures.cardiac.shapes import contradicts_order
 from scripts.scans import LoadScand, check_scans, split_scans
-from scripts.scans.check import contradicts_order
 from scripts.scans.info import read_info
 from scripts.scans.phantoms import phantom
 
@@ -64,13 +64,22 @@ def test_slicer_segmentations(tmp_path, nifti):
     expected = grid.to_stack(LABEL)
     layers = np.stack([(LABEL == 3) + 2 * (LABEL == 1), LABEL >= 2]).astype(np.uint8)  # the epicardium is filled
     nrrd.write(str(path), layers, LAYERED | segments(("Left ventricle", 0, 1), ("LV myocardium", 1, 1), ("rv", 0, 2)))
-    np.testing.assert_array_equal(read_label(path, grid, "LV,MYO,RV"), expected)
+    np.testing.assert_array_equal(read_label(path, grid, "LV,MYO,RV"), (4 - expected) % 4)
     cropped = SPACE | {"space origin": LPS @ [9, 7, 0, 1]} | segments(*((f"Segment_{n}", 0, n) for n in (1, 2, 3)))
     nrrd.write(str(path), LABEL[9:-5, 7:-5], cropped)
     np.testing.assert_array_equal(read_label(path, grid), expected)
     nrrd.write(str(path), LABEL, SPACE | segments(("scar", 0, 1)))
     with refused("scan.seg.nrrd", "'scar'"):
         read_label(path, grid)
+
+
+@pytest.mark.parametrize("name", ["LVM", "LV scar", "LVOT", "LA endo", "epicardial fat", "RVOT", "RV wall"])
+def test_a_segment_is_never_guessed_from_a_part_of_its_name(tmp_path, nifti, name):
+    nrrd.write(str(path := tmp_path / "scan.seg.nrrd"), LABEL, SPACE | segments(("LV", 0, 3), (name, 0, 1)))
+    with refused(repr(name), "rename"):
+        read_label(path, nifti[1])
+    expected = nifti[1].to_stack(np.array([0, 2, 0, 1])[LABEL])
+    np.testing.assert_array_equal(read_label(path, nifti[1], ["LV", name.lower()]), expected)
 
 
 @pytest.mark.parametrize("folder", ["data", "data/slices"])

@@ -7,7 +7,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd, labels, reading
-from scripts.scans.nifti import save_nifti
+from scripts.scans.formats.nifti import save_nifti
 from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC, needs_data, refused, save, voxels
@@ -54,7 +54,6 @@ def test_a_label_saved_another_way_lies_on_its_scan(tmp_path, affine):
     for way in (*ways, nib.Nifti1Image(label.astype(np.float32), np.eye(4))):
         nib.save(way, tmp_path / "label.nii")
         np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid), stack)
-    np.testing.assert_array_equal(read_label(tmp_path / "label.nii", grid, "lv, myo, rv"), (4 - stack) % 4)
 
 
 def test_a_label_on_other_axes_is_refused(tmp_path):

@@ -37,7 +37,7 @@ LAYOUTS = {
 def test_layouts(tmp_path, layout):
     clutter = ["._a.nii", "notes.txt", "labels/original/a.nii.gz", "out/a_seg.nii.gz", "out/a_uncertainty.nii.gz"]
     touch(tmp_path, *layout, *(label for _, label in layout.values() if label), *clutter)
-    found = {Path(case["image"]): (case["subject"], case.get("label")) for case in survey(tmp_path).cases}
+    found = {Path(case["image"]): (case["subject"], case.get("label")) for case in survey(tmp_path).entries}
     assert found == {tmp_path / image: (who, label and str(tmp_path / label)) for image, (who, label) in layout.items()}
 
 

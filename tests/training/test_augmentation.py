@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from scripts.anatomy import IGNORED, Structures
 from scripts.training import CutMix, RandomAppearance, RandomWarp, Sampler, Schedule
-from scripts.training.batch import Batch
-from scripts.training.sampling import Volume
+from scripts.training.batches.batch import Batch
+from scripts.training.batches.volumes import Volume
 
 
 def blocks(count, side):
@@ -32,6 +33,11 @@ def test_the_papers_augmentation_is_the_eight_turns_and_flips():
     assert np.all(np.any(found, axis=0))
 
 
+def test_upright_squares_are_neither_turned_nor_mirrored():
+    batch = Batch(torch.rand(20, 1, 32, 32), torch.zeros(20, 32, 32).long(), torch.zeros(20, 32, 32), 20)
+    torch.testing.assert_close(RandomWarp(32, upright=True)(batch).image, batch.image, atol=1e-4, rtol=0)
+
+
 def test_appearance_changes_each_image_in_its_own_way_and_no_label():
     one = blocks(1, 48)
     batch = Batch(one.image.expand(6, -1, -1, -1), one.label.expand(6, -1, -1), one.entropy, 6)
@@ -50,6 +56,22 @@ def test_a_contraction_scales_the_cavity_and_keeps_the_muscle(factor):
     for warped in RandomWarp(160, cavity=(factor, factor), cavity_chance=1.0)(batch).label:
         assert (warped == 3).sum().item() == pytest.approx(np.pi * (24 * factor) ** 2, rel=0.04)
         assert (warped == 2).sum().item() == pytest.approx(np.pi * (32**2 - 24**2), rel=0.04)
+
+
+def test_only_an_lv_is_contracted_whatever_its_value():
+    label = (torch.hypot(*torch.meshgrid([torch.arange(64.0) - 32] * 2, indexing="ij")) < 20).long()[None]
+    warp = RandomWarp(64, cavity=(0.5, 0.5), cavity_chance=1.0)
+    for names, share in ((["LV", "MYO"], 0.25), (["aorta", "b", "c"], 1)):
+        batch = Batch(label[:, None].float(), label, label.float(), 1, structures=Structures(names))
+        assert warp(batch).label.sum() / label.sum() == pytest.approx(share, abs=0.02)
+
+
+def test_ignored_pixels_move_with_the_image():
+    batch = blocks(4, 112)
+    batch.label = batch.label.where(batch.label != 2, IGNORED)
+    warped = RandomWarp(64, angle=0.78)(batch)
+    assert set(warped.label.unique().tolist()) == {0, 1, 3, IGNORED}
+    assert (warped.image[:, 0][warped.label == IGNORED] * 3).median() == pytest.approx(2)
 
 
 def test_a_slice_with_no_cavity_is_not_contracted():

@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+from scripts.anatomy import IGNORED, Structures
 from scripts.networks.stochastic import entropy
 from scripts.training import PolynomialDecay, Schedule, SupervisedLoss
 from scripts.training.losses import cross_entropy_dice, masked_consistency
@@ -75,6 +76,25 @@ def test_a_structure_left_out_is_not_taught_as_background():
     assert loss(as_rv, label) > loss(as_background, label)
     never_knew = SupervisedLoss(known=["MYO", "LV"])
     assert never_knew(as_rv, label, no_rv) == loss(as_rv, label)
+
+
+def test_scar_that_is_left_out_may_lie_in_the_wall_and_scar_that_is_absent_may_not():
+    loss, label = SupervisedLoss(["LV", "MYO", "SCAR"]), torch.tensor([[[2, 0]]])
+    loss.set_structures(Structures(["LV", "MYO", "SCAR"]))
+    logits = pixels([0.1, 0.1, 0.2, 0.6], [0.7, 0.1, 0.1, 0.1]).log()
+    in_wall = pixels([0.1, 0.1, 0.8, 0], [0.7, 0.1, 0.2, 0]).clamp_min(1e-20).log()
+    in_background = pixels([0.9, 0.1, 0, 0], [0.9, 0.1, 0, 0]).clamp_min(1e-20).log()
+    for left_out, merged, own in (([], logits, label), ([3], in_wall, label), ([2, 3], in_background, label - 1)):
+        flags = torch.tensor([[value in left_out for value in range(4)]])
+        own = own.clamp_min(0)
+        assert loss(logits, own, flags).item() == pytest.approx(cross_entropy_dice(merged, own).item())
+
+
+def test_ignored_pixels_count_as_if_absent():
+    logits, label = torch.randn(1, 4, 1, 60), torch.randint(4, (1, 1, 60))
+    expected = cross_entropy_dice(logits[..., 20:], label[..., 20:])
+    label[..., :20] = IGNORED
+    assert cross_entropy_dice(logits, label).item() == pytest.approx(expected.item(), abs=1e-6)
 
 
 def test_entropy():

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from scripts.training import methods
-from scripts.training.batch import Batch
+from scripts.training.batches.batch import Batch
 
 from ..helpers import rows, same_weights, segment, train
 

@@ -32,6 +32,7 @@ from ..helpers import (
     workflow,
 )
 
+HANDLERS = json.loads((CONFIGS / "train.json").read_text())["train"]["handlers"]
 SHOWN = {"supervised_loss", "consistency_loss", "tau", "lambda", "kept_share", "val_dice"}
 
 
@@ -67,7 +68,7 @@ def test_the_published_model_is_flat_and_described(trained):
     teacher = torch.load(trained / "checkpoint.pt", weights_only=True)["parts"]["teacher"]
     torch.testing.assert_close(weights, teacher, check_dtype=False, rtol=1e-3, atol=1e-4)
     description = json.loads((trained / "model.json").read_text())
-    assert description["format_version"] == 2
+    assert description["format_version"] == 3
     assert description["network"]["encoder"] == "test_vit"
     assert description["preprocessing"]["pixel_mm"] == 3.0
     assert description["training"]["unlabeled_patients"] == 2
@@ -93,7 +94,7 @@ def test_fine_tuning_on_labels_without_the_rv_keeps_the_rv(phantoms, trained, tm
     scores = json.loads((evaluate(phantoms / "phantom005", tmp_path / "scores", tuned) / "metrics.json").read_text())
     assert scores["per_structure"]["RV"]["dice"] > 0.6
     scratch = train(scans, tmp_path / "scratch", label_order="LV,MYO")
-    assert json.loads((scratch / "model.json").read_text())["structures"] == ["MYO", "LV"]
+    assert json.loads((scratch / "model.json").read_text())["structures"] == ["LV", "MYO"]
 
 
 def test_one_seed_gives_one_result_and_unlabelled_patients_labels_stay_shut(phantoms, tmp_path):
@@ -159,6 +160,15 @@ def test_the_mask_can_be_turned_off_and_nothing_else_changes(phantoms, tmp_path,
     assert not same_weights(without, train(phantoms, tmp_path / "on"))
 
 
+@pytest.mark.parametrize("number", range(len(HANDLERS)), ids=[h["_target_"].rpartition(".")[2] for h in HANDLERS])
+def test_a_handler_can_be_left_out(phantoms, tmp_path, number):
+    others = [handler for handler in HANDLERS if handler is not HANDLERS[number]]
+    train(phantoms, tmp_path, epochs=1, steps_per_epoch=2, **{"train#handlers": others})
+    writers = {"model.pt": "Publisher", "checkpoint.pt": "Checkpointer", "config.json": "RunRecord"}
+    for name, writer in writers.items():
+        assert (tmp_path / name).exists() != HANDLERS[number]["_target_"].endswith(writer)
+
+
 def test_few_patients_and_no_unlabelled_scans_are_said(phantoms, tmp_path, capsys):
     train(phantoms / "phantom001", tmp_path)
     said = capsys.readouterr().out
@@ -179,7 +189,8 @@ def test_initial_weights_need_no_download(phantoms, trained, tmp_path):
         ({"labelled_patients": 3}, ["--labeled_patients?"]),
         ({"epochs": 0}, ["epochs is 0"]),
         ({"labeled_patients": 9}, ["labeled_patients is 9", "4 training patients"]),
-        ({"label_order": ("LV", "LA")}, ["'LV,LA'"]),
+        ({"label_order": ("LV", "lv")}, ["'LV,LV'", "once"]),
+        ({"ignore_value": 2}, ["ignore_value is 2"]),
         ({"device": "cuda:99"}, ["--device cpu"]),
         ({"precision": "int8"}, ["fp32"]),
         ({"initial_weights": "gone.pt"}, ["gone.pt", "no such weights"]),

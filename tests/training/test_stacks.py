@@ -7,7 +7,7 @@ import torch
 
 from scripts.scans.phantoms import write_phantoms
 from scripts.training import RandomScanner
-from scripts.training.scanners import CHANGES
+from scripts.training.batches.scanners import CHANGES
 
 from ..helpers import evaluate, rows, segment, train
 from .test_augmentation import blocks

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ... import parallel
-from ...structures import CLASSES
+from ...anatomy import HEART, Structures
 from .base import Method, Step
 
 
-def _discriminator() -> nn.Module:
+def _discriminator(classes: int) -> nn.Module:
     """Image and probabilities to one logit a slice, which is high for a labelled one."""
-    widths = (1 + CLASSES, 32, 64, 128, 256)
+    widths = (1 + classes, 32, 64, 128, 256)
     stages = [nn.Sequential(nn.Conv2d(a, b, 4, stride=2, padding=1), nn.LeakyReLU(0.2)) for a, b in pairwise(widths)]
     return nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Conv2d(widths[-1], 1, 1), nn.Flatten(0))
 
@@ -24,8 +24,15 @@ class Adversarial(Method):
 
     def __init__(self, learning_rate: float = 1e-4) -> None:
         super().__init__()
-        self.discriminator = _discriminator()
-        self.optimizer = torch.optim.Adam(self.discriminator.parameters(), learning_rate)
+        self.learning_rate = learning_rate
+        self.classes = 0
+        self.set_structures(HEART)
+
+    def set_structures(self, structures: Structures) -> None:
+        if structures.classes != self.classes:
+            self.classes = structures.classes
+            self.discriminator = _discriminator(self.classes)
+            self.optimizer = torch.optim.Adam(self.discriminator.parameters(), self.learning_rate)
 
     def loss(self, step: Step) -> Tensor:
         pairs = torch.cat([step.batch.image, step.logits.softmax(1)], dim=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from ..batch import Batch
+from ..batches.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Method(nn.Module):
     """A module, so that whatever a method learns moves to the device and is saved in checkpoints."""
 
     needs_target = False  # whether the teacher predicts every batch, into `batch.target`
+    needs_labels = False  # whether it labels whole volumes, into `batch.label`, even where there are no windows
 
     def loss(self, step: Step) -> Tensor:
         raise NotImplementedError

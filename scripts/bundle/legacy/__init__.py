@@ -1,0 +1,1 @@
+"""What earlier releases named and stored: `names` redirects, `components` and `keys` adapt, `formats` migrates."""

@@ -1,0 +1,22 @@
+"""Releases before 0.3 passed a scan around as a dictionary. Users' transforms and handlers may still read its keys."""
+
+from typing import Any
+
+import torch
+
+
+def old_sample_keys(scan: Any) -> dict[str, Any]:
+    keys = {key: getattr(scan, key) for key in ("name", "subject", "grid", "facts", "flags", "digest", "blank")}
+    return keys | {"path": str(scan.path), "frames": list(scan.frames)}
+
+
+class OldCaseKeys:
+    """Lets a handler index a `Prediction`."""
+
+    def __getitem__(self: Any, key: str) -> Any:
+        tensors = {"probabilities": self.probabilities, "label": self.scan.label and self.scan.label.values}
+        if tensors.get(key) is not None:
+            return torch.from_numpy(tensors[key])
+        arrays = {"mask": self.mask, "uncertainty": self.uncertainty}
+        arrays |= {} if self.file_mask is None else {"pred": self.file_mask[None]}
+        return (old_sample_keys(self.scan) | arrays)[key]

@@ -1,0 +1,90 @@
+"""A stored model: `model.pt`, a flat state dict, and `model.json`, which says how to build and feed it."""
+
+import io
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..anatomy import Anatomy
+from ..bundle.legacy.formats import migrated_description
+from ..faults import InputError
+from ..files import as_path, atomic_write, read_json, versioned
+from ..networks.enet import ENet
+from ..networks.segmenter import Segmenter
+from ..networks.unet import UNet
+
+log = logging.getLogger("uavit")
+
+MODEL_FORMAT = 3
+NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
+
+
+def weights_path(checkpoint: object) -> Path:
+    """`checkpoint` is a `model.pt`, or the folder that holds one."""
+    path = as_path(checkpoint)
+    path = path / "model.pt" if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path}: no such weights; name the model.pt that a training run wrote")
+    return path
+
+
+def read_description(checkpoint: object) -> dict[str, Any]:
+    """The `model.json` beside `checkpoint`, in today's format. Renamed weights may have one of their own name."""
+    weights = weights_path(checkpoint)
+    path = weights.with_suffix(".json")
+    path = path if path.is_file() else weights.with_name("model.json")
+    if not path.is_file():
+        raise InputError(f"{weights}: there is no model.json beside it; copy the two files together")
+    description = versioned(read_json(path), path, "model description", MODEL_FORMAT)
+    if missing := [key for key in ("network", "structures", "preprocessing", "prediction") if key not in description]:
+        raise InputError(f"{path}: not a uavit model description; it lacks {', '.join(missing)}")
+    return migrated_description(description)
+
+
+def read_tensors(path: Path) -> Any:
+    """Whatever device it was made on, and without running code from the file."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # zip, pickle and torch each have errors of their own
+        raise InputError(f"{path}: damaged, or not a PyTorch file ({type(error).__name__})") from error
+
+
+def write_tensors(path: Path, content: object) -> None:
+    buffer = io.BytesIO()  # written to a file, torch would report a full disk without its cause
+    torch.save(content, buffer)
+    with atomic_write(path) as draft:
+        draft.write_bytes(buffer.getbuffer())
+
+
+def _load_weights(network: nn.Module, path: Path) -> None:
+    state = read_tensors(path)
+    if not isinstance(state, Mapping) or not all(isinstance(value, Tensor) for value in state.values()):
+        raise InputError(f"{path}: not a flat state dict; use the run's model.pt")
+    expected = {key: value.shape for key, value in network.state_dict().items()}
+    found = {key: value.shape for key, value in state.items()}
+    if misfits := sorted(key for key in expected.keys() | found.keys() if expected.get(key) != found.get(key)):
+        raise InputError(f"{path}: does not fit the network: {len(misfits)} tensors differ, such as {misfits[0]}")
+    network.load_state_dict(state)
+
+
+def build_network(definition: Mapping[str, Any]) -> nn.Module:
+    """With random weights."""
+    settings = dict(definition)
+    if (name := settings.pop("name")) not in NETWORKS:
+        raise InputError(f"the network {name!r} is unknown; this uavit has {', '.join(NETWORKS)}")
+    return NETWORKS[name](**settings)
+
+
+def load_network(checkpoint: object, dropout: float = 0.0) -> nn.Module:
+    """The stored network with its weights and its `anatomy`. A `dropout` above 0 replaces the stored rate."""
+    path = weights_path(checkpoint)
+    description = read_description(path)
+    network = build_network(description["network"] | ({"dropout": dropout} if dropout > 0 else {}))
+    _load_weights(network, path)
+    network.anatomy = Anatomy.from_stored(description)  # type: ignore[assignment]
+    log.info("Weights: %s", path.resolve())
+    return network.eval()

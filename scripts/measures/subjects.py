@@ -1,0 +1,45 @@
+"""A subject's measurements, with intervals, flags and notes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .beat import Beat, Record, find_beat
+from .flags import subject_flags
+from .intervals import estimates, with_intervals
+from .table import INDEXED, has_heart
+
+
+def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, float]:
+    derived = {}
+    if rate := facts.get("heart_rate_bpm"):
+        derived["heart_rate_bpm"] = rate
+        derived |= {f"{s}_co_l_min": row[f"{s}_sv_ml"] * rate / 1000 for s in ("lv", "rv") if f"{s}_sv_ml" in row}
+    if facts.get("height_cm") and facts.get("weight_kg"):
+        area = math.sqrt(facts["height_cm"] * facts["weight_kg"] / 3600)  # Mosteller
+        indexed = {f"{name}_m2": value / area for name, value in {**row, **derived}.items()}
+        derived |= {m.column: indexed[m.column] for m in INDEXED if m.column in indexed} | {"bsa_m2": area}
+    return derived
+
+
+def measure_subject(records: Sequence[Record]) -> tuple[dict[str, Any], Beat]:
+    """A row of `measurements.csv`, which lacks what cannot be known, and the frames that it was taken from."""
+    beat = find_beat(records)
+    moments = list(beat.phases.values())
+    fit = next(filter(None, (moment.record.get("calibration") for moment in moments)), None)
+    found = estimates(beat)
+    row: dict[str, Any] = with_intervals(found, fit)
+    if has_heart(beat.structures):
+        row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0]["facts"])
+        row |= {"ed_frame": beat.ed and beat.ed.number, "es_frame": beat.es and beat.es.number}
+    doubts = [doubt for moment in moments if (doubt := moment.frame["doubt"]) is not None]
+    row["doubt"] = max(doubts, default=None)
+    notes = list(beat.notes)
+    if moments[0].record["slices"] == 1:
+        notes.append("one slice only: no volumes")
+    elif not all(moment.record["voxel_ml"] for moment in moments):
+        notes.append("unknown voxel size: no millilitres")
+    if any(f"{name}_low" in row and not (fit and name in fit["widths"]) for name in found):
+        notes.append("intervals not calibrated for these weights: they may not hold 90%")
+    flags = subject_flags(row, beat, records, fit)
+    return row | {"warnings": len(flags), "flags": flags, "notes": notes}, beat

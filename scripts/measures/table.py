@@ -1,0 +1,89 @@
+"""Every measurement: its column, its name and unit, the range in which it can be true, and how it is made."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ..anatomy import HEART, WALL, column_name
+
+TISSUE_G_PER_ML = 1.05
+
+
+class Volume(NamedTuple):
+    """Of `structures` together. The first must have been looked for and, if the `Measurement` says so, found."""
+
+    structures: tuple[str, ...]
+    phase: Literal["ED", "ES", "any"] = "any"  # `any` is ED where there is one
+
+
+@dataclass(frozen=True)
+class Measurement:
+    column: str
+    label: str
+    unit: str
+    volumes: tuple[Volume, ...] = ()  # none for what is derived from other measurements and the subject's facts
+    formula: Callable[..., float] = float
+    plausible: tuple[float, float] | None = None
+    decimals: int = 0  # in the report
+    headline: bool = False  # it stands in the report's table, and evaluation compares it with the labels'
+
+
+def _ventricle(name: str, highest_ef: float) -> list[Measurement]:
+    ed, es, side = Volume((name,), "ED"), Volume((name,), "ES"), name.lower()
+    return [
+        Measurement(f"{side}_edv_ml", f"{name} EDV", "ml", (ed,), plausible=(40, 600), headline=True),
+        Measurement(f"{side}_esv_ml", f"{name} ESV", "ml", (es,), headline=True),
+        Measurement(f"{side}_sv_ml", f"{name} stroke volume", "ml", (ed, es), lambda edv, esv: edv - esv),
+        Measurement(f"{side}_ef_percent", f"{name} EF", "%", (ed, es), _ejected, (5, highest_ef), headline=True),
+    ]
+
+
+def _ejected(edv: float, esv: float) -> float:
+    return 100 * (1 - esv / edv)
+
+
+def _mass(volume: float) -> float:
+    return TISSUE_G_PER_ML * volume
+
+
+def _percent(part: float, total: float) -> float:
+    return 100 * part / total
+
+
+CARDIAC = (
+    *_ventricle("LV", highest_ef=90),
+    *_ventricle("RV", highest_ef=85),
+    Measurement("lv_mass_g", "LV mass", "g", (Volume(WALL),), _mass, (25, 400), headline=True),
+)
+_SCAR = Volume(("SCAR",))
+_OF_SCAR = (
+    Measurement("scar_mass_g", "Scar mass", "g", (_SCAR,), _mass, decimals=1),
+    Measurement("scar_percent", "Scar share", "%", (_SCAR, Volume(WALL)), _percent, decimals=1, headline=True),
+)
+HEART_RATE = Measurement("heart_rate_bpm", "Heart rate", "/min")
+OUTPUTS = tuple(Measurement(f"{n.lower()}_co_l_min", f"{n} cardiac output", "l/min", decimals=1) for n in ("LV", "RV"))
+BODY_SURFACE = Measurement("bsa_m2", "Body surface", "m²", decimals=2)
+INDEXED = tuple(
+    Measurement(f"{m.column}_m2", f"{m.label} index", f"{m.unit}/m²", decimals=m.decimals)
+    for m in (*CARDIAC, *OUTPUTS)
+    if m.unit != "%"
+)
+
+
+def has_heart(structures: Iterable[str]) -> bool:
+    return bool(HEART.among(structures))
+
+
+def from_masks(structures: Iterable[str]) -> list[Measurement]:
+    """What masks of these structures give: the cardiac measurements if any is the heart's, and the others' volumes."""
+    names = list(structures)
+    found = list(CARDIAC) if has_heart(names) else []
+    for name in (name for name in names if name not in HEART):
+        label = "Scar" if name == "SCAR" else name
+        found.append(Measurement(f"{column_name(name)}_ml", label, "ml", (Volume((name,)),), decimals=2, headline=True))
+        found += _OF_SCAR * (name == "SCAR")
+    return list({measurement.column: measurement for measurement in found}.values())
+
+
+def from_facts(structures: Iterable[str]) -> list[Measurement]:
+    return [HEART_RATE, *OUTPUTS, BODY_SURFACE, *INDEXED] if has_heart(structures) else []

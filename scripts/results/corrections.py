@@ -1,0 +1,87 @@
+"""Masks that a person has corrected or drawn, read back to be measured."""
+
+import logging
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from monai.transforms import Transform
+
+from ..anatomy import HEART, Anatomy, LabelOrder, parse_label_order
+from ..faults import InputError
+from ..files import as_path
+from ..scans.formats.opened import Facts
+from ..scans.grid import Grid
+from ..scans.info import read_info
+from ..scans.labels import read_label
+from ..scans.layouts import RESULT_ENDINGS, survey, walk
+from ..scans.names import SUFFIXES, is_label, stem, subjects_of, without_label_ending
+from ..scans.reading import read_scan
+from ..scans.scan import Entry, Sample, Scan
+from .records import RECORD_ENDING, SavedMask, mask_digest, read_record
+
+log = logging.getLogger("uavit")
+
+
+def find_masks(dataset_dir: object) -> list[Sample]:
+    """Each mask in a folder, with its record and its scan where they can be found."""
+    given = as_path(dataset_dir)
+    if dataset_dir is None or not given.is_dir():
+        raise InputError(f"{dataset_dir}: no such folder; name the one that holds the masks")
+    volumes = [path for path in walk(given) if path.name.lower().endswith(SUFFIXES)]
+    by_name = defaultdict(list)
+    for path in [path for path in volumes if is_label(path, given)] or volumes:
+        if not path.name.endswith(RESULT_ENDINGS[::2]):
+            by_name[path.with_name(without_label_ending(stem(path)))].append(path)
+    if not by_name:
+        raise InputError(f"{given}: holds no masks, such as NAME_seg.nii.gz")
+    labelled: dict[str, Entry] = {}
+    with suppress(InputError):  # a folder of masks alone holds no scans
+        labelled = {entry["label"]: entry for entry in survey(given).entries if "label" in entry}
+    subjects = subjects_of([Path(f"{base}.nii") for base in by_name], given)
+    entries = []
+    for base, masks in by_name.items():
+        mask = max(masks, key=lambda path: path.stat().st_mtime_ns)
+        if len(masks) > 1:
+            log.warning("%s is the newest of %d masks of that scan, and is the one measured.", mask, len(masks))
+        entry = {"name": base.relative_to(given).as_posix(), "subject": subjects[Path(f"{base}.nii")]}
+        if scan := labelled.get(str(mask)):
+            entry |= {"image": scan["image"], "subject": scan["subject"]}
+        entries.append(entry | {"mask": str(mask), "base": str(base)})
+    return entries
+
+
+def _lost_scan(path: Path, grid: Grid) -> Scan:
+    """Stands for a scan that is no longer there."""
+    frames, slices, *pixels = grid.shape
+    blank, voxels = np.zeros((frames, slices), dtype=bool), np.empty((0, slices, *pixels), dtype=np.float32)
+    return Scan("", "", path, None, grid, Facts(), (), "", tuple(range(frames)), blank, voxels)
+
+
+class LoadMaskd(Transform):
+    """Reads `mask` as a `SavedMask`, with its scan if that is still there."""
+
+    def __init__(self, label_order: LabelOrder | None = None) -> None:
+        self.label_order = None if label_order is None else parse_label_order(label_order)
+
+    def __call__(self, data: Sample) -> Sample:
+        path, record_path = Path(data["mask"]), Path(data["base"] + RECORD_ENDING)
+        record = read_record(record_path) if record_path.is_file() else {}
+        places = (data.get("image"), data["base"] + "_image.nii.gz", record.get("scan"))
+        image = next((Path(place) for place in places if place and Path(place).is_file()), None)
+        found = read_scan(image) if image else None
+        anatomy = Anatomy.from_stored(record) if record else Anatomy.usual(HEART)
+        if self.label_order not in (None, anatomy.structures):
+            anatomy = Anatomy.usual(self.label_order)
+        mask, grid, _ = read_label(path, found.grid if found else None, anatomy.structures)
+        scan = found or _lost_scan(path, grid)
+        facts = record.get("facts", {}) | scan.facts | read_info(path.parent)
+        scan = replace(scan, name=data["name"], subject=data["subject"], facts=facts)
+        if not record:
+            return {"prediction": SavedMask(scan, anatomy, mask)}
+        if mask_digest(mask, anatomy.structures) == record["mask_digest"]:
+            return {"prediction": SavedMask(scan, anatomy, mask, record=record | {"facts": facts})}
+        inherited = {key: record[key] for key in ("subject", "scan", "fingerprint", "flags") if key in record}
+        return {"prediction": SavedMask(scan, anatomy, mask, inherited=inherited | {"corrected": True})}

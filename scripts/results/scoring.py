@@ -1,0 +1,170 @@
+"""Scoring predictions against their labels, as far as those speak."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from .. import parallel
+from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
+from ..events import CaseEvents
+from ..faults import InputError
+from ..files import write_csv, write_json
+from ..inference.engine import CaseEngine
+from ..inference.prediction import Prediction
+from ..measures.agreement import agreement
+from ..measures.calibration import Calibration, near_label
+from ..measures.intervals import Fit
+from ..measures.segmentation import Comparison, score_volume, summarise
+from ..measures.subjects import measure_subject
+from ..measures.table import from_masks
+from ..scans.findings import warn_of_mistakes
+from ..scans.scan import Scan
+from .records import make_record
+
+log = logging.getLogger("uavit")
+
+METRICS_FORMAT = 1
+
+
+def _scored(prediction: Prediction) -> Structures:
+    """The structures that the model has learnt and the label speaks for."""
+    label = prediction.scan.label
+    assert label is not None
+    return Structures(n for n in label.structures.among(prediction.anatomy.learnt) if n not in label.unlabelled)
+
+
+def comparisons(prediction: Prediction) -> Iterator[Comparison]:
+    """One for each frame; none if no structure can be scored."""
+    label = prediction.scan.label
+    assert label is not None
+    if scored := _scored(prediction):
+        ours, theirs = prediction.anatomy.structures.values_in(scored), label.structures.values_in(scored)
+        for mask, values in zip(prediction.mask, label.values, strict=True):
+            counted = values != IGNORED
+            yield Comparison(ours[mask] * counted, theirs[values] * counted, scored, counted)
+
+
+def paired_records(prediction: Prediction) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The records of the mask and of the label. A label with a slice left out has no volumes, and so no record."""
+    scan, anatomy = prediction.scan, prediction.anatomy.in_order(_scored(prediction))
+    assert scan.label is not None
+    if scan.grid.shape[0] > len(scan.frames):  # only the labelled frames of a cine are here, so its numbers are void
+        scan = replace(scan, facts={k: v for k, v in scan.facts.items() if not k.endswith("_frame")})  # type: ignore[arg-type]
+    volumes = list(comparisons(prediction))
+    ours = make_record(replace(prediction, scan=scan), anatomy)
+    if not all(volume.counted.any(axis=(1, 2)).all() for volume in volumes):
+        return ours, None
+    return ours, make_record(Prediction(scan, anatomy, np.stack([volume.label for volume in volumes])), anatomy)
+
+
+class ValidationDice:
+    """Sets the engine's metric `val_dice`: the per-structure mean that `Scorer` reports, at a fraction of the cost."""
+
+    def __init__(self, label_order: LabelOrder) -> None:
+        self.structures = parse_label_order(label_order)
+        self.scores: list[dict[str, float]] = []
+
+    def attach(self, engine: CaseEngine) -> None:
+        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
+        engine.add_event_handler(CaseEvents.ALL_READY, self._finish)
+
+    def _add(self, prediction: Prediction) -> None:
+        self.scores += [volume.dice() for volume in comparisons(prediction)]
+
+    def _finish(self, engine: CaseEngine) -> None:
+        scores, self.scores = parallel.merged(self.scores), []
+        by_structure = ([own[name] for own in scores if name in own] for name in self.structures)
+        if means := [fmean(values) for values in by_structure if values]:
+            engine.state.metrics["val_dice"] = fmean(means)
+
+
+class Scorer:
+    """Writes `cases.csv` (a row a volume), `subjects.csv` (measurements beside the labels') and `metrics.json`."""
+
+    def __init__(self, label_order: LabelOrder, output_dir: Path, calibration: Fit | None = None) -> None:
+        self.fit = calibration
+        self.structures = parse_label_order(label_order)
+        self.path = output_dir
+        if (self.path / "metrics.json").exists():
+            raise InputError(f"{self.path}: holds an earlier evaluation's metrics.json; choose another --output_dir")
+        self.rows: list[dict[str, Any]] = []
+        self.records: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
+        self.scans: list[Scan] = []
+        self.calibration: Calibration | None = None
+
+    def attach(self, engine: CaseEngine) -> None:
+        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
+        engine.add_event_handler(CaseEvents.ALL_READY, self._finish)
+
+    def _add_voxels(self, prediction: Prediction, index: int, volume: Comparison) -> None:
+        assert prediction.probabilities is not None and prediction.uncertainty is not None
+        self.calibration = self.calibration or Calibration(prediction.anatomy.structures.classes)
+        if spacing_mm := prediction.scan.grid.spacing_mm:
+            near = near_label(volume.label, spacing_mm) & volume.counted
+            chosen = prediction.mask[index][near][None]
+            confidence = np.take_along_axis(prediction.probabilities[:, index][:, near], chosen, 0)[0]
+            wrong = volume.mask[near] != volume.label[near]
+            self.calibration.add(wrong, prediction.uncertainty[index][near], confidence)
+
+    def _add(self, prediction: Prediction) -> None:
+        scan = prediction.scan
+        prediction.anatomy.in_order(self.structures)  # refuses names of which the weights know none
+        self.scans.append(scan.without_voxels())
+        for index, volume in enumerate(comparisons(prediction)):
+            row = {"subject": scan.subject, "scan": scan.name, "frame": scan.frames[index] + 1}
+            row["group"] = scan.facts.get("group")
+            self.rows.append(row | score_volume(volume, scan.grid.spacing_mm, self.structures))
+            self._add_voxels(prediction, index, volume)
+        if _scored(prediction):
+            ours, theirs = paired_records(prediction)
+            self.records[scan.subject].append((ours | {"calibration": self.fit}, theirs))
+
+    def _subjects(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        columns = [measurement.column for measurement in from_masks(self.structures) if measurement.headline]
+        rows, ours, theirs = [], [], []
+        for subject, pairs in self.records.items():
+            predicted, labelled = zip(*pairs, strict=True)
+            ours.append(own := measure_subject(predicted)[0])
+            theirs.append(truth := measure_subject(labelled)[0] if all(labelled) else {})
+            dice = fmean(row["mean_dice"] for row in self.rows if row["subject"] == subject)
+            row = {"subject": subject, "mean_dice": dice, "doubt": own["doubt"], "flags": "; ".join(own["flags"])}
+            for name in columns:
+                row |= {key: own.get(key) for key in (name, f"{name}_low", f"{name}_high")}
+                row[f"{name}_label"] = truth.get(name)
+            rows.append(row | {"notes": "; ".join(own["notes"])})
+        return rows, agreement(ours, theirs, columns)
+
+    def _finish(self, engine: CaseEngine) -> None:
+        warn_of_mistakes(self.scans)
+        if self.calibration is None:
+            if engine.state.faults:
+                return
+            raise InputError(f"no label has any of {', '.join(self.structures)} that the weights know")
+        metrics: dict[str, Any] = {"format_version": METRICS_FORMAT} | summarise(self.rows, self.structures)
+        groups = sorted({row["group"] for row in self.rows} - {None})
+        metrics["dice_by_group"] = {
+            g: fmean(row["mean_dice"] for row in self.rows if row["group"] == g) for g in groups
+        }
+        metrics["uncertainty"] = self.calibration.result()
+        engine.state.subjects, metrics["function"] = self._subjects()
+        engine.state.measurements = from_masks(self.structures)
+        engine.state.metrics = metrics | {"faults": [fault["cause"] for fault in engine.state.faults]}
+        write_csv(self.path / "cases.csv", list(self.rows[0]), self.rows)
+        write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
+        write_json(self.path / "metrics.json", engine.state.metrics)
+        scores = ", ".join(_in_words(name, values) for name, values in metrics["per_structure"].items())
+        log.info("Dice on %d volumes: %s. Details: %s", len(self.rows), scores, self.path / "metrics.json")
+
+
+def _in_words(name: str, scores: dict[str, float | None]) -> str:
+    if scores["dice"] is None:
+        return f"{name} not scored (the labels or the weights lack it)"
+    present = scores["dice_where_present"]
+    more = f" ({present:.4f} where present)" if present not in (None, scores["dice"]) and name != "mean" else ""
+    return f"{name} {scores['dice']:.4f}{more}"

@@ -1,0 +1,78 @@
+"""What every reader returns, whatever the format."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypedDict
+
+import nibabel as nib
+import numpy as np
+
+from ...faults import InputError
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+class Facts(TypedDict, total=False):
+    """What is known of a subject besides voxels. Frames count from 1."""
+
+    ed_frame: int
+    es_frame: int
+    heart_rate_bpm: float
+    height_cm: float
+    weight_kg: float
+    group: str
+    labelled_slices: list[int]  # from 1, in the file's order
+    unlabelled: list[str]  # structures that the labels leave out
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A scan whose header is read, and whose voxels are not yet. Results are NIfTI, so the header is too."""
+
+    header: nib.Nifti1Header
+    read: Callable[[], np.ndarray]
+    facts: Facts = field(default_factory=Facts)
+    flags: tuple[str, ...] = ()  # what is amiss with the acquisition, in words
+    sized: bool = False  # the voxel size is true even if it is 1 mm
+
+
+class Source(Protocol):
+    """A scan that is not one file of its own."""
+
+    @property
+    def files(self) -> Sequence[Path]: ...
+
+    def open(self) -> Opened: ...
+
+
+def make_header(shape: tuple[int, ...], dtype: Any, affine: np.ndarray | None = None) -> nib.Nifti1Header:
+    """A header for a scan from another format. `affine` is to RAS in mm, or None if the file has no geometry."""
+    header = nib.Nifti2Header() if max(shape) >= 2**15 else nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(np.float32 if np.dtype(dtype) in (np.float16, np.bool_) else dtype)
+    if affine is not None:
+        header.set_qform(affine, code="scanner")
+        header.set_sform(affine, code="scanner")
+        header.set_xyzt_units("mm")
+    return header
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    """A scan that is already in memory."""
+
+    voxels: np.ndarray
+    voxel_size_mm: Sequence[float] | None
+    files: Sequence[Path] = ()
+
+    def open(self) -> Opened:
+        if not 2 <= self.voxels.ndim <= 4 or self.voxels.dtype.kind not in "iuf":
+            raise InputError("a scan is an array of numbers with two or three spatial axes, and then perhaps time")
+        affine = None
+        if self.voxel_size_mm is not None:
+            sizes = np.ravel(self.voxel_size_mm)
+            if sizes.dtype.kind not in "iuf" or len(sizes) != min(self.voxels.ndim, 3) or not (sizes > 0).all():
+                raise InputError(f"voxel_size_mm is {self.voxel_size_mm}; give a size above 0 for each spatial axis")
+            affine = np.diag([*sizes, 1, 1][:4])
+        return Opened(make_header(self.voxels.shape, np.float32, affine), lambda: self.voxels, sized=affine is not None)

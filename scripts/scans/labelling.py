@@ -1,0 +1,92 @@
+"""What a label says of its scan, and where it is silent. Training and evaluation both go by this."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..anatomy import HEART, IGNORED, PART_OF, Structures
+from ..faults import InputError
+from ..measures.cardiac.shapes import stops_short
+from .labels import read_label
+from .scan import Label, Scan
+
+WHOLE_IN_ONE_SLICE = 2  # in a stack of no more slices, one may hold all that there is
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How a lab labels.
+
+    Args:
+        ignore_value: marks the voxels that are not labelled.
+        complete: whatever is not drawn is absent, unless `Info.cfg` says otherwise.
+    """
+
+    structures: Structures
+    ignore_value: int | None = None
+    complete: bool = False
+
+    def __post_init__(self) -> None:
+        if self.ignore_value is not None and (
+            type(self.ignore_value) is not int or 0 <= self.ignore_value <= len(self.structures)
+        ):
+            raise InputError(
+                f"ignore_value is {self.ignore_value!r}; use a whole number other than 0 to {len(self.structures)}"
+            )
+
+    def _is_sparse(self, frame: np.ndarray, held: np.ndarray, scan: Scan) -> bool:
+        """Whether the slices that are `held` cannot be all that show the structures."""
+        if self.complete or held.all():
+            return False
+        marked = np.flatnonzero(held)
+        if np.ptp(marked) >= len(marked) or (len(marked) == 1 and len(held) > WHOLE_IN_ONE_SLICE):
+            return True
+        explicit = (frame == IGNORED).all(axis=(1, 2)).any()
+        return not explicit and stops_short(self.structures.values_in(HEART)[frame], scan.grid.spacing_mm)
+
+    def _labelled_slices(self, values: np.ndarray, scan: Scan) -> np.ndarray:
+        """Booleans (frames, slices)."""
+        labelled = np.ones(values.shape[:2], dtype=bool)
+        if stated := scan.facts.get("labelled_slices"):
+            if stated[-1] > values.shape[1]:
+                raise InputError(f"{scan.path}: Info.cfg has slice {stated[-1]} as labelled, of {values.shape[1]}")
+            scan.grid.numbered(labelled, axis=1)[:] = np.isin(np.arange(values.shape[1]) + 1, stated)
+            return labelled
+        for frame, row in zip(values, labelled, strict=True):
+            held = frame.any(axis=(1, 2))
+            if held.any() and self._is_sparse(frame, held, scan):
+                row[:] = held
+        return labelled
+
+    def _unlabelled(self, drawn: list[str], scan: Scan) -> tuple[str, ...]:
+        stated = scan.facts.get("unlabelled", [])
+        if unknown := [name for name in stated if not self.structures.value(name) and name not in (*HEART, *PART_OF)]:
+            raise InputError(f"{scan.path}: Info.cfg has {unknown[0]} as unlabelled, which label_order does not name")
+        missing = [name for name in self.structures if name not in drawn]
+        if self.complete:
+            return tuple(Structures(missing).among(stated))
+        # Every heart has its three structures, and nobody draws a scar's absence without drawing the wall.
+        implied = [name for name in missing if not drawn or name in HEART or PART_OF.get(name) in missing]
+        return tuple(Structures(missing).among([*stated, *implied]))
+
+    def attach(self, scan: Scan, path: Path, slices: list[int] | None = None) -> Scan:
+        """`scan` with the label at `path`, or with only these `slices` of it. Unlabelled frames are left out."""
+        values, _, offset_mm = read_label(path, scan.grid, self.structures, scan.source, self.ignore_value)
+        digest = hashlib.sha256(self.structures.values_in(Structures([*HEART, *self.structures]))[values]).hexdigest()
+        if (marked := ((values > 0) & (values != IGNORED)).any(axis=(1, 2, 3))).any():
+            scan, values = scan.keeping(np.flatnonzero(marked).tolist()), values[marked]
+        label = Label(path, self.structures, values, (), digest)
+        drawn, labelled = label.drawn, self._labelled_slices(values, scan)
+        if slices is not None:
+            labelled &= np.isin(np.arange(values.shape[1]), slices)
+        values[~labelled] = IGNORED
+        warnings = []
+        if not drawn and not self.complete:
+            warnings.append("it is empty, so it teaches nothing; if empty means absent, add --complete_labels True")
+        if offset_mm > max(scan.grid.pixel_mm):
+            warnings.append(f"it lies off its scan: its header puts it {offset_mm:.0f} mm away. It is used as if not")
+        partial = bool((values == IGNORED).all(axis=(2, 3)).any())
+        label = replace(label, unlabelled=self._unlabelled(drawn, scan), warnings=tuple(warnings), partial=partial)
+        return replace(scan, label=label)

@@ -1,0 +1,76 @@
+"""A scan as it was found, and as it was read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NotRequired, Self, TypedDict
+
+import numpy as np
+
+from ..anatomy import Structures
+from .formats.opened import Facts, Source
+from .grid import Grid
+
+
+class Entry(TypedDict):
+    """A scan that was found: one item of the `data` of a MONAI dataset."""
+
+    image: str
+    name: str  # unique among the scans found together
+    subject: str
+    label: NotRequired[str]
+    source: NotRequired[Source]
+    slices: NotRequired[list[int]]  # the only ones whose label may be used
+
+
+class BadEntry(TypedDict):
+    """A file that is already known to be unreadable."""
+
+    fault: str
+
+
+# What MONAI's dictionary transforms pass on: the tensors that they change, such as `image`, `label` and `pred`, and
+# the `Scan` that those come from as `scan`.
+Sample = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Label:
+    """A scan's label, and how much of the scan it speaks for."""
+
+    path: Path
+    structures: Structures
+    values: np.ndarray  # uint8 (frames, slices, rows, columns); `IGNORED` where it says nothing
+    unlabelled: tuple[str, ...]  # the structures that it leaves out; any other that it lacks is absent
+    digest: str
+    warnings: tuple[str, ...] = ()
+    partial: bool = False  # some slices of its frames are not labelled
+
+    @property
+    def drawn(self) -> list[str]:
+        return [name for value, name in enumerate(self.structures, 1) if (self.values == value).any()]
+
+
+@dataclass(frozen=True)
+class Scan:
+    name: str
+    subject: str
+    path: Path
+    source: Source | None
+    grid: Grid
+    facts: Facts
+    flags: tuple[str, ...]
+    digest: str  # of all the file's voxels
+    frames: tuple[int, ...]  # which of the file's frames are here, from 0
+    blank: np.ndarray  # (frames, slices): True for one that shows nothing
+    voxels: np.ndarray  # finite float32 (frames, slices, rows, columns); with no frames if they are not at hand
+    label: Label | None = None
+
+    def keeping(self, frames: Sequence[int]) -> Self:
+        if len(frames) == len(self.frames):
+            return self
+        kept = list(frames)
+        return replace(self, frames=tuple(kept), blank=self.blank[kept], voxels=self.voxels[kept])
+
+    def without_voxels(self) -> Self:
+        return replace(self, voxels=self.voxels[:0].copy())

@@ -1,0 +1,1 @@
+"""Drawing a step's slices from the scans, and augmenting them."""

@@ -1,0 +1,111 @@
+"""Drawing labelled and unlabelled slices for a step. All randomness is torch's, which the trainer seeds."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ...anatomy import HEART, Structures
+from ...inference.inferer import Box
+from ..schedules import Schedule
+from .batch import Batch, Origin
+from .volumes import Source, Volume, VolumePool
+
+RARE = 1 / 3  # a structure in fewer of the labelled slices is drawn until it is in about this share
+MOST_FOR_RARE = 2 / 3  # of the labelled squares
+
+
+def random_index(limit: int) -> int:
+    return int(torch.randint(limit, ()))
+
+
+class Sampler:
+    """Cuts squares from the cached slices, and augments them as one batch on the device.
+
+    Args:
+        unlabeled_share: of the batch, over the run. At least one slice of each kind is drawn; with no unlabelled
+            scans the whole batch is labelled.
+        side: of the squares, which leave room for the turning and zooming of `transform`. None takes whole
+            slices, which must be squares of one size.
+        near_heart: the share of squares centred within `jitter` pixels of the structures; the rest lie anywhere.
+    """
+
+    def __init__(
+        self,
+        labeled: VolumePool,
+        unlabeled: Source,
+        batch_size: int,
+        unlabeled_share: Schedule,
+        side: int | None,
+        near_heart: float,
+        jitter: int,
+        transform: Callable[[Batch], Batch],
+    ) -> None:
+        self.labeled = labeled
+        self.unlabeled = unlabeled
+        self.batch_size = batch_size
+        self.unlabeled_share = unlabeled_share
+        self.side = side
+        self.near_heart = near_heart
+        self.jitter = jitter
+        self.transform = transform
+        self.structures = HEART
+        self.rare: dict[str, list[tuple[int, int]]] = {}  # the volume and the slice of each place that shows one
+        self.rare_share = 0.0
+
+    def set_structures(self, structures: Structures) -> None:
+        self.structures = structures
+        self.labeled.set_structures(structures)
+        places: dict[str, list[tuple[int, int]]] = {name: [] for name in structures}
+        for number, volume in enumerate(self.labeled.volumes):
+            assert volume.label is not None
+            for value, name in enumerate(structures, 1):
+                held = (volume.label == value).flatten(1).any(1)
+                places[name] += [(number, index) for index in held.nonzero().flatten().tolist()]
+        slices = sum(len(volume.image) for volume in self.labeled.volumes)
+        self.rare = {name: own for name, own in places.items() if 0 < len(own) < RARE * slices}
+        self.rare_share = min(sum(RARE - len(own) / slices for own in self.rare.values()), MOST_FOR_RARE)
+
+    def _place(self, source: Source) -> tuple[int, int]:
+        """A volume's number, and one of its slices."""
+        if source is self.labeled and self.rare and torch.rand(()) < self.rare_share:
+            places = list(self.rare.values())[random_index(len(self.rare))]
+            return places[random_index(len(places))]
+        number = random_index(len(source.volumes))
+        return number, random_index(len(source.volumes[number].image))
+
+    def _box(self, volume: Volume, centred: bool) -> Box:
+        rows, columns = volume.image.shape[-2:]
+        if self.side is None:
+            return Box(0, 0, rows, columns)
+        if centred:
+            row, column = (middle + random_index(2 * self.jitter + 1) - self.jitter for middle in volume.centre)
+        else:
+            row, column = random_index(rows), random_index(columns)
+        return Box(row - self.side // 2, column - self.side // 2, self.side, self.side)
+
+    @staticmethod
+    def _cut(volume: Volume, index: int, box: Box) -> tuple[Tensor, ...]:
+        return tuple(
+            torch.zeros(box.height, box.width) if stack is None else box.cut(stack[index]).float()
+            for stack in (volume.image, volume.label, volume.entropy)
+        )
+
+    def draw(self, progress: float, device: torch.device, labeled_only: bool = False) -> Batch:
+        unlabeled = 0
+        if len(self.unlabeled) and not labeled_only:
+            unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
+        labeled = self.batch_size - unlabeled
+        squares, left_out, origins = [], [], []
+        for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
+            number, index = self._place(source)
+            volume, centred = source.volumes[number], self.side is None or bool(torch.rand(()) < self.near_heart)
+            squares.append(self._cut(volume, index, self._box(volume, centred)))
+            origins.append(Origin(number, index, centred))
+            left_out.append(volume.left_out)
+        image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))
+        batch = Batch(image[:, None], label.long(), entropy, labeled, torch.tensor(left_out[:labeled]))
+        batch.origins, batch.structures = tuple(origins[:labeled]), self.structures
+        batch = self.transform(batch)
+        batch.mask = torch.ones_like(batch.entropy[labeled:]) if unlabeled else None
+        return batch

@@ -1,0 +1,79 @@
+"""The volumes that slices are drawn from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from monai.data import Dataset
+from torch import Tensor
+
+from ...anatomy import HEART, IGNORED, Structures
+from ...inference.inferer import Box
+from ...scans.grid import USUAL_SLICE_MM
+from ...scans.scan import Sample
+
+
+@dataclass
+class Volume:
+    """One frame of a scan, in the network's pixels."""
+
+    image: Tensor  # (slices, h, w)
+    label: Tensor | None = None  # (slices, h, w)
+    entropy: Tensor | None = None  # (slices, h, w)
+    left_out: tuple[bool, ...] = ()  # for each class, whether its scan's label leaves it out
+    spacing_mm: float = USUAL_SLICE_MM
+    slices: Sequence[int] | None = None  # which of the scan's slices these are, if not all
+
+    def __post_init__(self) -> None:
+        drawn = None if self.label is None else Box.around(((self.label > 0) & (self.label != IGNORED)).numpy())
+        box = drawn or Box(0, 0, *self.image.shape[-2:])
+        self.centre = (box.top + box.height // 2, box.left + box.width // 2)
+        self.positions_mm = self.spacing_mm * torch.tensor(self.slices or range(len(self.image)))
+
+
+class Source(Protocol):
+    volumes: list[Volume]
+
+    def __len__(self) -> int: ...
+
+    def renew(self, trainer: Any) -> None:
+        """Called before each step."""
+
+
+def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume]:
+    """Of each frame, the slices that have a label, with the values of `structures`."""
+    scan = sample["scan"]
+    labelled = Structures(name for name in scan.label.structures if name not in scan.label.unlabelled)
+    if not labelled:
+        return
+    left_out = (False, *(not labelled.value(name) for name in structures))
+    labels = torch.from_numpy(scan.label.structures.values_in(structures)[sample["label"].numpy()])
+    for image, label in zip(sample["image"].as_subclass(Tensor), labels, strict=True):
+        slices = (label != IGNORED).flatten(1).any(1).nonzero().flatten().tolist()
+        if len(slices) == len(label):
+            yield Volume(image, label, None, left_out, scan.grid.slice_mm)
+        elif slices:
+            yield Volume(image[slices], label[slices], None, left_out, scan.grid.slice_mm, slices)
+
+
+class VolumePool:
+    """Every frame of every scan in `dataset`; and, without their labels, those in `partly_labeled` that lack some."""
+
+    def __init__(self, dataset: Dataset, partly_labeled: Dataset | None = None) -> None:
+        self.labelled = [sample for sample in dataset.data if sample["scan"].label]
+        bare = [sample for sample in dataset.data if not sample["scan"].label]
+        bare += [sample for sample in (partly_labeled.data if partly_labeled else ()) if sample["scan"].label.partial]
+        self.unlabelled = [Volume(image) for sample in bare for image in sample["image"].as_subclass(Tensor)]
+        self.set_structures(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
+
+    def set_structures(self, structures: Structures) -> None:
+        """Give the labels a network's values."""
+        self.volumes = [volume for sample in self.labelled for volume in _labelled_volumes(sample, structures)]
+        self.volumes += self.unlabelled
+
+    def __len__(self) -> int:
+        return len(self.volumes)
+
+    def renew(self, trainer: Any) -> None:
+        """A pool does not change."""

@@ -1,0 +1,34 @@
+"""The settings whose default depends on others."""
+
+import inspect
+from typing import Any
+
+from ..anatomy import HEART, LabelOrder, Structures, parse_label_order
+from ..inference import read_description
+from ..networks import Segmenter
+
+LEARNING_RATE = 0.002
+TRAINED_BLOCKS = 4
+
+
+class Defaults:
+    """Phantoms and MONAI Label get short runs, and initial weights bring their own network and structures."""
+
+    def __init__(
+        self, dataset_dir: object, label_studies: str | None, initial_weights: object, random_encoder: bool
+    ) -> None:
+        self.random_encoder = random_encoder
+        self.trained_blocks = None if random_encoder else TRAINED_BLOCKS
+        self.epochs, self.steps_per_epoch = (3, 40) if dataset_dir is None else (8, 20 if label_studies else 500)
+        stored = {} if initial_weights is None else read_description(initial_weights)
+        self.label_order = ",".join(stored.get("label_order", HEART))
+        self.learnt = Structures(stored.get("structures", ()))
+        usual = {name: argument.default for name, argument in inspect.signature(Segmenter).parameters.items()}
+        self.network: dict[str, Any] = usual | stored.get("network", {})
+
+    def learning_rate(self, label_order: LabelOrder) -> float:
+        """A quarter of the usual for weights that know every structure already."""
+        return LEARNING_RATE / (4 if all(map(self.learnt.value, parse_label_order(label_order))) else 1)
+
+    def encoder_learning_rate(self, learning_rate: float) -> float:
+        return learning_rate / (4 if self.random_encoder else 20)

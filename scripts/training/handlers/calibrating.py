@@ -1,0 +1,88 @@
+"""Calibrating a finished run's intervals on its validation patients."""
+
+import logging
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from monai.data import MetaTensor
+
+from ... import parallel
+from ...bundle.settings import parse_bool
+from ...inference.engine import Predictor
+from ...measures.beat import find_beat
+from ...measures.intervals import MIN_PATIENTS, Fit, Trial, estimates, fit_to
+from ...results.scoring import comparisons, paired_records
+from ...scans.degrading import KINDS, degraded
+from ...scans.scan import Label, Sample
+from ..trainer import SemiSupervisedTrainer
+
+log = logging.getLogger("uavit")
+
+STRENGTHS = (0.1, 0.5)  # a poor scan, but one that a lab would still measure
+
+
+def _spoilt(sample: Sample, kind: str, strength: float, rng: np.random.Generator) -> Sample:
+    image = degraded(sample["image"].numpy(), kind, strength, rng)
+    image = (image / max(np.percentile(image, 99.5), 1)).clip(0, 1)
+    return sample | {"image": MetaTensor(torch.from_numpy(image).float(), meta=sample["image"].meta)}
+
+
+def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
+    records, scores = [], []
+    for prediction in validator.process_subject(samples):
+        records.append(paired_records(prediction))
+        scores += [fmean(volume.dice().values()) for volume in comparisons(prediction)]
+    beats = [find_beat(side) for side in zip(*records, strict=True)]
+    ours, theirs = map(estimates, beats)
+    widths = {name: ours[name].width_to_hold(theirs[name].value) for name in ours if name in theirs}
+    frames = [moment.frame for moment in beats[0].phases.values()]
+    doubt = max(frame["doubt"] or 0.0 for frame in frames)
+    beyond_cm = max((end["beyond_cm"] for frame in frames for end in frame["open_ends"]), default=0.0)
+    return Trial(str(samples[0]["scan"].path), widths, doubt, fmean(scores), beyond_cm)
+
+
+def _gives_volumes(label: Label, structures: Sequence[str]) -> bool:
+    return not label.partial and any(name not in label.unlabelled for name in label.structures.among(structures))
+
+
+def calibrate(validator: Predictor, structures: Sequence[str]) -> Fit | None:
+    """From each of the validator's patients, and a copy with each kind of degradation. All processes must call this."""
+    trials = []
+    for indices in validator.subjects:
+        samples, rng = [validator.dataset[index] for index in indices], np.random.default_rng(indices[0])
+        if not (samples := [sample for sample in samples if _gives_volumes(sample["scan"].label, structures)]):
+            continue
+        trials.append(_trial(validator, samples))
+        for kind, strength in zip(KINDS, rng.uniform(*STRENGTHS, len(KINDS)), strict=True):
+            trials.append(_trial(validator, [_spoilt(sample, kind, strength, rng) for sample in samples]))
+    return fit_to(parallel.merged(trials))
+
+
+class Calibrator:
+    """Sets the trainer's `state.calibration` at the end of the run, for `Publisher` to store."""
+
+    def __init__(self, validator: Predictor, structures: Sequence[str], enabled: object = True) -> None:
+        self.validator = validator
+        self.structures = structures
+        self.enabled = parse_bool("calibrate", enabled)
+
+    def attach(self, trainer: SemiSupervisedTrainer) -> None:
+        if self.enabled:
+            trainer.add_event_handler(Events.COMPLETED, self._calibrate)
+
+    def _calibrate(self, trainer: SemiSupervisedTrainer) -> None:
+        patients, fit = len(parallel.merged(self.validator.subjects)), None
+        if patients >= MIN_PATIENTS:
+            log.info("Calibrating the intervals on %d validation patients and degraded copies of them.", patients)
+            fit = calibrate(self.validator, self.structures)
+        if fit is None:
+            log.warning(
+                "Too few validation patients to calibrate the intervals: a 90%% interval takes %d with volumes to "
+                "measure, and this run validates on %d.",
+                MIN_PATIENTS,
+                patients,
+            )
+        trainer.state.calibration = fit
