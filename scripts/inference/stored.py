@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..anatomy import Anatomy
+from ..anatomy import HEART, Anatomy
 from ..bundle.legacy.formats import migrated_description
 from ..faults import InputError
 from ..files import as_path, atomic_write, read_json, versioned
@@ -40,7 +40,9 @@ def read_description(checkpoint: object) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{weights}: there is no model.json beside it; copy the two files together")
     description = versioned(read_json(path), path, "model description", MODEL_FORMAT)
-    if missing := [key for key in ("network", "structures", "preprocessing", "prediction") if key not in description]:
+    needed = ["network", "structures", "preprocessing", "prediction"]
+    needed += Anatomy.usual(HEART).stored() if description["format_version"] == MODEL_FORMAT else ()
+    if missing := [key for key in dict.fromkeys(needed) if key not in description]:
         raise InputError(f"{path}: not a uavit model description; it lacks {', '.join(missing)}")
     return migrated_description(description)
 

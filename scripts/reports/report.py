@@ -72,7 +72,7 @@ class ReportWriter:
             faults=faults,
             curve=_curve,
             title="Heart measurements" if has_heart(structures) else "Measurements",
-            columns=[measurement for measurement in measurements if measurement.headline],
+            columns=[m for m in measurements if m.headline and any(m.column in row for row in subjects.rows)],
             further=[measurement for measurement in measurements if not measurement.headline],
             colours=hex_colours(structures),
             tile=TILE,

@@ -5,13 +5,14 @@ from .datasets import LoadedScans
 from .layouts import find_scans
 from .phantoms import scans_or_phantoms
 from .splits import split_scans
-from .transforms import LoadScand, ResampleSlicesd, RestoreSlicesd, ToFileOrderd
+from .transforms import LoadScand, ResampleSlicesd, RestoreSlicesd, ScaleIntensityd, ToFileOrderd
 
 __all__ = [
     "LoadScand",
     "LoadedScans",
     "ResampleSlicesd",
     "RestoreSlicesd",
+    "ScaleIntensityd",
     "ToFileOrderd",
     "check_scans",
     "find_scans",

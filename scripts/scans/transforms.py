@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Transform
+from monai.transforms import ScaleIntensityRangePercentilesd, Transform
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -57,6 +58,25 @@ class LoadScand(Transform):
         if scan.label:
             sample["label"] = torch.from_numpy(scan.label.values)
         return sample
+
+
+class ScaleIntensityd(ScaleIntensityRangePercentilesd):
+    """MONAI's scaling between two percentiles of each frame.
+
+    With a `floor`, the darkest so many percent of the voxels that are not padding are first made equal. In a
+    phase-sensitive image air is grey, and padding of zeros would leave the tissues a fifth of the range.
+    """
+
+    def __init__(self, floor: float | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.floor = floor
+
+    def __call__(self, data: Any) -> Any:
+        if self.floor:
+            inside = (frame[frame > frame.min()] for frame in data["image"].numpy())
+            floors = [np.percentile(voxels, self.floor) if voxels.size else -np.inf for voxels in inside]
+            data = data | {"image": data["image"].maximum(data["image"].new_tensor(floors).view(-1, 1, 1, 1))}
+        return super().__call__(data)
 
 
 def resize_slices(stack: Tensor, size: tuple[int, ...]) -> Tensor:

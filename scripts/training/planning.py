@@ -25,6 +25,8 @@ SPANNED = (1 / 3, 0.9)
 MOST_ENLARGED = 3  # times the scans' own resolution
 SMALLEST_WINDOW = 3 * MULTIPLE
 PERCENTILES = (0.5, 99.5)
+WASHED_OUT = 0.4  # of the range: if the structures are nowhere darker, what is darker is not tissue
+FLOOR = 3.0  # percent
 OBLIQUE_DEGREES = 20  # beyond this, which way is up in a slice starts to depend on how it was planned
 SAME_WAY = 0.9  # the length of the mean of unit vectors that all point about one way
 APART = 0.15  # of the structures' span: the least distance between two of them that has a direction
@@ -38,6 +40,7 @@ class Plan:
     window: int | None = WINDOW
     resize: int | None = None
     percentiles: Sequence[float] = PERCENTILES
+    floor: float | None = None
 
     def anatomy_with(self, upright: object) -> Anatomy:
         return replace(self.anatomy, upright=parse_bool("upright", upright))
@@ -62,6 +65,7 @@ class _Seen(NamedTuple):
     span_mm: float  # of all the structures, within a slice
     side_mm: float  # of the image
     pixel_mm: float
+    darkest: float  # of the structures, from 0 to 1 between the usual percentiles
     present: dict[str, bool]  # of the structures that it speaks for
     one_piece: dict[str, bool]  # of those that it has whole
     joined: bool | None  # None if it leaves anything out
@@ -80,7 +84,7 @@ def _is_one_piece(region: np.ndarray) -> bool:
 def _look_at(scan: Scan, label: Label, structures: Structures) -> Iterator[_Seen]:
     pixel_mm = np.array(scan.grid.pixel_mm)
     spoken = structures.among(name for name in label.structures if name not in label.unlabelled)
-    for frame in label.structures.values_in(structures)[label.values]:
+    for image, frame in zip(scan.voxels, label.structures.values_in(structures)[label.values], strict=True):
         frame[frame == IGNORED] = 0
         boxes = ndimage.find_objects((frame > 0).view(np.uint8))
         drawn = frame[boxes[0]] if boxes else frame[:0, :0, :0]
@@ -89,6 +93,9 @@ def _look_at(scan: Scan, label: Label, structures: Structures) -> Iterator[_Seen
             span_mm=float((drawn.shape[1:] * pixel_mm).max()),
             side_mm=float((frame.shape[1:] * pixel_mm).max()),
             pixel_mm=float(pixel_mm.min()),
+            darkest=np.interp(np.percentile(image[frame > 0], 1), np.percentile(image, PERCENTILES), (0, 1))
+            if boxes
+            else 0,
             present={name: bool(region.any()) for name, region in regions.items()},
             one_piece={n: _is_one_piece(region) for n, region in regions.items() if region.any() and not label.partial},
             joined=_is_one_piece(drawn > 0) if boxes and spoken == structures and not label.partial else None,
@@ -97,14 +104,15 @@ def _look_at(scan: Scan, label: Label, structures: Structures) -> Iterator[_Seen
         )
 
 
-def _sizes(seen: Sequence[_Seen]) -> dict[str, Any]:
-    span_mm, side_mm, pixel_mm = np.median([frame[:3] for frame in seen], axis=0)
+def _preprocessing(seen: Sequence[_Seen]) -> dict[str, Any]:
+    span_mm, side_mm, pixel_mm, darkest = np.median([frame[:4] for frame in seen], axis=0)
     field_mm = FIELD_MM
     while span_mm < SPANNED[0] * field_mm and field_mm / 2 / WINDOW >= pixel_mm / MOST_ENLARGED:
         field_mm /= 2
     while span_mm > SPANNED[1] * field_mm:
         field_mm *= 2
-    return {"pixel_mm": field_mm / WINDOW, "window": min(WINDOW, _whole_patches(side_mm / field_mm * WINDOW))}
+    window = min(WINDOW, _whole_patches(side_mm / field_mm * WINDOW))
+    return {"pixel_mm": field_mm / WINDOW, "window": window, "floor": FLOOR if darkest > WASHED_OUT else None}
 
 
 def _is_upright(seen: Sequence[_Seen], names: Structures) -> bool:
@@ -150,7 +158,7 @@ def _known_before(labelled: Structures, stored: Anatomy | None) -> Anatomy:
 
 
 def plan_training(entries: Sequence[Any], load: LoadScand, initial_weights: object = None) -> Plan:
-    """From the labelled training scans. Initial weights keep the sizes that they were trained with."""
+    """From the labelled training scans. Initial weights keep the preprocessing that they were trained with."""
     assert load.labelling is not None
     stored = None if initial_weights is None else stored_plan(read_description(initial_weights))
     before = _known_before(load.labelling.structures, stored.anatomy if stored else None)
@@ -164,4 +172,4 @@ def plan_training(entries: Sequence[Any], load: LoadScand, initial_weights: obje
     anatomy, drawn = _anatomy(seen, before), [frame for frame in seen if frame.span_mm]
     if stored:
         return replace(stored, anatomy=anatomy)
-    return Plan(anatomy, **_sizes(drawn)) if drawn else Plan(anatomy)
+    return Plan(anatomy, **_preprocessing(drawn)) if drawn else Plan(anatomy)

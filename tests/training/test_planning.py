@@ -11,7 +11,7 @@ from ..helpers import ACDC, DATA, needs_data, part, save, workflow
 def write(folder, *labels, pixel_mm=1.0):
     affine = np.diag([pixel_mm, pixel_mm, 5.0, 1.0])
     for number, label in enumerate(labels):
-        save(folder / f"s{number}.nii", label + np.random.default_rng(number).random(label.shape), affine)
+        save(folder / f"s{number}.nii", np.random.default_rng(number).random(label.shape), affine)
         save(folder / f"s{number}_gt.nii", label.astype("u1"), affine)
     return folder
 
@@ -50,7 +50,7 @@ def test_the_clean_up_assumes_only_what_every_label_shows(tmp_path):
 @pytest.mark.parametrize("patients", [1, 3, 7])
 def test_acdcs_plan(patients):
     plan = planned(ACDC, "RV,MYO,LV", datalist=DATA / "acdc-split.json", labeled_patients=patients)
-    assert (plan.pixel_mm, plan.window, plan.anatomy.joined) == (1.25, 144, True)
+    assert (plan.pixel_mm, plan.window, plan.floor, plan.anatomy.joined) == (1.25, 144, None, True)
     assert plan.anatomy.single_part == plan.anatomy.always_present == ("RV", "MYO", "LV")
 
 
@@ -67,3 +67,12 @@ def test_structures_are_upright_if_they_lie_alike_and_are_not_a_heart(tmp_path, 
     label = square(20, 64)
     label[20:40, :20] = 2
     assert planned(write(tmp_path, label, np.rot90(label, turns)), names).anatomy.upright == upright
+
+
+def test_padding_does_not_wash_a_phase_sensitive_scan_out(tmp_path):
+    label = square(20, 64)
+    image = (2000 + 100 * label + np.random.default_rng(0).uniform(0, 100, label.shape)) * (np.arange(64) < 50)[:, None]
+    save(tmp_path / "scans" / "a.nii", image)
+    save(tmp_path / "scans" / "a_gt.nii", label.astype("u1"))
+    [sample] = part(workflow(tmp_path / "scans", tmp_path / "run", label_order="a"), "train#dataset").data
+    assert sample["image"][sample["label"] == 1].mean().item() == pytest.approx(0.75, abs=0.03)  # 2150 of 2000 to 2200

@@ -26,6 +26,7 @@ def _plan_in_words(description: Mapping[str, Any], trainer: SemiSupervisedTraine
     parts = [
         f"slices resized to {sizes['resize']} pixels" if sizes["resize"] else pixels,
         f"windows of {sizes['window']} pixels" if sizes["window"] else "whole slices",
+        *[f"the darkest {sizes.get('floor')}% of the voxels made black"] * bool(sizes.get("floor")),
         "kept upright" if anatomy.upright else "turned and mirrored",
         *(f"{words}: {', '.join(names)}" for words, names in lists.items() if names),
     ]
