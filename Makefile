@@ -21,7 +21,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 label: .venv-label/installed
-	.venv-label/bin/python -m uavit.label --studies "$$STUDIES" --app "$(APP)" --port $(PORT)
+	.venv-label/bin/python -m uavit.label --studies "$$STUDIES" --app "$(APP)" --port $(PORT) $(if $(CHECKPOINT),--checkpoint "$$CHECKPOINT")
 
 test-label: .venv-label/installed
 	.venv-label/bin/python -m pytest -o addopts=-ra tests/label

@@ -54,7 +54,8 @@ class LoadScand(Transform):
 
     def __call__(self, data: Sample) -> Sample:
         scan = data["scan"] if "scan" in data else self.read(data)
-        sample = data | old_sample_keys(scan) | {"scan": scan, "image": torch.from_numpy(scan.voxels)}
+        sample = data | old_sample_keys(scan) | {"name": scan.name, "subject": scan.subject}
+        sample |= {"scan": scan, "image": torch.from_numpy(scan.voxels)}
         if scan.label:
             sample["label"] = torch.from_numpy(scan.label.values)
         return sample

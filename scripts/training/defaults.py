@@ -9,6 +9,8 @@ from ..networks import Segmenter
 
 LEARNING_RATE = 0.002
 TRAINED_BLOCKS = 4
+RAMP_SHARE = 0.3
+RAMP_STEPS = 1200  # a teacher that starts untrained does harm if it is trusted sooner
 
 
 class Defaults:
@@ -26,9 +28,16 @@ class Defaults:
         usual = {name: argument.default for name, argument in inspect.signature(Segmenter).parameters.items()}
         self.network: dict[str, Any] = usual | stored.get("network", {})
 
+    def _knows(self, label_order: LabelOrder) -> bool:
+        return all(map(self.learnt.value, parse_label_order(label_order)))
+
     def learning_rate(self, label_order: LabelOrder) -> float:
         """A quarter of the usual for weights that know every structure already."""
-        return LEARNING_RATE / (4 if all(map(self.learnt.value, parse_label_order(label_order))) else 1)
+        return LEARNING_RATE / (4 if self._knows(label_order) else 1)
+
+    def ramp(self, steps: int, label_order: LabelOrder) -> float:
+        """The share of the run over which the unlabelled slices come in. A short run ends before they all have."""
+        return RAMP_SHARE if self._knows(label_order) else max(RAMP_SHARE, RAMP_STEPS / steps)
 
     def encoder_learning_rate(self, learning_rate: float) -> float:
         return learning_rate / (4 if self.random_encoder else 20)

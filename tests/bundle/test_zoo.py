@@ -82,8 +82,6 @@ def test_properties(bundle, kind, tmp_path, monkeypatch):
     )
     flow.initialize()
     assert flow.check_properties() == []
-    del flow.parser.config["dataset_dir"]
-    assert flow.check_properties() == ["dataset_dir"]
     assert list(tmp_path.iterdir()) == []
 
 

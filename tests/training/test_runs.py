@@ -42,6 +42,7 @@ class Crash(Exception):
 
 def crash_at(step, dataset_dir, output_dir, overlays=(), **settings):
     flow = workflow(dataset_dir, output_dir, overlays, **settings)
+    part(flow, "network")  # first, as in a run: its weights are the seed's first draws
 
     @part(flow, "train#trainer").on(Events.ITERATION_COMPLETED(once=step))
     def crash():

@@ -48,7 +48,7 @@ def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
 
 def test_bare_pairs_of_files_calibrate_their_volumes(trained, tmp_path):
     """As MONAI Label hands them over."""
-    labels = sorted(write_phantoms(tmp_path / "scans", labeled=5, unlabeled=0).rglob("*_gt.nii.gz"))
+    labels = sorted(write_phantoms(tmp_path / "scans", labeled=9, unlabeled=0).rglob("*01_gt.nii.gz"))
     pairs = [{"image": str(path).replace("_gt", ""), "label": str(path)} for path in labels]
     settings = {"validate#dataset#data": pairs, "epochs": 1, "val_interval": 2}
     run = train(tmp_path / "scans", tmp_path / "run", initial_weights=trained, **settings)

@@ -6,7 +6,7 @@ import torch
 
 
 def old_sample_keys(scan: Any) -> dict[str, Any]:
-    keys = {key: getattr(scan, key) for key in ("name", "subject", "grid", "facts", "flags", "digest", "blank")}
+    keys = {key: getattr(scan, key) for key in ("grid", "facts", "flags", "digest", "blank")}
     return keys | {"path": str(scan.path), "frames": list(scan.frames)}
 
 
@@ -17,6 +17,6 @@ class OldCaseKeys:
         tensors = {"probabilities": self.probabilities, "label": self.scan.label and self.scan.label.values}
         if tensors.get(key) is not None:
             return torch.from_numpy(tensors[key])
-        arrays = {"mask": self.mask, "uncertainty": self.uncertainty}
-        arrays |= {} if self.file_mask is None else {"pred": self.file_mask[None]}
-        return (old_sample_keys(self.scan) | arrays)[key]
+        own = {"name": self.scan.name, "subject": self.scan.subject, "mask": self.mask, "uncertainty": self.uncertainty}
+        own |= {} if self.file_mask is None else {"pred": self.file_mask[None]}
+        return (old_sample_keys(self.scan) | own)[key]
