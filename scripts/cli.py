@@ -46,6 +46,26 @@ def train(scans: str | None = None, overlays: object = (), **overrides: Any) -> 
 
 
 @_paths_stay_text
+def adapt(scans: str | None = None, overlays: object = (), **overrides: Any) -> None:
+    """Fit the shipped weights, or --initial_weights, to your scans. It needs no label, and uses those that it finds.
+
+    uavit adapt SCANS --output_dir runs/ours
+    """
+    if scans is None and "dataset_dir" not in overrides:
+        raise InputError("name the folder of scans to adapt to: uavit adapt SCANS --output_dir OUT")
+    _run("training", ["train", "adapt"], overlays, **{"dataset_dir": scans} | overrides)
+
+
+@_paths_stay_text
+def select(scans: str | None = None, **overrides: Any) -> None:
+    """Choose the subjects that are most worth labelling next.
+
+    uavit select SCANS --count 5
+    """
+    _run("selecting", ["select"], **{"dataset_dir": scans} | overrides)
+
+
+@_paths_stay_text
 def segment(scans: str | None = None, **overrides: Any) -> None:
     """Write masks, uncertainty maps, measurements.csv and report.html.
 
@@ -119,7 +139,8 @@ def bundle(folder: str, checkpoint: str | None = None) -> None:
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (train, segment, measure, evaluate, check, sweep, benchmark, bundle)
+    command.__name__: command
+    for command in (train, adapt, select, segment, measure, evaluate, check, sweep, benchmark, bundle)
 }
 
 

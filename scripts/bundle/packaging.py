@@ -58,7 +58,9 @@ def _licence(root: Path) -> str:
 
 def _own_card(description: dict[str, Any]) -> str:
     """The shipped weights' card, with its scores, would be untrue of a user's own."""
-    facts = "".join(f"| {key} | {value} |\n" for key, value in description["training"].items())
+    facts = "".join(
+        f"| {key} | {value} |\n" for key, value in description["training"].items() if key != "labeled_frames"
+    )
     return (
         "# Model card\n\nA uavit model that finds "
         f"{', '.join(description['structures'])}. For research only. Weights that were trained on ACDC, or from the "

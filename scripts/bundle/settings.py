@@ -24,6 +24,7 @@ _CONFIGS = {
     "inference": "inference",
     "measuring": "measure",
     "checking": "check",
+    "selecting": "select",
 }
 _MONAI_IDS = {
     "_meta_",

@@ -41,7 +41,9 @@ class Run:
             run_config(
                 "training",
                 ["train", *self.overlays],
-                {"calibrate": False} | self.overrides | {"output_dir": str(self.folder), "resume": resume},
+                {"calibrate": False, "compare": False}
+                | self.overrides
+                | {"output_dir": str(self.folder), "resume": resume},
             )
         places = {"checkpoint": str(self.folder), "output_dir": str(self.scores.parent)}
         held_out = {"validate#dataset#data": "$@patients.validation"}  # with or without a datalist
@@ -98,7 +100,8 @@ def _plan(
             own = cell["share"] is not None or "labeled_percent" in row.get("overrides", {})
             overrides.pop("labeled_patients" if own else "labeled_percent", None)
         # The digest keeps a finished run from standing in for one with other settings.
-        digest = hashlib.sha256(json.dumps([overlays, overrides], sort_keys=True).encode()).hexdigest()[:6]
+        contents = [read_json(find_config(name)) for name in ("train", *overlays)]
+        digest = hashlib.sha256(json.dumps([contents, overrides], sort_keys=True).encode()).hexdigest()[:6]
         slug = re.sub(r"\W+", "-", row["name"].lower()).strip("-")
         for seed in seeds:
             ending = f"_{digest}_seed{seed}"  # another sweep may know the same run by another name

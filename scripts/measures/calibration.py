@@ -1,5 +1,6 @@
 """Whether the uncertainty means something, among the pixels near the structures. Far away, all is easy background."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -32,6 +33,12 @@ class Calibration:
         self.ranks += np.bincount(wrong * RANKS + rank, minlength=2 * RANKS).reshape(2, RANKS)
         bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
         self.excess += np.bincount(bins, confidence - ~wrong, minlength=BINS)
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Calibration"]) -> "Calibration":
+        total = copy.copy(parts[0])
+        total.ranks, total.excess = (np.sum([getattr(part, key) for part in parts], 0) for key in ("ranks", "excess"))
+        return total
 
     def result(self) -> dict[str, float | None]:
         """`auroc`: how well entropy ranks wrong pixels above right ones. `ece`: the expected calibration error."""

@@ -55,6 +55,11 @@ def draw_examples(examples: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> Fig
     return figure
 
 
+def add_key(figure: Figure, structures: Sequence[str]) -> None:
+    keys = [Patch(color=colour, label=name.replace("$", r"\$")) for name, colour in hex_colours(structures).items()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 8), frameon=False)
+
+
 def draw_prediction(record: Mapping[str, Any]) -> Figure:
     """The pictures in a scan's record."""
     kinds = [(frame, kind) for frame in record["pictures"] for kind in ("contours", "uncertainty")]
@@ -64,9 +69,7 @@ def draw_prediction(record: Mapping[str, Any]) -> Figure:
         axes.imshow(decoded(record["pictures"][frame][kind]))
         axes.set_xticks(TILE * (np.arange(len(slices)) + 0.5), slices)
         axes.set(yticks=[], ylabel=f"Frame {int(frame) + 1}" if kind == "contours" else "Uncertainty")
-    named = hex_colours(record["structures"]).items()
-    keys = [Patch(color=colour, label=name.replace("$", r"\$")) for name, colour in named]
-    figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 8), frameon=False)
+    add_key(figure, record["structures"])
     return figure
 
 

@@ -37,7 +37,7 @@ def hex_colours(structures: Sequence[str]) -> dict[str, str]:
     return {name: "#{:02x}{:02x}{:02x}".format(*rgb) for name, rgb in colours(structures).items()}
 
 
-def _area(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> Area:
+def area_around(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> Area:
     """A square in mm around the structures in all frames."""
     extent = np.array(mask.shape[-2:])
     points = np.argwhere(mask.any(axis=(0, 1)))
@@ -66,7 +66,7 @@ def decoded(picture: str) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))
 
 
-def _contours(image: np.ndarray | None, mask: np.ndarray, structures: Structures, area: Area) -> np.ndarray:
+def contours(image: np.ndarray | None, mask: np.ndarray, structures: Structures, area: Area) -> np.ndarray:
     """A wall is outlined on its outside alone, and what it encloses or has within it is drawn over that."""
     grey = np.zeros((TILE, TILE * len(mask))) if image is None else _strip(image, area)
     low, high = np.percentile(grey, (0.5, 99.5))
@@ -101,12 +101,12 @@ class Illustrator:
         scan, structures, beat = prediction.scan, Structures(record["structures"]), find_beat([record])
         numbered = scan.grid.numbered
         mask = numbered(prediction.anatomy.structures.values_in(structures)[prediction.mask])
-        area, slices = _area(mask, scan.grid.pixel_mm), _shown_slices(mask)
+        area, slices = area_around(mask, scan.grid.pixel_mm), _shown_slices(mask)
         pictures = record.setdefault("pictures", {})
         for frame in sorted({moment.place for moment in (beat.ed, beat.es) if moment} - set(map(int, pictures))):
             image = numbered(scan.voxels[frame])[slices] if len(scan.voxels) else None
-            contours = _contours(image, mask[frame, slices], structures, area)
-            picture = {"slices": [n + 1 for n in slices], "contours": _encoded(contours)}
+            drawn = contours(image, mask[frame, slices], structures, area)
+            picture = {"slices": [n + 1 for n in slices], "contours": _encoded(drawn)}
             if prediction.uncertainty is not None:
                 entropy = _strip(numbered(prediction.uncertainty)[frame, slices], area)
                 share = entropy / math.log(prediction.anatomy.structures.classes)

@@ -17,7 +17,7 @@ from .pictures import TILE, hex_colours
 
 log = logging.getLogger("uavit")
 
-LABEL_NEXT = 5
+MOST_DOUBTED = 5
 _CURVE = {"left": 44, "top": 12, "width": 340, "height": 130}
 
 
@@ -83,8 +83,6 @@ class ReportWriter:
 
         flagged = sum(bool(row["warnings"]) for row in subjects.rows)
         log.info("%d subjects, %d to check. Report: %s", len(subjects.rows), flagged, self.folder.path / "report.html")
-        doubtful = sorted((row for row in subjects.rows if row["doubt"]), key=lambda row: -row["doubt"])
-        if len(doubtful) > 1:
-            log.info(
-                "To label next, most uncertain first: %s", ", ".join(row["subject"] for row in doubtful[:LABEL_NEXT])
-            )
+        doubted = sorted((row for row in subjects.rows if row["doubt"]), key=lambda row: -row["doubt"])
+        if len(doubted) > 1:
+            log.info("Most uncertain first: %s", ", ".join(row["subject"] for row in doubted[:MOST_DOUBTED]))

@@ -2,8 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from .. import parallel
 from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
+from ..bundle.settings import parse_bool
 from ..events import CaseEvents
 from ..faults import InputError
 from ..files import write_csv, write_json
@@ -30,6 +30,12 @@ from .records import make_record
 log = logging.getLogger("uavit")
 
 METRICS_FORMAT = 1
+
+
+def was_trained_on(scan: Scan, description: Mapping[str, Any]) -> bool:
+    """Whether the weights of this `model.json`, or those that they started from, learnt a label of this scan."""
+    learnt_from = set(description.get("training", {}).get("labeled_frames", ()))
+    return scan.label is not None and not learnt_from.isdisjoint(scan.label.frame_digests)
 
 
 def _scored(prediction: Prediction) -> Structures:
@@ -53,11 +59,8 @@ def comparisons(prediction: Prediction) -> Iterator[Comparison]:
 def paired_records(prediction: Prediction) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """The records of the mask and of the label. A label with a slice left out has no volumes, and so no record."""
     scan, anatomy = prediction.scan, prediction.anatomy.in_order(_scored(prediction))
-    assert scan.label is not None
-    if scan.grid.shape[0] > len(scan.frames):  # only the labelled frames of a cine are here, so its numbers are void
-        scan = replace(scan, facts={k: v for k, v in scan.facts.items() if not k.endswith("_frame")})  # type: ignore[arg-type]
     volumes = list(comparisons(prediction))
-    ours = make_record(replace(prediction, scan=scan), anatomy)
+    ours = make_record(prediction, anatomy)
     if not all(volume.counted.any(axis=(1, 2)).all() for volume in volumes):
         return ours, None
     return ours, make_record(Prediction(scan, anatomy, np.stack([volume.label for volume in volumes])), anatomy)
@@ -85,9 +88,23 @@ class ValidationDice:
 
 
 class Scorer:
-    """Writes `cases.csv` (a row a volume), `subjects.csv` (measurements beside the labels') and `metrics.json`."""
+    """Writes `cases.csv` (a row a volume), `subjects.csv` (measurements beside the labels') and `metrics.json`.
 
-    def __init__(self, label_order: LabelOrder, output_dir: Path, calibration: Fit | None = None) -> None:
+    Patients whose labels the weights of `description` were trained on are marked, and left out of `metrics.json` unless
+    `include_trained` is set or there are no others.
+    """
+
+    def __init__(
+        self,
+        label_order: LabelOrder,
+        output_dir: Path,
+        calibration: Fit | None = None,
+        description: Mapping[str, Any] | None = None,
+        include_trained: object = False,
+    ) -> None:
+        self.description = description or {}
+        self.include_trained = parse_bool("include_trained", include_trained)
+        self.trained: set[str] = set()
         self.fit = calibration
         self.structures = parse_label_order(label_order)
         self.path = output_dir
@@ -96,7 +113,7 @@ class Scorer:
         self.rows: list[dict[str, Any]] = []
         self.records: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
         self.scans: list[Scan] = []
-        self.calibration: Calibration | None = None
+        self.voxels: dict[str, Calibration] = {}  # by subject
 
     def attach(self, engine: CaseEngine) -> None:
         engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
@@ -104,17 +121,19 @@ class Scorer:
 
     def _add_voxels(self, prediction: Prediction, index: int, volume: Comparison) -> None:
         assert prediction.probabilities is not None and prediction.uncertainty is not None
-        self.calibration = self.calibration or Calibration(prediction.anatomy.structures.classes)
+        classes = prediction.anatomy.structures.classes
+        calibration = self.voxels.setdefault(prediction.scan.subject, Calibration(classes))
         if spacing_mm := prediction.scan.grid.spacing_mm:
             near = near_label(volume.label, spacing_mm) & volume.counted
             chosen = prediction.mask[index][near][None]
             confidence = np.take_along_axis(prediction.probabilities[:, index][:, near], chosen, 0)[0]
             wrong = volume.mask[near] != volume.label[near]
-            self.calibration.add(wrong, prediction.uncertainty[index][near], confidence)
+            calibration.add(wrong, prediction.uncertainty[index][near], confidence)
 
     def _add(self, prediction: Prediction) -> None:
         scan = prediction.scan
         prediction.anatomy.in_order(self.structures)  # refuses names of which the weights know none
+        self.trained |= {scan.subject} if was_trained_on(scan, self.description) else set()
         self.scans.append(scan.without_voxels())
         for index, volume in enumerate(comparisons(prediction)):
             row = {"subject": scan.subject, "scan": scan.name, "frame": scan.frames[index] + 1}
@@ -125,41 +144,56 @@ class Scorer:
             ours, theirs = paired_records(prediction)
             self.records[scan.subject].append((ours | {"calibration": self.fit}, theirs))
 
-    def _subjects(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    def _subjects(self, counted: set[str]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         columns = [measurement.column for measurement in from_masks(self.structures) if measurement.headline]
         rows, ours, theirs = [], [], []
         for subject, pairs in self.records.items():
             predicted, labelled = zip(*pairs, strict=True)
-            ours.append(own := measure_subject(predicted)[0])
-            theirs.append(truth := measure_subject(labelled)[0] if all(labelled) else {})
+            own, truth = measure_subject(predicted)[0], measure_subject(labelled)[0] if all(labelled) else {}
+            if subject in counted:
+                ours.append(own)
+                theirs.append(truth)
             dice = fmean(row["mean_dice"] for row in self.rows if row["subject"] == subject)
             row = {"subject": subject, "mean_dice": dice, "doubt": own["doubt"], "flags": "; ".join(own["flags"])}
             for name in columns:
                 row |= {key: own.get(key) for key in (name, f"{name}_low", f"{name}_high")}
                 row[f"{name}_label"] = truth.get(name)
-            rows.append(row | {"notes": "; ".join(own["notes"])})
+            rows.append(row | {"notes": "; ".join(own["notes"]), "trained_on": subject in self.trained})
         return rows, agreement(ours, theirs, columns)
+
+    def _counted(self) -> set[str]:
+        others = self.records.keys() - self.trained
+        if others and not self.include_trained:
+            if self.trained:
+                log.info("%d patients that the weights were trained on are left out of the means.", len(self.trained))
+            return others
+        if self.trained:
+            words = "Warning: the weights were trained on %d of these %d patients, so the scores flatter them."
+            log.warning(words, len(self.trained), len(self.records))
+        return set(self.records)
 
     def _finish(self, engine: CaseEngine) -> None:
         warn_of_mistakes(self.scans)
-        if self.calibration is None:
+        if not self.rows:
             if engine.state.faults:
                 return
             raise InputError(f"no label has any of {', '.join(self.structures)} that the weights know")
-        metrics: dict[str, Any] = {"format_version": METRICS_FORMAT} | summarise(self.rows, self.structures)
-        groups = sorted({row["group"] for row in self.rows} - {None})
-        metrics["dice_by_group"] = {
-            g: fmean(row["mean_dice"] for row in self.rows if row["group"] == g) for g in groups
-        }
-        metrics["uncertainty"] = self.calibration.result()
-        engine.state.subjects, metrics["function"] = self._subjects()
+        counted = self._counted()
+        rows = [row for row in self.rows if row["subject"] in counted]
+        metrics: dict[str, Any] = {"format_version": METRICS_FORMAT} | summarise(rows, self.structures)
+        metrics["trained_on"] = {"subjects": len(self.trained), "counted": not self.trained.isdisjoint(counted)}
+        groups = sorted({row["group"] for row in rows} - {None})
+        metrics["dice_by_group"] = {g: fmean(row["mean_dice"] for row in rows if row["group"] == g) for g in groups}
+        metrics["uncertainty"] = Calibration.pooled([self.voxels[subject] for subject in counted]).result()
+        engine.state.subjects, metrics["function"] = self._subjects(counted)
         engine.state.measurements = from_masks(self.structures)
         engine.state.metrics = metrics | {"faults": [fault["cause"] for fault in engine.state.faults]}
-        write_csv(self.path / "cases.csv", list(self.rows[0]), self.rows)
+        marked = [row | {"trained_on": row["subject"] in self.trained} for row in self.rows]
+        write_csv(self.path / "cases.csv", list(marked[0]), marked)
         write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
         write_json(self.path / "metrics.json", engine.state.metrics)
         scores = ", ".join(_in_words(name, values) for name, values in metrics["per_structure"].items())
-        log.info("Dice on %d volumes: %s. Details: %s", len(self.rows), scores, self.path / "metrics.json")
+        log.info("Dice on %d volumes: %s. Details: %s", len(rows), scores, self.path / "metrics.json")
 
 
 def _in_words(name: str, scores: dict[str, float | None]) -> str:

@@ -1,14 +1,16 @@
-"""Scans decoded and resampled once, and kept in memory."""
+"""Scans that were all decoded and resampled once, before they are needed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from monai.data import Dataset
+from torch import Tensor
 from tqdm import tqdm
 
-from ..faults import input_fault
+from ..faults import InputError, input_fault
 from .overlay import misplacement_mm
+from .reading import read_scan
 from .scan import Sample, Scan
 
 
@@ -23,6 +25,9 @@ def _kept(scan: Scan) -> Scan:
 class LoadedScans(Dataset):
     """Transforms every entry at once. Bad files are gathered in `faults`, so that all can be named together."""
 
+    def _keep(self, sample: Sample) -> Sample:
+        return sample | {"scan": _kept(sample["scan"])}
+
     def __init__(self, data: Sequence[Any], transform: Callable[[Sample], Sample]) -> None:
         loaded = []
         self.faults: list[str] = []
@@ -34,9 +39,31 @@ class LoadedScans(Dataset):
                     raise
                 self.faults.append(str(fault))
             else:
-                loaded.append(sample | {"scan": _kept(sample["scan"])})
+                loaded.append(self._keep(sample))
         super().__init__(loaded)
 
     @property
     def scans(self) -> list[Scan]:
         return [sample["scan"] for sample in self.data]
+
+    def image(self, number: int, frame: int) -> Tensor:
+        """Of scan `number`, one of the frames that it kept."""
+        return self.data[number]["image"][frame].as_subclass(Tensor)
+
+
+class CheckedScans(LoadedScans):
+    """Keeps no voxels, and reads a frame again when it is asked for. Memory does not grow with the scans' number."""
+
+    def __init__(self, data: Sequence[Any], transform: Callable[[Sample], Sample]) -> None:
+        super().__init__(data, transform)
+        self.prepare = transform
+
+    def _keep(self, sample: Sample) -> Sample:
+        return {"scan": sample["scan"].without_voxels()}
+
+    def image(self, number: int, frame: int) -> Tensor:
+        known: Scan = self.data[number]["scan"]
+        scan = read_scan(known.path, known.source)
+        if scan.digest != known.digest:
+            raise InputError(f"{known.path}: it has changed since the run began")
+        return self.prepare({"scan": scan.keeping([known.frames[frame]])})["image"][0].as_subclass(Tensor)

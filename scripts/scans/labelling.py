@@ -77,7 +77,8 @@ class Labelling:
         digest = hashlib.sha256(self.structures.values_in(Structures([*HEART, *self.structures]))[values]).hexdigest()
         if (marked := ((values > 0) & (values != IGNORED)).any(axis=(1, 2, 3))).any():
             scan, values = scan.keeping(np.flatnonzero(marked).tolist()), values[marked]
-        label = Label(path, self.structures, values, (), digest)
+        frames = tuple(hashlib.sha256(frame.data).hexdigest()[:12] for frame in scan.voxels)
+        label = Label(path, self.structures, values, (), digest, frame_digests=frames)
         drawn, labelled = label.drawn, self._labelled_slices(values, scan)
         if slices is not None:
             labelled &= np.isin(np.arange(values.shape[1]), slices)

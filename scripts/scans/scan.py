@@ -45,6 +45,7 @@ class Label:
     digest: str
     warnings: tuple[str, ...] = ()
     partial: bool = False  # some slices of its frames are not labelled
+    frame_digests: tuple[str, ...] = ()  # of the images that it labels, however their files were saved
 
     @property
     def drawn(self) -> list[str]:
@@ -67,10 +68,18 @@ class Scan:
     label: Label | None = None
 
     def keeping(self, frames: Sequence[int]) -> Self:
+        """With some frames only. The numbers of ED and ES would then be void, and are dropped."""
         if len(frames) == len(self.frames):
             return self
         kept = list(frames)
-        return replace(self, frames=tuple(kept), blank=self.blank[kept], voxels=self.voxels[kept])
+        facts: Any = {key: value for key, value in self.facts.items() if not key.endswith("_frame")}
+        numbers = tuple(self.frames[index] for index in kept)
+        return replace(self, frames=numbers, facts=facts, blank=self.blank[kept], voxels=self.voxels[kept])
+
+    def thinned(self, most: int | None) -> Self:
+        """With at most so many frames, evenly spread."""
+        count = min(len(self.frames), most or len(self.frames))
+        return self.keeping(np.linspace(0, len(self.frames), count, endpoint=False).astype(int).tolist())
 
     def without_voxels(self) -> Self:
         return replace(self, voxels=self.voxels[:0].copy())

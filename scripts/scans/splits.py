@@ -127,7 +127,7 @@ def _distinct(entries: list[Entry]) -> list[Entry]:
 
 
 def _how_many(patients: object, percent: object, available: int, training: int) -> int:
-    """How many patients keep their labels; 0 stands for a part of the first."""
+    """How many patients keep their labels; for a `percent`, 0 stands for a part of the first."""
     if percent is not None:
         if patients is not None:
             raise InputError("give labeled_patients or labeled_percent, not both")
@@ -138,9 +138,9 @@ def _how_many(patients: object, percent: object, available: int, training: int) 
         return int(percent * training // 100)
     if patients is None:
         return available
-    if type(patients) is not int or not 1 <= patients <= available:
+    if type(patients) is not int or not 0 <= patients <= available:
         raise InputError(
-            f"labeled_patients is {patients!r}, but it must be a whole number from 1 up to the "
+            f"labeled_patients is {patients!r}, but it must be a whole number from 0 up to the "
             f"{available} training patients with labels"
         )
     return patients
@@ -174,9 +174,10 @@ def split_scans(
     paired = {entry.get("label") for part in parts.values() for members in part.values() for entry in members}
     labelled = [name for name, members in parts["training"].items() if _has_label(members)]
     count = _how_many(labeled_patients, labeled_percent, len(labelled), len(parts["training"]))
+    kept = labelled[: count if labeled_percent is None else max(1, count)]
     training, validation, test = ([c for members in parts[p].values() for c in _distinct(members)] for p in PARTS)
-    training = [entry if entry["subject"] in labelled[: max(1, count)] else without_label(entry) for entry in training]
-    if labelled and not count:
+    training = [entry if entry["subject"] in kept else without_label(entry) for entry in training]
+    if kept and not count:
         training = _few_slices(training, labeled_percent, seed)
     return Split(
         labeled=[entry for entry in training if "label" in entry],

@@ -49,8 +49,7 @@ class LoadScand(Transform):
         scan = replace(scan, **{key: entry[key] for key in ("name", "subject") if key in entry})
         if self.labelling and entry.get("label"):
             return self.labelling.attach(scan, Path(entry["label"]), entry.get("slices"))
-        count = min(len(scan.frames), self.max_frames or len(scan.frames))
-        return scan.keeping(np.linspace(0, len(scan.frames), count, endpoint=False).astype(int).tolist())
+        return scan.thinned(self.max_frames)
 
     def __call__(self, data: Sample) -> Sample:
         scan = data["scan"] if "scan" in data else self.read(data)

@@ -27,12 +27,17 @@ def _describe(dataset: LoadedScans) -> dict[str, Any]:
     return {
         "patients": list(dict.fromkeys(scan.subject for scan in scans)),
         "slices": sum(map(_slices, scans)),
+        "frames": [digest for scan in scans if scan.label for digest in scan.label.frame_digests],
         "digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
     }
 
 
 def describe_data(
-    labeled: LoadedScans, unlabeled: LoadedScans, validation: LoadedScans, faults: Sequence[str] = ()
+    labeled: LoadedScans,
+    unlabeled: LoadedScans,
+    validation: LoadedScans,
+    faults: Sequence[str] = (),
+    labels_needed: bool = True,
 ) -> dict[str, Any]:
     """Each part's patients, slices and a digest of its voxels. Refuses to train on bad files, and names them all.
 
@@ -41,12 +46,13 @@ def describe_data(
     """
     parts = {"labeled": labeled, "unlabeled": unlabeled, "validation": validation}
     raise_faults([*faults, *(fault for dataset in parts.values() for fault in dataset.faults)])
-    if not labeled.data:
+    if not labeled.data and (labels_needed or not unlabeled.data):
         raise InputError(
-            "no training scan has a label. The label of NAME.nii.gz is NAME_gt.nii.gz beside it, or labels/NAME.nii.gz"
+            "no training scan has a label. The label of NAME.nii.gz is NAME_gt.nii.gz beside it, or "
+            "labels/NAME.nii.gz. To fit the shipped weights to these scans without a label, use uavit adapt"
         )
     labels = [scan.label for scan in labeled.scans if scan.label]
-    if not any(label.drawn for label in labels):
+    if labels and not any(label.drawn for label in labels):
         raise InputError(f"{labels[0].path}: holds only background, as do all the training labels")
     for line in describe_labels(labeled.scans):
         log.info("%s", line)

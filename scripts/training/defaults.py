@@ -25,19 +25,20 @@ class Defaults:
         stored = {} if initial_weights is None else read_description(initial_weights)
         self.label_order = ",".join(stored.get("label_order", HEART))
         self.learnt = Structures(stored.get("structures", ()))
+        self.views = stored.get("prediction", {}).get("views", 1)
         usual = {name: argument.default for name, argument in inspect.signature(Segmenter).parameters.items()}
         self.network: dict[str, Any] = usual | stored.get("network", {})
 
-    def _knows(self, label_order: LabelOrder) -> bool:
+    def knows(self, label_order: LabelOrder) -> bool:
         return all(map(self.learnt.value, parse_label_order(label_order)))
 
     def learning_rate(self, label_order: LabelOrder) -> float:
         """A quarter of the usual for weights that know every structure already."""
-        return LEARNING_RATE / (4 if self._knows(label_order) else 1)
+        return LEARNING_RATE / (4 if self.knows(label_order) else 1)
 
     def ramp(self, steps: int, label_order: LabelOrder) -> float:
         """The share of the run over which the unlabelled slices come in. A short run ends before they all have."""
-        return RAMP_SHARE if self._knows(label_order) else max(RAMP_SHARE, RAMP_STEPS / steps)
+        return RAMP_SHARE if self.knows(label_order) else max(RAMP_SHARE, RAMP_STEPS / steps)
 
     def encoder_learning_rate(self, learning_rate: float) -> float:
         return learning_rate / (4 if self.random_encoder else 20)

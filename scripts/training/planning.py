@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from ..faults import InputError
 from ..inference import read_description
 from ..inference.inferer import MULTIPLE
 from ..inference.masks import largest_component
+from ..inference.model import Model
 from ..scans import LoadScand
 from ..scans.scan import Label, Scan
 
@@ -27,6 +29,7 @@ SMALLEST_WINDOW = 3 * MULTIPLE
 PERCENTILES = (0.5, 99.5)
 WASHED_OUT = 0.4  # of the range: if the structures are nowhere darker, what is darker is not tissue
 FLOOR = 3.0  # percent
+PREDICTED_SCANS = 5
 OBLIQUE_DEGREES = 20  # beyond this, which way is up in a slice starts to depend on how it was planned
 SAME_WAY = 0.9  # the length of the mean of unit vectors that all point about one way
 APART = 0.15  # of the structures' span: the least distance between two of them that has a direction
@@ -81,6 +84,12 @@ def _is_one_piece(region: np.ndarray) -> bool:
     return bool(largest_component(region).sum() >= ONE_PIECE * region.sum())
 
 
+def _darkest(image: np.ndarray, region: np.ndarray) -> float:
+    if not region.any():
+        return 0.0
+    return float(np.interp(np.percentile(image[region], 1), np.percentile(image, PERCENTILES), (0, 1)))
+
+
 def _look_at(scan: Scan, label: Label, structures: Structures) -> Iterator[_Seen]:
     pixel_mm = np.array(scan.grid.pixel_mm)
     spoken = structures.among(name for name in label.structures if name not in label.unlabelled)
@@ -93,9 +102,7 @@ def _look_at(scan: Scan, label: Label, structures: Structures) -> Iterator[_Seen
             span_mm=float((drawn.shape[1:] * pixel_mm).max()),
             side_mm=float((frame.shape[1:] * pixel_mm).max()),
             pixel_mm=float(pixel_mm.min()),
-            darkest=np.interp(np.percentile(image[frame > 0], 1), np.percentile(image, PERCENTILES), (0, 1))
-            if boxes
-            else 0,
+            darkest=_darkest(image, frame > 0),
             present={name: bool(region.any()) for name, region in regions.items()},
             one_piece={n: _is_one_piece(region) for n, region in regions.items() if region.any() and not label.partial},
             joined=_is_one_piece(drawn > 0) if boxes and spoken == structures and not label.partial else None,
@@ -173,3 +180,13 @@ def plan_training(entries: Sequence[Any], load: LoadScand, initial_weights: obje
     if stored:
         return replace(stored, anatomy=anatomy)
     return Plan(anatomy, **_preprocessing(drawn)) if drawn else Plan(anatomy)
+
+
+def plan_floor(entries: Sequence[Any], initial_weights: object) -> float | None:
+    """The `floor` for scans that may have no label, by the masks that the initial weights give some of them."""
+    model, darkest = Model.load(initial_weights), []
+    for entry in entries[:: math.ceil(len(entries) / PREDICTED_SCANS) or 1]:
+        with suppress(InputError):
+            scan = LoadScand(None, max_frames=1).read(entry)
+            darkest.append(_darkest(scan.voxels, model.predict_scan(scan, views=1, device="cpu").mask > 0))
+    return FLOOR if darkest and np.median(darkest) > WASHED_OUT else model.description["preprocessing"].get("floor")

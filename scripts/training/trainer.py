@@ -88,6 +88,12 @@ class SemiSupervisedTrainer(Trainer):
         """t / T: the share of the run that was done before this step."""
         return (self.state.iteration - 1) / self.steps
 
+    @property
+    def unlabeled_used(self) -> dict[str, int]:
+        """How many unlabelled `patients` and `volumes` the whole run learns from, if their source can tell."""
+        source: Any = self.sampler.unlabeled
+        return source.used(self) if hasattr(source, "used") else {}
+
     def run(self) -> None:  # type: ignore[override]
         with self.cleanup:
             super().run()
@@ -121,7 +127,9 @@ class SemiSupervisedTrainer(Trainer):
         self.network.train()
         logits = self.state.logits = self.predict(self.student, batch.image)
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
-        supervised = self.loss_function(logits[: batch.labeled], batch.label[: batch.labeled], batch.left_out)
+        supervised = logits.new_zeros(())
+        if batch.labeled:
+            supervised = self.loss_function(logits[: batch.labeled], batch.label[: batch.labeled], batch.left_out)
         loss = self.alpha * supervised
         if batch.unlabeled:
             consistency = self.method.loss(Step(batch, logits, lambda slices: self.predict(self.student, slices)))

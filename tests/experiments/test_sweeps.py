@@ -55,6 +55,14 @@ def test_sweeps_in_one_folder_share_the_runs_that_have_the_same_settings(phantom
     assert earlier["folder"] == same["folder"] != other["folder"]
 
 
+def test_a_run_is_not_taken_for_one_whose_overlay_has_changed(phantoms, tmp_path, capsys):
+    (tmp_path / "a.json").write_text(json.dumps({"rows": [{"name": "a", "overlays": [str(tmp_path / "mine.json")]}]}))
+    for alpha in (1.0, 0.5):
+        (tmp_path / "mine.json").write_text(json.dumps({"alpha": alpha}))
+        run_sweep(str(tmp_path / "a.json"), steps=1, output_dir=tmp_path, **small(phantoms))
+        assert "1 still to do" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("name", "part", "expected"),
     [

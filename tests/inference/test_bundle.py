@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import nibabel as nib
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 from scripts.scans.phantoms import phantom
 
-from ..helpers import dice, evaluate, refused, rows, save, segment, voxels
+from ..helpers import dice, evaluate, refused, rows, save, segment, train, voxels
 from ..scans.test_geometry import ORIENTATIONS, oblique
 
 
@@ -51,7 +52,7 @@ def test_label_order_applies_to_what_is_written(phantoms, trained, tmp_path):
 
 def test_evaluation_scores_the_masks_that_inference_saves(phantoms, trained, tmp_path):
     masks = segment(phantoms, tmp_path / "masks", trained, views=2)
-    scores = evaluate(phantoms, tmp_path / "scores", trained, views=2)
+    scores = evaluate(phantoms, tmp_path / "scores", trained, views=2, include_trained=True)
     separately = {
         str(path.relative_to(phantoms)).removesuffix("_gt.nii.gz"): dice(
             voxels(masks / str(path.relative_to(phantoms)).replace("_gt", "_seg")), voxels(path)
@@ -81,6 +82,21 @@ def test_validation_in_training_is_evaluation(phantoms, trained, tmp_path):
     metrics = json.loads((evaluate(phantoms / "phantom005", tmp_path, trained) / "metrics.json").read_text())
     during = float(rows(trained / "history.csv")[-1]["val_dice"])
     assert metrics["per_structure"]["mean"]["dice"] == pytest.approx(during, abs=0.001)
+
+
+def test_patients_that_the_weights_were_trained_on_are_marked_and_not_counted(phantoms, trained, tmp_path, capsys):
+    scans = shutil.copytree(phantoms / "phantom005", tmp_path / "scans" / "phantom005").parent
+    for ending, array in zip(("", "_gt"), phantom(1), strict=True):  # renamed, turned and of another type
+        turned = nib.Nifti1Image(array.astype("f4"), np.diag([2, 2, 10, 1])).as_reoriented(ORIENTATIONS[5])
+        save(scans / f"other{ending}.nii", np.asarray(turned.dataobj), turned.affine)
+    tuned = train(phantoms / "phantom002", tmp_path / "run", initial_weights=trained, epochs=1, compare=False)
+    scores = evaluate(scans, tmp_path / "scores", tuned)
+    subjects = {row["subject"]: row for row in rows(scores / "subjects.csv")}
+    assert {name: row["trained_on"] for name, row in subjects.items()} == {"other": "True", "phantom005": "False"}
+    mean = json.loads((scores / "metrics.json").read_text())["per_structure"]["mean"]["dice"]
+    assert mean == pytest.approx(float(subjects["phantom005"]["mean_dice"]), abs=1e-5)
+    evaluate(phantoms / "phantom002", tmp_path / "own", tuned)
+    assert "trained on 1 of these 1 patients" in capsys.readouterr().out
 
 
 def test_missing_weights_are_named(phantoms, tmp_path):

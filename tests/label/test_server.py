@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,6 +16,7 @@ import pytest
 import SimpleITK as sitk
 
 from scripts.scans.phantoms import phantom
+from scripts.selection import select_subjects
 
 from ..helpers import rows, save, segment, shell
 from ..scans.test_geometry import oblique, with_header
@@ -180,8 +180,7 @@ def test_the_stock_app(trained, studies, tmp_path):
         assert (bundle / "models" / "model.pt").read_bytes() == (run / "model.pt").read_bytes()
 
 
-def test_our_app_offers_the_most_uncertain_scan(trained, studies, tmp_path):
-    shutil.copy(studies / "b.nii.gz", studies / "z.nii.gz")
+def test_our_app_offers_the_scan_that_select_chooses(trained, studies, tmp_path):
     with server(
         ["uavit.label", "--studies", studies, "--app", tmp_path / "app", "--checkpoint", trained], tmp_path
     ) as client:
@@ -201,9 +200,6 @@ def test_our_app_offers_the_most_uncertain_scan(trained, studies, tmp_path):
         submit(client, "a", tmp_path)
         train(client, 1)
         assert until(lambda: finished(client, "train"))["status"] == "DONE"
-        doubts = until(lambda: scored(weights))
-        assert (
-            client.post("/activelearning/uncertain", json={}).json()["id"]
-            == max(doubts, key=lambda name: doubts[name]["doubt"])
-            == "noisy"
-        )
+        until(lambda: scored(weights))
+        [expected] = select_subjects(studies, 1, weights, views=1)
+        assert client.post("/activelearning/uncertain", json={}).json()["id"] == expected

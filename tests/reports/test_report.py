@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from scripts.anatomy import HEART
 from scripts.reports import ReportWriter
 from scripts.reports.figures import outcomes
-from scripts.reports.pictures import COLOURS, _area, _contours
+from scripts.reports.pictures import COLOURS, area_around, contours
 from scripts.results import ResultFolder
 from scripts.scans.phantoms import phantom
 
@@ -81,7 +81,7 @@ def test_500_subjects_decode_only_the_pictures_that_are_open(results, page, tmp_
 
 def test_contours_lie_on_an_image_of_another_resolution():
     label = phantom(4)[1].T
-    picture = _contours((label == 3).repeat(2, 1).repeat(3, 2), label, HEART, _area(label[None], (2, 2)))
+    picture = contours((label == 3).repeat(2, 1).repeat(3, 2), label, HEART, area_around(label[None], (2, 2)))
     bright, drawn = (picture > 128).all(-1), (picture == COLOURS["LV"]).all(-1)
     assert np.argwhere(drawn[:, :144]).mean(0) == pytest.approx(np.argwhere(bright[:, :144]).mean(0), abs=1)
 

@@ -1,8 +1,11 @@
 """Equation 1, the EMA teacher and its uncertainty, watched inside the trainer that `paper.json` builds."""
 
 import copy
+import json
 import math
+import shutil
 
+import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
@@ -11,9 +14,10 @@ from monai.engines import IterationEvents
 from scripts.events import StepEvents
 from scripts.networks import ENet, Segmenter, UNet
 from scripts.networks.stochastic import add_noise, monte_carlo
+from scripts.scans.phantoms import phantom
 from scripts.training.losses import cross_entropy_dice
 
-from ..helpers import part, workflow
+from ..helpers import part, save, workflow
 
 
 def floats(network):
@@ -102,6 +106,34 @@ def test_input_noise_is_clipped():
     noise = add_noise(torch.zeros(100_000), 0.1)
     assert noise.abs().max().item() == pytest.approx(0.2)
     assert noise.std().item() == pytest.approx(0.0959, abs=0.001)  # of a normal clipped at two deviations
+
+
+def cines(folder, patients, frames):
+    for number in range(patients):
+        save(folder / f"c{number}.nii", np.stack([phantom(20 + number, n / frames)[0] for n in range(frames)], axis=-1))
+    return folder
+
+
+@pytest.mark.parametrize(("steps", "patients", "volumes"), [(4, 2, 2), (12, 6, 6), (60, 6, 30)])
+def test_the_teacher_reaches_every_patient_and_then_other_frames(phantoms, tmp_path, steps, patients, volumes):
+    scans = cines(shutil.copytree(phantoms / "phantom001", tmp_path / "scans" / "phantom001").parent, 6, frames=6)
+    settings = {"epochs": 1, "steps_per_epoch": steps, "teacher_interval": 2 if steps == 60 else 10}
+    flow = workflow(scans, tmp_path / "run", **settings)
+    trainer, bank, seen = part(flow, "train#trainer"), part(flow, "train#teacher_labels"), set()
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.add(bank.labels[-1]["index"]))
+    trainer.run()
+    assert (len({index // 6 for index in seen}), len(seen)) == (patients, volumes)
+    recorded = json.loads((tmp_path / "run" / "model.json").read_text())["training"]
+    assert (recorded["unlabeled_patients"], recorded["unlabeled_volumes"]) == (patients, volumes)
+    assert not any("image" in x or x["scan"].voxels.size for x in part(flow, "train#unlabeled_dataset").data)
+
+
+def test_a_method_that_draws_from_the_pool_has_few_volumes_at_hand(phantoms, tmp_path):
+    flow = workflow(phantoms, tmp_path, ["paper.json"], steps_per_epoch=11, **{"train#unlabeled_pool#capacity": 2})
+    trainer, pool, held = part(flow, "train#trainer"), part(flow, "train#unlabeled_pool"), []
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: held.append(set(pool.at_hand)))
+    trainer.run()
+    assert (max(map(len, held)), set.union(*held)) == (2, {0, 1, 2, 3})
 
 
 def test_teacher_labels_cover_every_scan_and_stay_few(phantoms, tmp_path):

@@ -163,7 +163,9 @@ class CutMix:
             return batch
         layers = {name: getattr(batch, name).clone() for name in ("image", "label", "entropy")}
         # Pasted, a label that leaves a structure out would teach it as background.
-        partial = [] if batch.left_out is None else batch.left_out.any(1).nonzero().flatten().tolist()
+        partial = (
+            [] if batch.left_out is None or not batch.labeled else batch.left_out.any(1).nonzero().flatten().tolist()
+        )
         for target in range(batch.labeled, len(batch.image)):
             donors = [index for index in range(len(batch.image)) if index != target and index not in partial]
             if donors and torch.rand(()) < self.chance:

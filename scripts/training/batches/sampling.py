@@ -24,7 +24,7 @@ class Sampler:
 
     Args:
         unlabeled_share: of the batch, over the run. At least one slice of each kind is drawn; with no unlabelled
-            scans the whole batch is labelled.
+            scans the whole batch is labelled, and the other way round.
         side: of the squares, which leave room for the turning and zooming of `transform`. None takes whole
             slices, which must be squares of one size.
         near_heart: the share of squares centred within `jitter` pixels of the structures; the rest lie anywhere.
@@ -93,7 +93,9 @@ class Sampler:
 
     def draw(self, progress: float, device: torch.device, labeled_only: bool = False) -> Batch:
         unlabeled = 0
-        if len(self.unlabeled) and not labeled_only:
+        if not len(self.labeled):
+            unlabeled = self.batch_size
+        elif len(self.unlabeled) and not labeled_only:
             unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
         labeled = self.batch_size - unlabeled
         squares, left_out, origins = [], [], []

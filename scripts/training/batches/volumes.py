@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from monai.data import Dataset
 from torch import Tensor
@@ -58,12 +59,11 @@ def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume
 
 
 class VolumePool:
-    """Every frame of every scan in `dataset`; and, without their labels, those in `partly_labeled` that lack some."""
+    """Every frame of every scan in a dataset, in memory."""
 
-    def __init__(self, dataset: Dataset, partly_labeled: Dataset | None = None) -> None:
+    def __init__(self, dataset: Dataset) -> None:
         self.labelled = [sample for sample in dataset.data if sample["scan"].label]
         bare = [sample for sample in dataset.data if not sample["scan"].label]
-        bare += [sample for sample in (partly_labeled.data if partly_labeled else ()) if sample["scan"].label.partial]
         self.unlabelled = [Volume(image) for sample in bare for image in sample["image"].as_subclass(Tensor)]
         self.set_structures(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
 
@@ -74,6 +74,13 @@ class VolumePool:
 
     def __len__(self) -> int:
         return len(self.volumes)
+
+    def index_at(self, turn: int, seed: int) -> int:
+        cycle, place = divmod(turn, len(self))
+        return int(np.random.default_rng([seed, cycle]).permutation(len(self))[place])
+
+    def image(self, index: int) -> Tensor:
+        return self.volumes[index].image
 
     def renew(self, trainer: Any) -> None:
         """A pool does not change."""

@@ -17,7 +17,7 @@ FOUND_SHARE = 0.01
 
 @torch.no_grad()
 def has_collapsed(trainer: SemiSupervisedTrainer, network: nn.Module) -> bool:
-    """Whether `network` finds next to none of the structures in labelled training slices."""
+    """Whether `network` finds next to none of the structures in labelled slices, or with none, in the teacher's."""
     torch.manual_seed(trainer.seed)  # the same slices in every process, and after every epoch
     found = labelled = 0
     network.eval()

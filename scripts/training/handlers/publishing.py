@@ -16,6 +16,7 @@ from ... import parallel
 from ...bundle.legacy.names import PACKAGE
 from ...faults import InputError
 from ...files import as_path, bundle_root
+from ...inference import read_description
 from ...inference.model import Model
 from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
@@ -51,14 +52,17 @@ class Publisher:
         data: dict[str, Any],
         description: dict[str, Any],
         training: dict[str, Any],
+        initial_weights: object = None,
     ) -> None:
         self.network = network
         self.folder = folder
         self.target = folder.path if ckpt_dir is None else as_path(ckpt_dir)
         self.history = history
         self.description = description
-        # Counts, not names: the description travels with the weights, and folder names may identify patients.
+        # Counts and digests, not names: the description travels with the weights, and names may identify patients.
         self.training = training | {f"{part}_patients": len(summary["patients"]) for part, summary in data.items()}
+        before = {} if initial_weights is None else read_description(initial_weights).get("training", {})
+        self.labeled_frames = sorted({*before.get("labeled_frames", ()), *data["labeled"]["frames"]})
         if any(path.is_file() for path in (self.target, *self.target.parents)):
             raise InputError(f"{self.target}: ckpt_dir must be a folder, not a file")
 
@@ -69,7 +73,9 @@ class Publisher:
     def _publish(self, trainer: SemiSupervisedTrainer) -> None:
         dice = self.history.rows[-1].get("val_dice") if self.history.rows else None
         fitted = {"calibration": getattr(trainer.state, "calibration", None)}
-        training = {"training": self.training | {"steps": trainer.steps, "val_dice": dice}}
+        used = {f"unlabeled_{name}": count for name, count in trainer.unlabeled_used.items()}
+        results = {"steps": trainer.steps, "val_dice": dice, "labeled_frames": self.labeled_frames}
+        training = {"training": self.training | used | results}
         model = Model(self.network, self.description | fitted | training)
         model.save(self.folder.path)
         if self.target.resolve() != self.folder.path.resolve():

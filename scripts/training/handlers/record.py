@@ -1,6 +1,7 @@
 """What a run says and stores of how it was set up."""
 
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,6 +56,8 @@ class RunRecord:
             log.info("Plan: %s", _plan_in_words(self.description, trainer))
         if not len(trainer.sampler.unlabeled):
             log.info("No unlabelled scans are used: training on the labels alone.")
+        elif (reached := trainer.unlabeled_used.get("patients", math.inf)) < len(self.data["unlabeled"]["patients"]):
+            log.warning("So short a run reaches only %d of the unlabelled patients.", reached)
         if not self.data["validation"]["patients"]:
             log.warning(
                 "Nothing is validated: that takes five labelled patients, or a datalist with a validation part."

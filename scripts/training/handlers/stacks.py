@@ -88,6 +88,9 @@ class StackLoss:
         self.recording.close()
         batch, stack = trainer.state.batch, stack_of(trainer.network)
         assert stack is not None
+        if not batch.labeled:  # every process must still find a gradient for every weight
+            trainer.state.loss = trainer.state.loss + 0 * sum(weight.sum() for weight in stack.parameters())
+            return
         patches, classes = (part[: batch.labeled] for part in self.passes.pop(0))
         fresh = summarise(trainer.state.logits[: batch.labeled], (patches, classes))
         fresh = fresh.detach().lerp(fresh, self.feedback)

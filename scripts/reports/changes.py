@@ -1,0 +1,40 @@
+"""A before and after, in words and in pictures."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..results.changes import Change
+from .figures import add_key
+from .pictures import area_around, contours
+
+EXAMPLES = 5
+
+
+def describe_change(change: Change) -> Iterator[str]:
+    yield f"Before and after, on {len(change.subjects)} subjects:"
+    if dice := change.means("dice"):
+        yield "  Dice on held-out labels: {:.3f} to {:.3f}".format(*dice)
+    else:
+        yield "  With no held-out label, a mask that is steadily wrong goes unseen: look at the pictures."
+    if change.seen_before:
+        yield f"  The initial weights were trained on {change.seen_before} of them, whose labels are not counted."
+    yield "  Agreement between views: {:.3f} to {:.3f}".format(*change.means("agreement") or ())
+    yield "  Flagged: {} to {}".format(*change.flagged)
+    if shifts := [f"{m.label} {shift:+.{max(1, m.decimals)}f} {m.unit}" for m, shift in change.shifts.items()]:
+        yield f"  Mean shifts: {', '.join(shifts)}"
+
+
+def draw_changes(change: Change) -> Figure:
+    shown = change.subjects[:EXAMPLES]
+    figure = Figure((max(4.5, 0.4 + 2.3 * len(shown)), 5.5), layout="constrained")
+    for column, subject in zip(figure.subplots(2, len(shown), squeeze=False).T, shown, strict=True):
+        image, masks, pixel_mm = subject.example
+        area = area_around(np.stack(masks)[None], pixel_mm)
+        column[0].set_title(f"{subject.name}\nDice between them {subject.overlap:.2f}", fontsize=9, parse_math=False)
+        for axes, mask, when in zip(column, masks, ("Before", "After"), strict=True):
+            axes.imshow(contours(image[None], mask[None], change.structures, area).astype(np.uint8))
+            axes.set(xticks=[], yticks=[], ylabel=when if subject is shown[0] else "")
+    add_key(figure, change.structures)
+    return figure

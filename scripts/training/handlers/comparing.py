@@ -1,0 +1,82 @@
+"""Ending a run from initial weights with a before and after."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ignite.engine import Events
+from torch import nn
+
+from ... import parallel
+from ...bundle.settings import parse_bool
+from ...files import write_json
+from ...inference.model import Model
+from ...reports.changes import describe_change, draw_changes
+from ...reports.figures import save_figure
+from ...results.changes import compare_models
+from ...scans import LoadScand
+from ..folder import RunFolder
+from ..trainer import SemiSupervisedTrainer
+
+log = logging.getLogger("uavit")
+
+HELD_OUT_SUBJECTS = 20
+OTHER_SUBJECTS = 10
+
+
+def _some_subjects(entries: Sequence[Any], most: int) -> list[list[Any]]:
+    subjects = defaultdict(list)
+    for entry in entries:
+        subjects[entry.get("subject", entry["image"])].append(entry)
+    listed = list(subjects.values())
+    return [listed[n] for n in np.linspace(0, len(listed), min(most, len(listed)), endpoint=False).astype(int)]
+
+
+class BeforeAndAfter:
+    """Compares the run's weights with the initial ones, and writes `comparison.json` and `comparison.png`.
+
+    It takes the `held_out` scans, which have labels, or else the `unlabeled` ones, or else the `labeled` ones without
+    their labels.
+    """
+
+    def __init__(
+        self,
+        initial_weights: object,
+        network: nn.Module,
+        description: Mapping[str, Any],
+        load: LoadScand,
+        held_out: Sequence[Any],
+        unlabeled: Sequence[Any],
+        labeled: Sequence[Any],
+        folder: RunFolder,
+        enabled: object = True,
+    ) -> None:
+        self.initial_weights = initial_weights if parse_bool("compare", enabled) else None
+        self.network = network
+        self.description = description
+        self.load = load
+        bare = [entry | {"label": None} for entry in unlabeled or labeled]
+        self.subjects = _some_subjects(held_out, HELD_OUT_SUBJECTS) or _some_subjects(bare, OTHER_SUBJECTS)
+        self.folder = folder
+
+    def attach(self, trainer: SemiSupervisedTrainer) -> None:
+        if self.initial_weights is not None and parallel.rank() == 0:
+            self.before = Model.load(self.initial_weights)  # now: the run may replace their file
+            trainer.add_event_handler(Events.COMPLETED, self._compare)
+
+    def _compare(self, trainer: SemiSupervisedTrainer) -> None:
+        subjects = ([self.load.read(entry) for entry in entries] for entries in self.subjects)
+        settings = {"device": str(trainer.state.device), "precision": trainer.precision}
+        change = compare_models(self.before, Model(self.network, self.description), subjects, **settings)
+        if change is None:
+            log.info("There is no before and after: the initial weights know none of these structures.")
+            return
+        write_json(self.folder.path / "comparison.json", change.stored())
+        save_figure(draw_changes(change), self.folder.path / "comparison.png")
+        for line in describe_change(change):
+            log.info("%s", line)
+        log.info("The most changed cases: %s", self.folder.path / "comparison.png")
+        if change.worse:
+            log.warning("WARNING: the new weights look WORSE than the initial ones: %s.", "; ".join(change.worse))

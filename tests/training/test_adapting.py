@@ -1,0 +1,73 @@
+"""Adapting without a label, and the before and after of every run from initial weights."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from scripts.cli import main
+from scripts.scans.phantoms import phantom
+
+from ..helpers import flags, part, refused, rows, save, tiny, train, workflow
+
+SETTINGS = {key: value for key, value in tiny().items() if key in ("batch_size", "precision", "device")}
+
+
+def comparison(run):
+    return json.loads((run / "comparison.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def washed_out(tmp_path_factory):
+    """Scans without labels, whose tissues are all bright beside their padding."""
+    folder = tmp_path_factory.mktemp("washed")
+    for seed in range(30, 34):
+        image = phantom(seed)[0] + 400
+        image[:8] = 0
+        save(folder / f"w{seed}.nii", image)
+    return folder
+
+
+def test_adapt_needs_no_label_and_finds_what_the_scans_need(washed_out, trained, tmp_path, capsys):
+    with refused("no training scan has a label", "uavit adapt"):
+        train(washed_out, tmp_path)
+    settings = {"initial_weights": trained, "output_dir": tmp_path, "steps_per_epoch": 20}
+    main(["adapt", str(washed_out), *flags(SETTINGS | settings)])
+    description = json.loads((tmp_path / "model.json").read_text())
+    assert description["preprocessing"]["floor"] == 3
+    assert (description["training"]["labeled_patients"], description["training"]["unlabeled_patients"]) == (0, 4)
+    assert float(rows(tmp_path / "history.csv")[0]["consistency_loss"]) > 0
+    change = comparison(tmp_path)
+    assert (change["dice"], change["worse"], len(change["subjects"])) == (None, [], 4)
+    assert "Agreement between views" in capsys.readouterr().out
+    assert (tmp_path / "comparison.png").exists()
+
+
+def test_new_structures_cannot_be_adapted_to_without_a_label(washed_out, trained, tmp_path):
+    with refused("no training scan has a label"):
+        main(["adapt", str(washed_out), *flags({"initial_weights": trained, "label_order": "LV,SCAR"})])
+
+
+def test_the_anchor_holds_the_labels_when_the_teacher_has_drifted(phantoms, trained, tmp_path):
+    bank = part(workflow(phantoms, tmp_path, ["adapt.json"], initial_weights=trained), "train#teacher_labels")
+    image = bank.pool.image(0).float()
+    before = int(bank._label(image)["mask"].count_nonzero())
+    torch.nn.init.zeros_(bank.teacher.masks.project_classes.weight)  # it can no longer tell the classes apart
+    assert bank._label(image)["mask"].count_nonzero().item() == pytest.approx(before, rel=0.1)
+
+
+@pytest.mark.parametrize("held_out", [True, False])
+@pytest.mark.parametrize("rate", [1e-6, 0.05])
+def test_a_run_that_does_harm_says_so(phantoms, trained, tmp_path, capsys, held_out, rate):
+    scans = shutil.copytree(
+        phantoms, tmp_path / "scans", ignore=shutil.ignore_patterns(*["*005*_gt*"] * (not held_out))
+    )
+    run = train(scans, tmp_path / "run", initial_weights=trained, learning_rate=rate, epochs=1, steps_per_epoch=5)
+    change, harmed = comparison(run), rate > 1e-3
+    assert (bool(change["worse"]), "WORSE" in capsys.readouterr().out) == (harmed, harmed)
+    if held_out:
+        expected = [float(rows(folder / "history.csv")[-1]["val_dice"]) for folder in (trained, run)]
+        assert change["dice"] == pytest.approx(expected, abs=0.01)
+    else:
+        assert change["dice"] is None
