@@ -15,10 +15,11 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/python -m pytest --numprocesses 2
 
-lint: .venv/installed
+lint: .venv/installed .ci/node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	.ci/node_modules/.bin/eslint --config .ci/eslint.config.mjs scripts/reports/page
 
 label: .venv-label/installed
 	.venv-label/bin/python -m uavit.label --studies "$$STUDIES" --app "$(APP)" --port $(PORT) $(if $(CHECKPOINT),--checkpoint "$$CHECKPOINT")
@@ -28,6 +29,10 @@ test-label: .venv-label/installed
 
 test-install: .venv/installed
 	$(BIN)/python -m pytest -o addopts=-ra tests/install
+
+.ci/node_modules/installed: .ci/package.json
+	npm install --prefix .ci --no-package-lock --no-audit --no-fund
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -16,7 +16,7 @@ from .faults import InputError, raise_faults, unwrapped
 from .inference import model
 from .inference.prediction import Prediction
 from .measures.subjects import measure_subject
-from .reports import Illustrator, ReportWriter
+from .reports import ReportWriter
 from .reports.figures import draw_prediction
 from .results import Measurer, ResultFolder, ResultSaver
 from .results.table import table_rows
@@ -37,16 +37,14 @@ class Result:
 
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
-        results = ResultFolder(folder)
-        Illustrator.draw(self._prediction, self._record)
-        ResultSaver(results).save(self._prediction, self._record)
-        ReportWriter(results).write([])
+        writer = ReportWriter(results := ResultFolder(folder))
+        writer.draw(self._prediction, ResultSaver(results).save(self._prediction, self._record))
+        writer.write()
         return results.file(self._prediction.scan.name, "_seg.nii.gz")
 
     def plot(self) -> Figure:
         """The slices with their contours and their uncertainty, in the frames that are measured."""
-        Illustrator.draw(self._prediction, self._record)
-        return draw_prediction(self._record)
+        return draw_prediction(self._prediction, self._record)
 
 
 def _entry(scan: Any, voxel_size_mm: Sequence[float] | None) -> Any:

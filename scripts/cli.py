@@ -19,6 +19,8 @@ _paths_stay_text = SetParseFn(
     "scans",
     "masks",
     "folder",
+    "subject",
+    "mask",
     "dataset_dir",
     "output_dir",
     "ckpt_dir",
@@ -86,6 +88,34 @@ def measure(masks: str | None = None, **overrides: Any) -> None:
 
 
 @_paths_stay_text
+def review(folder: str, port: int = 8765) -> None:
+    """Serve the report on this computer, and save the corrections that you make in it.
+
+    uavit review OUT --port 8765
+    """
+    from .reports.server import serve
+
+    serve(folder, port)
+
+
+@_paths_stay_text
+def correct(folder: str, subject: str, **edits: Any) -> None:
+    """Correct a subject from a script. Slices and frames count from 1; with no --frame, all are changed.
+
+    uavit correct OUT SUBJECT --remove RV --slice 6 --frame 25
+    uavit correct OUT SUBJECT --restore LV,MYO --slice 1
+    uavit correct OUT SUBJECT --ed_frame 1 --es_frame 12 --accept
+    uavit correct OUT SUBJECT --mask FRAME.nii.gz --frame 12
+    uavit correct OUT SUBJECT --undo
+    """
+    from .reports import correcting
+
+    if unknown := sorted(edits.keys() - inspect.signature(correcting.correct).parameters.keys()):
+        raise InputError(f"--{unknown[0]} is not an option; see uavit correct --help")
+    print(correcting.correct(folder, subject, **edits))
+
+
+@_paths_stay_text
 def evaluate(scans: str | None = None, **overrides: Any) -> None:
     """Score weights against labelled scans.
 
@@ -140,7 +170,7 @@ def bundle(folder: str, checkpoint: str | None = None) -> None:
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
-    for command in (train, adapt, select, segment, measure, evaluate, check, sweep, benchmark, bundle)
+    for command in (train, adapt, select, segment, review, correct, measure, evaluate, check, sweep, benchmark, bundle)
 }
 
 

@@ -59,8 +59,8 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: object) -> None:
-    write_text(path, json.dumps(content, indent=2, default=str) + "\n")
+def write_json(path: Path, content: object, indent: int | None = 2) -> None:
+    write_text(path, json.dumps(content, indent=indent, default=str) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -1,11 +1,13 @@
+import shutil
 import sys
 
+import numpy as np
 import pytest
 import torch
 
-from scripts.scans.phantoms import write_phantoms
+from scripts.scans.phantoms import phantom, write_phantoms
 
-from .helpers import train
+from .helpers import MARKUP, refused, save, segment, train
 
 torch.set_num_threads(1)  # the tests' tensors are small, and two threads crawl when another job has a core
 
@@ -27,3 +29,23 @@ def phantoms(tmp_path_factory):
 def trained(phantoms, tmp_path_factory):
     """The folder of a tiny run that has learnt to segment phantoms."""
     return train(phantoms, tmp_path_factory.mktemp("trained"), epochs=2, steps_per_epoch=150, teacher_interval=20)
+
+
+@pytest.fixture(scope="session")
+def study(phantoms, trained, tmp_path_factory):
+    """Results of a cine of 12 frames with ES at 7, a pair of frames, noise under a name like markup, and a bad file."""
+    scans = tmp_path_factory.mktemp("study") / "scans"
+    shutil.copytree(phantoms / "phantom006", scans / "pair", ignore=shutil.ignore_patterns("*.cfg"))
+    frames = [phantom(31, np.sin(np.pi * n / 12) ** 2)[0] for n in range(12)]
+    save(scans / "cine" / "cine.nii.gz", np.stack(frames, axis=-1))
+    (scans / "cine" / "Info.cfg").write_text("HeartRate: 60")
+    save(scans / f"{MARKUP}.nii", np.random.default_rng(0).random((128, 112, 20)))
+    (scans / "broken.nii").write_text("?")
+    with refused("broken.nii"):
+        segment(scans, scans.parent / "out", trained)
+    return scans.parent
+
+
+@pytest.fixture
+def results(study, tmp_path):
+    return shutil.copytree(study / "out", tmp_path / "out")

@@ -22,6 +22,7 @@ DATA = ROOT.parent / "shared" / "data"
 ACDC = DATA / "acdc" / "training"
 needs_data = pytest.mark.skipif(not ACDC.is_dir(), reason="the real scans in ../shared/data are not here")
 
+MARKUP = "=<img src=x onerror=alert(1)> <!--<script> é#%"
 ACDC_ANATOMY = Anatomy.usual(HEART)
 
 TINY = {
@@ -113,6 +114,10 @@ def refused(*words):
 def rows(path):
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def table(folder):
+    return {row["subject"]: row for row in rows(Path(folder) / "measurements.csv")}
 
 
 def voxels(path):

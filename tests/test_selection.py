@@ -37,7 +37,7 @@ def test_the_command_ends_with_unlabelled_subjects_and_no_two_alike(phantoms, tr
     for path in tmp_path.rglob("*_gt.nii.gz"):
         path.write_bytes(b"")  # no label is opened
     for copy in range(3):
-        save(tmp_path / f"plain{copy}.nii", phantom(40)[0] + copy)
+        save(tmp_path / f"plain{copy}.nii", np.stack([phantom(40)[0] + copy] * 5, axis=-1))
         save(tmp_path / f"dark{copy}.nii", phantom(41, 1.0)[0].astype(float) ** 2 + copy)
     (tmp_path / "bad.nii").write_text("?")
     main(["select", str(tmp_path), "--count", "2", "--checkpoint", str(trained), *options])

@@ -90,7 +90,7 @@ class Maskd(Transform):
 
     With `clean_up`, each structure is drawn in the slices that are `held` to contain it and in no other. The scan's
     own frames decide that, unless it was decided with the subject's other scans. `pred` is then changed in place, as a
-    cine's may fill most of the memory, and `ends` says how sure each decision is.
+    cine's may fill most of the memory, `ends` says how sure each decision is, and `guess` has what was left out.
     """
 
     def __init__(self, clean_up: object = True) -> None:
@@ -103,7 +103,7 @@ class Maskd(Transform):
             mask[~blank] = keep_largest(mask[~blank], anatomy)
         return mask
 
-    def _within_ends(self, data: Sample) -> tuple[np.ndarray, Ends]:
+    def _within_ends(self, data: Sample) -> Sample:
         evidence, probabilities, anatomy, blank = data["evidence"], data["pred"], data["anatomy"], data["scan"].blank
         single = np.array([name in anatomy.single_part for name in anatomy.structures])
         held = data["held"] if "held" in data else decide(evidence["presence"], evidence["areas"], True, anatomy)
@@ -112,22 +112,23 @@ class Maskd(Transform):
         if whole_beat := len(held) >= WHOLE_BEAT:
             _calm(probabilities)
         masks, voxels = np.empty(probabilities.shape[1:], np.uint8), np.empty(held.shape, int)
+        guess = np.empty_like(masks)
         for n, frame in enumerate(probabilities.unbind(1)):
             possible = _if_present(frame, torch.from_numpy(single))
+            guess[n] = most_likely(possible) * ~blank[n, :, None, None]
             masks[n] = self._mask(_weighted(possible, torch.from_numpy(held[n])), blank[n], anatomy)
             voxels[n] = (possible[1:] > 0.5).sum((2, 3)).T.numpy()
             frame.copy_(_weighted(possible, torch.from_numpy(chance[n]).float()))
         if whole_beat:
             _fill_lapses(masks, held & single)
-        return masks, Ends(chance, voxels, evidence["depth_cm"])
+        return {"mask": masks, "guess": guess * (masks == 0), "ends": Ends(chance, voxels, evidence["depth_cm"])}
 
     def __call__(self, data: Sample) -> Sample:
         frames = data["pred"].unbind(1)
         if self.clean_up and "evidence" in data:
-            masks, ends = self._within_ends(data)
-            data = data | {"ends": ends}
+            drawn = self._within_ends(data)
         else:
             pairs = zip(frames, data["scan"].blank, strict=True)
-            masks = np.stack([self._mask(frame, blank, data["anatomy"]) for frame, blank in pairs])
+            drawn = {"mask": np.stack([self._mask(frame, blank, data["anatomy"]) for frame, blank in pairs])}
         uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
-        return data | {"mask": masks, "uncertainty": uncertainty, "probabilities": data["pred"]}
+        return data | drawn | {"uncertainty": uncertainty, "probabilities": data["pred"]}

@@ -20,6 +20,7 @@ class Prediction(OldCaseKeys):
     probabilities: np.ndarray | None = None  # with the classes in front
     uncertainty: np.ndarray | None = None  # entropy in nats
     ends: Ends | None = None
+    guess: np.ndarray | None = None  # where `mask` is empty, what would be there but for doubt or the clean-up
     file_mask: np.ndarray | None = None  # the mask to save: with the file's axes, and the values asked for
 
     @classmethod
@@ -33,5 +34,6 @@ class Prediction(OldCaseKeys):
             probabilities=sample["probabilities"].numpy(),
             uncertainty=np.asarray(sample["uncertainty"]),
             ends=sample.get("ends"),
+            guess=sample.get("guess"),
             file_mask=np.asarray(sample["pred"][0]) if in_file_order else None,
         )

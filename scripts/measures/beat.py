@@ -28,6 +28,11 @@ class Moment(NamedTuple):
         return self.record["frames"][self.place]
 
     @property
+    def key(self) -> tuple[str, int]:
+        """Its scan's name, and its place there."""
+        return self.record.get("name", ""), self.place
+
+    @property
     def number(self) -> int | str | None:
         """Its number in the cine, from 1, or `ED` or `ES`."""
         return self.place + 1 if len(self.record["frames"]) > 1 else self.record["phase"]
@@ -39,8 +44,9 @@ class Moment(NamedTuple):
 
     @property
     def size(self) -> float:
-        """What is largest at end-diastole: the LV, or failing that the RV."""
-        return self.frame["voxels"].get("LV", self.frame["voxels"].get("RV", 0)) * self.unit
+        """What is largest at end-diastole: the LV, or failing that the RV. No correction changes it."""
+        voxels = self.record.get("automatic_frames", self.record["frames"])[self.place]["voxels"]
+        return voxels.get("LV", voxels.get("RV", 0)) * self.unit
 
     def volume(self, structure: str) -> float | None:
         """None for a structure that was not found, and for a single slice."""
@@ -59,6 +65,13 @@ class Beat:
     es: Moment | None
     flags: list[str]
     notes: Sequence[str] = ()
+
+    @property
+    def timeline(self) -> list[Moment]:
+        """The curve, in which a frame that is measured from a file of its own stands for the cine's."""
+        keys = [moment.key for moment in self.curve]
+        apart = {moment.number: moment for moment in (self.ed, self.es) if moment and moment.key not in keys}
+        return [*(apart.pop(moment.number, moment) for moment in self.curve), *apart.values()]
 
     @property
     def structures(self) -> list[str]:
@@ -91,8 +104,10 @@ def strays(volumes: Sequence[float]) -> np.ndarray:
     return (into * out < 0) & (np.minimum(abs(into), abs(out)) > STRAY_STEP * beyond + STRAY_SHARE * max(volumes))
 
 
-def find_beat(records: Sequence[Record]) -> Beat:
-    """ED and ES as `Info.cfg` or the files' names give them, or else at the largest and the smallest LV."""
+def find_beat(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None) -> Beat:
+    """ED and ES as a person has `chosen` them, by their keys. Else as `Info.cfg` or the files' names give them, or at
+    the largest and the smallest LV.
+    """
     facts = records[0]["facts"]
     singles = [Moment(record, 0) for record in records if len(record["frames"]) == 1]
     cine = next((record for record in records if len(record["frames"]) > 1), None)
@@ -104,6 +119,9 @@ def find_beat(records: Sequence[Record]) -> Beat:
         next((moment for moment in (*singles, *curve) if moment.number in {number, name} - {None}), None)
         for name, number in zip(("ED", "ES"), stated, strict=True)
     )
+    by_key = {moment.key: moment for moment in (*singles, *curve)} if chosen else {}
+    if picked := {phase: by_key[key] for phase, place in (chosen or {}).items() if (key := tuple(place)) in by_key}:
+        ed, es, stated = picked.get("ED"), picked.get("ES"), [None, None]
     if not _has_ventricle(curve[0]):
         which = f"frame {ed.number}" if ed else "the first"
         return Beat(

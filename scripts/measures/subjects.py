@@ -22,9 +22,11 @@ def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, f
     return derived
 
 
-def measure_subject(records: Sequence[Record]) -> tuple[dict[str, Any], Beat]:
+def measure_subject(
+    records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None
+) -> tuple[dict[str, Any], Beat]:
     """A row of `measurements.csv`, which lacks what cannot be known, and the frames that it was taken from."""
-    beat = find_beat(records)
+    beat = find_beat(records, chosen)
     moments = list(beat.phases.values())
     fit = next(filter(None, (moment.record.get("calibration") for moment in moments)), None)
     found = estimates(beat)

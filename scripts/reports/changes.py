@@ -34,7 +34,7 @@ def draw_changes(change: Change) -> Figure:
         area = area_around(np.stack(masks)[None], pixel_mm)
         column[0].set_title(f"{subject.name}\nDice between them {subject.overlap:.2f}", fontsize=9, parse_math=False)
         for axes, mask, when in zip(column, masks, ("Before", "After"), strict=True):
-            axes.imshow(contours(image[None], mask[None], change.structures, area).astype(np.uint8))
+            axes.imshow(contours(image[None], mask[None], change.structures, area))
             axes.set(xticks=[], yticks=[], ylabel=when if subject is shown[0] else "")
     add_key(figure, change.structures)
     return figure

@@ -12,13 +12,15 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ..anatomy import Structures
 from ..events import CaseEvents
 from ..files import atomic_write
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
+from ..measures.beat import find_beat
 from ..measures.table import Measurement
 from ..results.scoring import comparisons
-from .pictures import TILE, decoded, hex_colours
+from .pictures import TILE, hex_colours, strips
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
 OUTCOMES = {"true negative": "black", "false positive": "red", "false negative": "lime", "true positive": "yellow"}
@@ -60,15 +62,16 @@ def add_key(figure: Figure, structures: Sequence[str]) -> None:
     figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 8), frameon=False)
 
 
-def draw_prediction(record: Mapping[str, Any]) -> Figure:
-    """The pictures in a scan's record."""
-    kinds = [(frame, kind) for frame in record["pictures"] for kind in ("contours", "uncertainty")]
-    slices = record["pictures"][kinds[0][0]]["slices"]
-    figure = _ShownFigure((max(6, 0.6 + 1.3 * len(slices)), 0.5 + 1.6 * len(kinds)), layout="constrained")
-    for axes, (frame, kind) in zip(figure.subplots(len(kinds)), kinds, strict=True):
-        axes.imshow(decoded(record["pictures"][frame][kind]))
+def draw_prediction(prediction: Prediction, record: Mapping[str, Any]) -> Figure:
+    """The frames that are measured."""
+    frames = [moment.place for moment in find_beat([record]).phases.values()]
+    slices, pictures = strips(prediction, Structures(record["structures"]), frames)
+    titles = [title for frame in frames for title in (f"Frame {frame + 1}", "Uncertainty")]
+    figure = _ShownFigure((max(6, 0.6 + 1.3 * len(slices)), 0.5 + 1.6 * len(titles)), layout="constrained")
+    for axes, picture, title in zip(figure.subplots(len(titles)), pictures, titles, strict=True):
+        axes.imshow(picture)
         axes.set_xticks(TILE * (np.arange(len(slices)) + 0.5), slices)
-        axes.set(yticks=[], ylabel=f"Frame {int(frame) + 1}" if kind == "contours" else "Uncertainty")
+        axes.set(yticks=[], ylabel=title)
     add_key(figure, record["structures"])
     return figure
 

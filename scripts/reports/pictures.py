@@ -1,22 +1,16 @@
-"""Strips of a frame's slices for the report: contours over the image, and the uncertainty."""
+"""Strips of a frame's slices for figures: contours over the image, and the uncertainty."""
 
-import base64
 import colorsys
-import io
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from ignite.engine import Engine
 from matplotlib import colormaps
 from PIL import Image
 from scipy import ndimage
 
 from ..anatomy import ENCLOSED, PART_OF, Structures
-from ..events import CaseEvents
 from ..inference.prediction import Prediction
-from ..measures.beat import find_beat
 
 COLOURS = {"RV": (86, 180, 233), "MYO": (240, 228, 66), "LV": (255, 90, 70), "SCAR": (255, 110, 255)}
 TILE = 144
@@ -56,19 +50,9 @@ def _strip(stack: np.ndarray, area: Area) -> np.ndarray:
     return np.hstack([np.asarray(tile) for tile in tiles])
 
 
-def _encoded(rgb: np.ndarray) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(rgb.astype(np.uint8)).save(buffer, "WEBP", quality=72, method=2)
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def decoded(picture: str) -> np.ndarray:
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))
-
-
-def contours(image: np.ndarray | None, mask: np.ndarray, structures: Structures, area: Area) -> np.ndarray:
+def contours(image: np.ndarray, mask: np.ndarray, structures: Structures, area: Area) -> np.ndarray:
     """A wall is outlined on its outside alone, and what it encloses or has within it is drawn over that."""
-    grey = np.zeros((TILE, TILE * len(mask))) if image is None else _strip(image, area)
+    grey = _strip(image, area)
     low, high = np.percentile(grey, (0.5, 99.5))
     rgb = np.repeat(np.clip((grey - low) / max(high - low, 1e-12), 0, 1)[..., None] * 255, 3, axis=-1)
     within = ENCLOSED | PART_OF
@@ -76,7 +60,7 @@ def contours(image: np.ndarray | None, mask: np.ndarray, structures: Structures,
         names = [name, *(inner for inner in structures if within.get(inner) == name)]
         inside = _strip(np.isin(mask, list(map(structures.value, names))), area) > 0.5
         rgb[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = colour
-    return rgb
+    return rgb.astype(np.uint8)
 
 
 def _shown_slices(mask: np.ndarray) -> list[int]:
@@ -86,29 +70,14 @@ def _shown_slices(mask: np.ndarray) -> list[int]:
     return np.unique(np.linspace(first, last, MAX_TILES).round().astype(int)).tolist()
 
 
-class Illustrator:
-    """Adds `pictures` of the frames that are measured to each record, unless it has them."""
-
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, self._draw)
-
-    def _draw(self, engine: Any) -> None:
-        if engine.state.record:
-            self.draw(engine.state.output, engine.state.record)
-
-    @staticmethod
-    def draw(prediction: Prediction, record: dict[str, Any]) -> None:
-        scan, structures, beat = prediction.scan, Structures(record["structures"]), find_beat([record])
-        numbered = scan.grid.numbered
-        mask = numbered(prediction.anatomy.structures.values_in(structures)[prediction.mask])
-        area, slices = area_around(mask, scan.grid.pixel_mm), _shown_slices(mask)
-        pictures = record.setdefault("pictures", {})
-        for frame in sorted({moment.place for moment in (beat.ed, beat.es) if moment} - set(map(int, pictures))):
-            image = numbered(scan.voxels[frame])[slices] if len(scan.voxels) else None
-            drawn = contours(image, mask[frame, slices], structures, area)
-            picture = {"slices": [n + 1 for n in slices], "contours": _encoded(drawn)}
-            if prediction.uncertainty is not None:
-                entropy = _strip(numbered(prediction.uncertainty)[frame, slices], area)
-                share = entropy / math.log(prediction.anatomy.structures.classes)
-                picture["uncertainty"] = _encoded(colormaps["viridis"](share, bytes=True)[..., :3])
-            pictures[str(frame)] = picture
+def strips(prediction: Prediction, structures: Structures, frames: Sequence[int]) -> tuple[list[int], list[np.ndarray]]:
+    """The numbers of the slices shown, and for each frame RGB of their contours and then of their uncertainty."""
+    assert prediction.uncertainty is not None
+    scan, numbered = prediction.scan, prediction.scan.grid.numbered
+    mask = numbered(prediction.anatomy.structures.values_in(structures)[prediction.mask])
+    area, slices, pictures = area_around(mask, scan.grid.pixel_mm), _shown_slices(mask), []
+    for frame in frames:
+        pictures.append(contours(numbered(scan.voxels[frame])[slices], mask[frame, slices], structures, area))
+        entropy = _strip(numbered(prediction.uncertainty)[frame, slices], area)
+        pictures.append(colormaps["viridis"](entropy / math.log(prediction.anatomy.structures.classes), bytes=True))
+    return [index + 1 for index in slices], pictures

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from monai.transforms import Transform
@@ -18,9 +19,10 @@ from ..scans.info import read_info
 from ..scans.labels import read_label
 from ..scans.layouts import RESULT_ENDINGS, survey, walk
 from ..scans.names import SUFFIXES, is_label, stem, subjects_of, without_label_ending
-from ..scans.reading import read_scan
+from ..scans.reading import naming, read_scan
 from ..scans.scan import Entry, Sample, Scan
-from .records import RECORD_ENDING, SavedMask, mask_digest, read_record
+from .masks import grid_of_result, read_automatic, remeasured
+from .records import RECORD_ENDING, SavedMask, read_record
 
 log = logging.getLogger("uavit")
 
@@ -63,7 +65,8 @@ def _lost_scan(path: Path, grid: Grid) -> Scan:
 class LoadMaskd(Transform):
     """Reads `mask` as a `SavedMask`, with its scan if that is still there."""
 
-    def __init__(self, label_order: LabelOrder | None = None) -> None:
+    def __init__(self, label_order: LabelOrder | None = None, output_dir: object = None) -> None:
+        self.output_dir = None if output_dir is None else as_path(output_dir)
         self.label_order = None if label_order is None else parse_label_order(label_order)
 
     def __call__(self, data: Sample) -> Sample:
@@ -75,13 +78,18 @@ class LoadMaskd(Transform):
         anatomy = Anatomy.from_stored(record) if record else Anatomy.usual(HEART)
         if self.label_order not in (None, anatomy.structures):
             anatomy = Anatomy.usual(self.label_order)
-        mask, grid, _ = read_label(path, found.grid if found else None, anatomy.structures)
+        grid = found.grid if found else grid_of_result(Path(data["base"]), record, path) if record else None
+        mask, grid, _ = read_label(path, grid, anatomy.structures)
         scan = found or _lost_scan(path, grid)
         facts = record.get("facts", {}) | scan.facts | read_info(path.parent)
         scan = replace(scan, name=data["name"], subject=data["subject"], facts=facts)
-        if not record:
-            return {"prediction": SavedMask(scan, anatomy, mask)}
-        if mask_digest(mask, anatomy.structures) == record["mask_digest"]:
-            return {"prediction": SavedMask(scan, anatomy, mask, record=record | {"facts": facts})}
-        inherited = {key: record[key] for key in ("subject", "scan", "fingerprint", "flags") if key in record}
-        return {"prediction": SavedMask(scan, anatomy, mask, inherited=inherited | {"corrected": True})}
+        origin: dict[str, Any] = {} if found or record else {"without_scan": True}
+        if self.output_dir is not None and path != self.output_dir / f"{scan.name}_seg.nii.gz":
+            inside = path.resolve().is_relative_to(folder := self.output_dir.resolve())
+            origin["mask_file"] = str(path.resolve().relative_to(folder) if inside else path.resolve())
+        if not record or list(anatomy.structures) != record["label_order"]:
+            return {"prediction": SavedMask(scan, anatomy, mask, origin=origin)}
+        with naming(path):
+            record = remeasured(record, mask, grid, read_automatic(Path(data["base"]), mask.shape))
+        record.pop("mask_file", None)
+        return {"prediction": SavedMask(scan, anatomy, mask, record=record | {"facts": facts}, origin=origin)}

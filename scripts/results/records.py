@@ -29,13 +29,14 @@ FAR_APART_MM = 12.5  # guidelines ask for 10 mm from one slice to the next
 class SavedMask(Prediction):
     """A mask that was read back from a file."""
 
-    record: dict[str, Any] | None = None  # its own, if the mask has not changed since
-    inherited: dict[str, Any] = field(default_factory=dict)  # else what a new record takes over from that one
+    record: dict[str, Any] | None = None  # if it has one
+    origin: dict[str, Any] = field(default_factory=dict)  # what any record of it says of its files
 
 
 def mask_digest(mask: np.ndarray, structures: Structures) -> str:
     """The same for a mask that was only saved again, and another for one that was changed."""
-    return hashlib.sha256(structures.values_in(Structures([*HEART, *structures]))[mask].tobytes()).hexdigest()[:16]
+    values = structures.values_in(Structures([*HEART, *structures]))
+    return hashlib.sha256(mask.tobytes().translate(values.tobytes())).hexdigest()[:16]
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -113,12 +114,12 @@ class Measurer:
         engine.state.record = self.measure(engine.state.output)
 
     def measure(self, prediction: Prediction) -> dict[str, Any]:
+        known = prediction.origin if isinstance(prediction, SavedMask) else {"scan_digest": prediction.scan.digest}
         if isinstance(prediction, SavedMask) and prediction.record:
-            return prediction.record
+            return prediction.record | known
         anatomy = prediction.anatomy.in_order(self.label_order)
         if self.known is not None:
             anatomy = replace(anatomy, learnt=Structures(anatomy.learnt).among(self.known))
         written = prediction.anatomy.structures.values_in(anatomy.structures)[prediction.mask]
         origin = {"scan": str(prediction.scan.path.resolve()), "mask_digest": mask_digest(written, anatomy.structures)}
-        inherited = prediction.inherited if isinstance(prediction, SavedMask) else {}
-        return make_record(prediction, anatomy) | origin | {"calibration": self.calibration} | inherited
+        return make_record(prediction, anatomy) | origin | {"calibration": self.calibration} | known

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..anatomy import HEART
 from ..measures.table import from_facts, from_masks, has_heart
-from .folder import Subjects
+from .subjects import Subjects
 
-TABLE_FORMAT = 2
+TABLE_FORMAT = 3
 
 
 def columns(structures: Sequence[str]) -> list[str]:
@@ -17,7 +17,7 @@ def columns(structures: Sequence[str]) -> list[str]:
         *(("ed_frame", "es_frame") if has_heart(structures) else ()),
         *(measurement.column for measurement in from_facts(structures)),
         *(f"{column}_{end}" for column in measured for end in ("low", "high")),
-        *("format_version", "notes"),
+        *("format_version", "notes", "edited", "accepted"),
     ]
 
 
@@ -38,6 +38,8 @@ def table_rows(subjects: Subjects, faults: Sequence[Mapping[str, Any]] = ()) -> 
         row = rows.setdefault(fault["subject"], {"subject": fault["subject"], "flags": []})
         row["flags"].append(f"not read: {fault['cause']}")
     for row in rows.values():
-        row |= {key: "; ".join(row.get(key, ())) for key in ("flags", "notes")} | {"format_version": TABLE_FORMAT}
+        row |= {key: "; ".join(row.get(key, ())) for key in ("flags", "notes", "edited")} | {
+            "format_version": TABLE_FORMAT
+        }
     names = columns(subjects.structures or HEART)
     return [{name: _rounded(name, row.get(name)) for name in names} for row in rows.values()]

@@ -46,9 +46,9 @@ def _label_warnings(labels: Sequence[Label]) -> Iterator[str]:
 
 
 def warn_of_mistakes(scans: Sequence[Scan]) -> None:
-    by_voxels = defaultdict(list)
+    by_voxels: dict[str, dict[str, None]] = defaultdict(dict)
     for scan in scans:
-        by_voxels[scan.digest].append(str(scan.path))
+        by_voxels[scan.digest][str(scan.path)] = None
     copies = [paths for paths in by_voxels.values() if len(paths) > 1]
     for warning in (
         *(f"{scan.path}: {flag}" for scan in scans for flag in scan.flags),

@@ -70,6 +70,13 @@ class Grid:
         """A view of `stack` with its slices, along `axis`, in the file's own order, as a viewer numbers them."""
         return np.flip(stack, axis) if self.axes[0] in self.flipped else stack
 
+    def one_frame(self) -> "Grid":
+        header = self.header.copy()
+        header.set_data_shape(
+            [1 if self.over_time and n == self.axes[0] else size for n, size in enumerate(self.file_shape[:3])]
+        )
+        return replace(self, header=header, over_time=False)
+
     def as_frames(self) -> "Grid":
         flipped = tuple(axis for axis in self.flipped if axis != self.axes[0])
         return replace(self, over_time=True, flipped=flipped)

@@ -15,6 +15,10 @@ from .scan import Label, Scan
 WHOLE_IN_ONE_SLICE = 2  # in a stack of no more slices, one may hold all that there is
 
 
+def _digests(scan: Scan) -> tuple[str, ...]:
+    return tuple(hashlib.sha256(frame.data).hexdigest()[:12] for frame in scan.voxels)
+
+
 @dataclass(frozen=True)
 class Labelling:
     """How a lab labels.
@@ -71,14 +75,23 @@ class Labelling:
         implied = [name for name in missing if not drawn or name in HEART or PART_OF.get(name) in missing]
         return tuple(Structures(missing).among([*stated, *implied]))
 
+    def attach_accepted(self, scan: Scan, path: Path, frames: list[int], label_order: list[str]) -> Scan:
+        """`scan`'s `frames`, with a mask of which a person has accepted every slice."""
+        own = Structures(label_order)
+        values = own.values_in(self.structures)[read_label(path, scan.grid, own).values[frames]]
+        scan, unlabelled = scan.keeping(frames), tuple(name for name in self.structures if not own.value(name))
+        digest = hashlib.sha256(values).hexdigest()
+        return replace(
+            scan, label=Label(path, self.structures, values, unlabelled, digest, frame_digests=_digests(scan))
+        )
+
     def attach(self, scan: Scan, path: Path, slices: list[int] | None = None) -> Scan:
         """`scan` with the label at `path`, or with only these `slices` of it. Unlabelled frames are left out."""
         values, _, offset_mm = read_label(path, scan.grid, self.structures, scan.source, self.ignore_value)
         digest = hashlib.sha256(self.structures.values_in(Structures([*HEART, *self.structures]))[values]).hexdigest()
         if (marked := ((values > 0) & (values != IGNORED)).any(axis=(1, 2, 3))).any():
             scan, values = scan.keeping(np.flatnonzero(marked).tolist()), values[marked]
-        frames = tuple(hashlib.sha256(frame.data).hexdigest()[:12] for frame in scan.voxels)
-        label = Label(path, self.structures, values, (), digest, frame_digests=frames)
+        label = Label(path, self.structures, values, (), digest, frame_digests=_digests(scan))
         drawn, labelled = label.drawn, self._labelled_slices(values, scan)
         if slices is not None:
             labelled &= np.isin(np.arange(values.shape[1]), slices)

@@ -56,6 +56,8 @@ def _place(values: np.ndarray, own: Grid, scan: Grid) -> np.ndarray:
 
 
 def _checked(values: np.ndarray, structures: Structures, ignore_value: int | None) -> np.ndarray:
+    if values.dtype == np.uint8 and values.max(initial=0) <= len(structures):  # as uavit saves them
+        return values
     ignored = np.zeros(values.shape, bool) if ignore_value is None else np.isclose(values, ignore_value, atol=0.02)
     found = np.unique(values[~ignored])
     known = np.isclose(found[:, None], np.arange(structures.classes), atol=0.02).any(axis=1)

@@ -21,6 +21,8 @@ class Entry(TypedDict):
     label: NotRequired[str]
     source: NotRequired[Source]
     slices: NotRequired[list[int]]  # the only ones whose label may be used
+    frames: NotRequired[list[int]]  # the only ones whose label may be used, each of them wholly labelled
+    label_order: NotRequired[list[str]]  # of its label, where that is known
 
 
 class BadEntry(TypedDict):

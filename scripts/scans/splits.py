@@ -10,7 +10,8 @@ from typing import Any
 
 from ..faults import InputError, raise_faults
 from ..files import as_path, read_json
-from .layouts import survey, without_label
+from .accepted import read_accepted
+from .layouts import Survey, survey, without_label
 from .names import patient_of, stem
 from .reading import read_grid
 from .scan import Entry
@@ -157,6 +158,16 @@ def _few_slices(training: list[Entry], percent: float, seed: int) -> list[Entry]
     ]
 
 
+def _scans_or_results(dataset_dir: object) -> Survey:
+    """A folder of results that holds no scans of its own stands for the scans that they were made from."""
+    try:
+        return survey(dataset_dir)
+    except InputError:
+        if dataset_dir != "" and (entries := read_accepted(as_path(dataset_dir))):
+            return Survey(entries)
+        raise
+
+
 def split_scans(
     dataset_dir: object,
     datalist: object = None,
@@ -165,7 +176,7 @@ def split_scans(
     seed: int = 0,
 ) -> Split:
     """Split by patient. Only the first `labeled_patients`, or `labeled_percent`, of those in training keep labels."""
-    found = survey(dataset_dir)
+    found = _scans_or_results(dataset_dir)
     if datalist is None:
         parts = _ssl4mis_lists(as_path(dataset_dir), found.entries) or _hold_out(_by_patient(found.entries))
     else:

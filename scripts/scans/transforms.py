@@ -48,6 +48,8 @@ class LoadScand(Transform):
         scan = read_scan(Path(entry["image"]), entry.get("source"))
         scan = replace(scan, **{key: entry[key] for key in ("name", "subject") if key in entry})
         if self.labelling and entry.get("label"):
+            if "label_order" in entry:
+                return self.labelling.attach_accepted(scan, Path(entry["label"]), entry["frames"], entry["label_order"])
             return self.labelling.attach(scan, Path(entry["label"]), entry.get("slices"))
         return scan.thinned(self.max_frames)
 
@@ -142,6 +144,8 @@ class ToFileOrderd(Transform):
 
     def __call__(self, data: Sample) -> Sample:
         grid, anatomy = data["scan"].grid, data["anatomy"]
+        if len(data["scan"].frames) < grid.shape[0]:  # some frames of a cine make no file
+            return data
         meta = {"affine": grid.affine_mm, "original_affine": grid.affine_mm}  # MONAI Label saves its result with these
         if isinstance(data.get("image"), MetaTensor):  # or it would take this one's, which are not the file's
             data = data | {"image": data["image"].as_tensor()}

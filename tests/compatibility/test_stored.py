@@ -48,6 +48,16 @@ def test_a_checkpoint_of_an_earlier_recipe_says_how_to_resume_it(stored):
         train("scans", "stopped", resume=True)
 
 
+def test_stored_results_can_be_corrected_and_get_back_their_numbers(stored):
+    [before] = rows("masks/measurements.csv")
+    main(["correct", "masks", "phantom001", "--remove", "LV", "--slice", "2"])
+    assert float(rows("masks/measurements.csv")[0]["lv_edv_ml"]) < float(before["lv_edv_ml"])
+    main(["correct", "masks", "phantom001", "--restore", "LV", "--slice", "2"])
+    [after] = rows("masks/measurements.csv")
+    assert (after["lv_edv_ml"], after["lv_edv_ml_low"]) == (before["lv_edv_ml"], before["lv_edv_ml_low"])
+    assert any("pictures" in path.read_text() and "UklGR" in path.read_text() for path in stored.glob("masks/report/*"))
+
+
 def test_stored_records_give_the_table_that_they_gave(stored):
     [expected] = rows("masks/measurements.csv")
     (stored / "masks" / "measurements.csv").unlink()

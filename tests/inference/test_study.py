@@ -1,6 +1,5 @@
 """From a folder of scans to the table: other ways of saving, bad files, reruns and corrections."""
 
-import os
 import shutil
 import sys
 
@@ -12,7 +11,7 @@ import pytest
 from scripts.bundle.workflows import run_config
 from scripts.scans.phantoms import phantom
 
-from ..helpers import CONFIGS, dice, flags, refused, rows, save, segment, shell, torchrun, voxels
+from ..helpers import CONFIGS, dice, flags, refused, save, segment, shell, table, torchrun, voxels
 from ..scans import dicoms
 from ..scans.test_formats import AFFINE, SPACE, write_bad_files
 
@@ -20,10 +19,6 @@ from ..scans.test_formats import AFFINE, SPACE, write_bad_files
 def measure(folder, **overrides):
     run_config("measuring", ["measure"], {"dataset_dir": str(folder)} | overrides)
     return table(overrides.get("output_dir", folder))
-
-
-def table(folder):
-    return {row["subject"]: row for row in rows(os.path.join(folder, "measurements.csv"))}
 
 
 def test_the_same_scan_saved_another_way_gives_the_same_mask(trained, tmp_path):
@@ -61,7 +56,7 @@ def test_a_dicom_cine_gives_its_ejection_fraction(trained, tmp_path):
     assert float(row["lv_ef_percent"]) == pytest.approx(100 - 100 * esv / edv, abs=8)
     assert float(row["lv_co_l_min"]) == pytest.approx(float(row["lv_sv_ml"]) * 0.07, abs=0.01)
     np.testing.assert_array_equal(voxels(out / "case 7_image.nii.gz"), np.stack(images, -1))
-    assert not [path for path in out.iterdir() if b"Hidden" in path.read_bytes()]
+    assert not [path for path in out.rglob("*.*") if b"Hidden" in path.read_bytes()]
     assert measure(out) == {"case 7": row}
 
 
@@ -133,11 +128,13 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     [flag] = corrected["flags"].split("; ")  # the phantom's own ventricles do not pump the same
     assert flag.startswith("stroke volumes far apart")
     assert after == {subject: row for subject, row in before.items() if subject != "phantom001"}
-    assert "corrected mask" in (out / "report.html").read_text()
+    assert "LV in slice 1-6 of frame 8" in corrected["edited"]
     assert table(segment(phantoms, out, trained))["phantom001"] == corrected
     drawn = mask.read_bytes()
-    segment(phantoms, out, trained, views=2)
-    assert [path.read_bytes() for path in out.glob(f".replaced/*/phantom001/{mask.name}")] == [drawn]
+    segment(phantoms / "phantom001", out / "phantom001", trained, views=2)
+    assert mask.read_bytes() == drawn
+    segment(save(tmp_path / "new" / "phantom001_frame08.nii.gz", phantom(9)[0]), out / "phantom001", trained)
+    assert [path.read_bytes() for path in out.glob(f"phantom001/.replaced/*/{mask.name}")] == [drawn]
 
 
 def test_a_measured_mask_of_the_users_own_is_kept(trained, tmp_path):

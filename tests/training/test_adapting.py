@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,7 +26,7 @@ def washed_out(tmp_path_factory):
     for seed in range(30, 34):
         image = phantom(seed)[0] + 400
         image[:8] = 0
-        save(folder / f"w{seed}.nii", image)
+        save(folder / f"w{seed}.nii", image if seed > 30 else np.stack([image] * 6, axis=-1))
     return folder
 
 

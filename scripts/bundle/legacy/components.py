@@ -20,6 +20,13 @@ class SaveOnSignal:
             handler.attach(trainer)
 
 
+class Illustrator:
+    """Put pictures in each record. `ReportWriter` now writes what the page shows."""
+
+    def attach(self, engine: object) -> None:
+        pass
+
+
 def known_structures(labeled: LoadedScans, initial_weights: object = None) -> list[str]:
     before = [] if initial_weights is None else read_description(initial_weights)["structures"]
     return list(HEART.among([*before, *(name for scan in labeled.scans if scan.label for name in scan.label.drawn)]))

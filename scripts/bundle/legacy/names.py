@@ -36,6 +36,7 @@ NAMES = {
     "settings.switch": "bundle.settings.parse_bool",
     "structures.STRUCTURES": "anatomy.HEART",
     "inference.HeartInferer": "inference.WindowInferer",
+    "reports.Illustrator": "bundle.legacy.components.Illustrator",
     "networks.load_model": "inference.load_network",
     "networks.stored.load_model": "inference.load_network",
     "networks.read_description": "inference.read_description",

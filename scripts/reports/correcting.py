@@ -1,0 +1,112 @@
+"""Edits from a script: `uavit correct`, and the frames that `uavit measure` finds beside a cine's mask."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from ..bundle.settings import parse_bool
+from ..faults import InputError
+from ..files import as_path
+from ..measures.table import from_masks
+from ..results.editing import Editor, NoChange
+from ..results.folder import ResultFolder
+from ..results.records import RECORD_ENDING
+from ..scans.layouts import walk
+from ..scans.names import SUFFIXES, phase_of, stem, without_label_ending
+from .report import ReportWriter
+from .views import fill_views
+
+log = logging.getLogger("uavit")
+
+
+def open_results(folder: object) -> ResultFolder:
+    results = ResultFolder(folder)
+    if not results.path.is_dir() or not results.subjects().rows:
+        raise InputError(f"{folder}: holds no results; name the --output_dir of uavit segment")
+    return results
+
+
+@contextmanager
+def editing(folder: ResultFolder, subject: str) -> Iterator[Editor]:
+    """One at a time, in any process. The table and the page follow, however the edit ends."""
+    with folder.locked():
+        editor = Editor(folder, subject)
+        try:
+            yield editor
+            for name, record in editor.records.items():
+                fill_views(folder, record, editor.stored[name])
+        finally:
+            ReportWriter(folder).write()
+
+
+def _slices(numbers: Any) -> list[int]:
+    listed = list(numbers) if isinstance(numbers, list | tuple) else [numbers]
+    if not all(type(number) is int for number in listed):
+        raise InputError("--remove and --restore need --slice: a number from 1, or several, as in 1,2")
+    return [number - 1 for number in listed]
+
+
+def correct(
+    folder: object,
+    subject: str,
+    *,
+    remove: Any = None,
+    restore: Any = None,
+    slice: Any = None,
+    frame: object = None,
+    mask: object = None,
+    ed_frame: object = None,
+    es_frame: object = None,
+    accept: object = False,
+    undo: object = False,
+) -> str:
+    """Make the edits, and return the subject's main measurements in words."""
+    results, accept, undo = open_results(folder), parse_bool("accept", accept), parse_bool("undo", undo)
+    phases = {phase: number for phase, number in (("ED", ed_frame), ("ES", es_frame)) if number is not None}
+    in_slices = {verb: names for verb, names in (("remove", remove), ("restore", restore)) if names is not None}
+    if not (in_slices or phases or mask or accept or undo):
+        raise InputError("name an edit: --remove, --restore, --mask, --ed_frame, --es_frame, --accept or --undo")
+    if (slice is not None and not in_slices) or (frame is not None and not (in_slices or mask)):
+        raise InputError("--slice goes with --remove or --restore, and --frame with those or --mask")
+    with editing(results, subject) as editor:
+        edits: list[Callable[[], None]] = [editor.undo] * undo
+        if mask:
+            named = phase_of(without_label_ending(stem(as_path(mask)))) if frame is None else frame
+            if named is None and len(editor.beat.timeline) > 1:
+                raise InputError(f"{mask}: say which frame it is, with --frame")
+            moment = editor.beat.timeline[0] if named is None else editor.moment(named)
+            edits.append(partial(editor.take, as_path(mask), moment))
+        for verb, names in in_slices.items():
+            where = _slices(slice), None if frame is None else editor.moment(frame)
+            edits.append(partial(getattr(editor, verb), names, *where))
+        if phases:
+            edits.append(partial(editor.set_phases, **{phase: editor.moment(n) for phase, n in phases.items()}))
+        for edit in edits + [editor.accept] * accept:
+            try:
+                edit()
+            except NoChange as note:  # a script may be run twice
+                log.warning("Warning: %s", note)
+    after = results.subjects().by_name[subject]
+    shown = (m for m in from_masks(after.beat.structures) if m.headline and m.column in after.row)
+    numbers = ", ".join(f"{m.label} {after.row[m.column]:.{max(1, m.decimals)}f} {m.unit}" for m in shown)
+    return f"{subject}: {numbers}\nEdited: {'; '.join(after.row['edited']) or 'nothing'}"
+
+
+def take_frames(dataset_dir: object) -> object:
+    """Take each `NAME_frameN_seg` that lies beside the cine `NAME` into that, and put it aside. Returns the folder."""
+    if dataset_dir is None or not as_path(dataset_dir).is_dir():
+        return dataset_dir
+    folder = ResultFolder(dataset_dir)
+    for path in [path for path in walk(folder.path) if path.name.lower().endswith(SUFFIXES)]:
+        name = without_label_ending(stem(path))
+        match = re.fullmatch(r"(.+)_frame_?(\d+)", name, re.IGNORECASE)
+        if not match or name == stem(path) or path.with_name(name + RECORD_ENDING).exists():
+            continue
+        if (cine := path.with_name(match[1] + RECORD_ENDING)).is_file():
+            with editing(folder, folder.records([cine])[0]["subject"]) as editor, suppress(NoChange):
+                editor.take(path, editor.moment(int(match[2])))
+            log.info("%s is now frame %d of its cine, and is kept as %s.", path, int(match[2]), folder.put_aside(path))
+    return dataset_dir

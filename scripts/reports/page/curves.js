@@ -1,0 +1,68 @@
+// The volume curves, with a line that follows the frame.
+
+import { cohort } from "data";
+import { byId, clamp, shape } from "dom";
+import { onChange, state } from "state";
+import { goTo } from "viewer";
+
+const [LEFT, TOP, WIDTH, HEIGHT] = [48, 20, 335, 130];
+const GREY = "#8a94a0";
+
+/** Round values from 0 to `most` or just beyond. */
+function ticks(most) {
+  const size = 10 ** Math.floor(Math.log10(most / 4));
+  const step = size * [1, 2, 5, 10].find((factor) => factor * size >= most / 5);
+  return Array.from({ length: Math.ceil(most / step) + 1 }, (_, n) => Number((n * step).toPrecision(6)));
+}
+
+function timeAxis({ timeline, frameMs }, x) {
+  const label = (moment, text) => shape("text", { x: x(moment), y: TOP + HEIGHT + 15, "text-anchor": "middle" }, text);
+  const every = Math.ceil(timeline.length / 8);
+  const labels = frameMs
+    ? ticks(frameMs * timeline.length)
+        .filter((ms) => ms <= frameMs * (timeline.length - 0.5))
+        .map((ms) => label(ms / frameMs, ms))
+    : timeline.map(([, , number], moment) => moment % every === 0 && label(moment, number ?? moment + 1));
+  const title = frameMs ? "Time (ms), from the heart rate" : "Frame";
+  return [...labels, shape("text", { x: LEFT + WIDTH / 2, y: TOP + HEIGHT + 33, "text-anchor": "middle" }, title)];
+}
+
+function draw() {
+  const { subject } = state;
+  const { timeline, curves, unit, beats } = subject;
+  const most = Math.max(0, ...Object.values(curves).flat());
+  byId("curve-box").hidden = timeline.length < 2 || !most;
+  if (byId("curve-box").hidden) return;
+  const levels = ticks(most);
+  const x = (moment) => LEFT + (WIDTH * (moment + 0.5)) / timeline.length;
+  const y = (volume) => TOP + HEIGHT * (1 - volume / levels.at(-1));
+  const upright = (moment, style) => shape("path", { d: `M${x(moment)} ${TOP}v${HEIGHT}`, ...style });
+  const grid = levels.flatMap((level) => [
+    shape("path", { d: `M${LEFT} ${y(level)}h${WIDTH}`, stroke: level ? "#e3e7ec" : GREY }),
+    shape("text", { x: LEFT - 5, y: y(level) + 4, "text-anchor": "end" }, level),
+  ]);
+  const phases = Object.entries(beats ? { ED: subject.ed, ES: subject.es } : {}).flatMap(([name, moment]) => [
+    upright(moment, { stroke: GREY, "stroke-dasharray": 3 }),
+    shape("text", { x: x(moment), y: TOP - 6, "text-anchor": "middle" }, name),
+  ]);
+  const lines = Object.entries(curves).flatMap(([name, volumes]) => {
+    const points = volumes.map((volume, moment) => `${x(moment)},${y(volume)}`).join(" ");
+    const colour = cohort.colours[name];
+    return [
+      shape("polyline", { points, fill: "none", stroke: colour, "stroke-width": 2.5 }, shape("title", {}, name)),
+      shape("circle", { cx: x(state.moment), cy: y(volumes[state.moment]), r: 4, fill: colour, class: "screen" }),
+    ];
+  });
+  const now = upright(state.moment, { id: "now", stroke: "#0b61a4", class: "screen" });
+  const title = shape("text", { x: 2, y: TOP - 9 }, unit);
+  byId("curves").replaceChildren(title, ...[grid, timeAxis(subject, x), phases, now, lines].flat().filter(Boolean));
+}
+
+export function startCurves() {
+  onChange(draw);
+  byId("curves").onclick = (event) => {
+    const { x } = new DOMPoint(event.clientX, event.clientY).matrixTransform(byId("curves").getScreenCTM().inverse());
+    const { length } = state.subject.timeline;
+    goTo(clamp(Math.floor(((x - LEFT) / WIDTH) * length), 0, length - 1));
+  };
+}

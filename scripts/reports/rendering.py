@@ -1,0 +1,95 @@
+"""The page, and what it is told of the subjects. It is the same offline and under `uavit review`."""
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader
+
+from .. import __version__
+from ..anatomy import ENCLOSED, HEART, PART_OF, VENTRICLES
+from ..measures.beat import Beat
+from ..measures.table import from_facts, from_masks, has_heart
+from ..results.folder import ResultFolder
+from ..results.subjects import Subject, Subjects
+from .pictures import hex_colours
+from .views import view_files
+
+SOURCES = Path(__file__).with_name("page")
+
+
+def _flag(text: str, beat: Beat) -> dict[str, Any]:
+    """With the slice and the place in the timeline, from 0, that its words name first; a jump's is where it lands."""
+    timeline, named = [moment.key for moment in beat.timeline], {"ED": beat.ed, "ES": beat.es}
+    by_number = {str(moment.number): moment for moment in beat.timeline}
+    index = re.search(r"\bslice (\d+)", text)
+    when = re.search(r"from frame \d+ to (\d+)|\bframe (\d+)|\b(?:at|from) (ED|ES)\b", text)
+    moment = when and (named[when[3]] if when[3] else by_number.get(when[1] or when[2]))
+    return {"text": text, "slice": index and int(index[1]) - 1, "moment": moment and timeline.index(moment.key)}
+
+
+def _base_is_first(beat: Beat) -> bool | None:
+    """The base is the end of the LV's wider half."""
+    areas = np.trim_zeros(np.array((beat.ed or beat.curve[0]).frame.get("slice_voxels", {}).get("LV", [])))
+    half = len(areas) // 2
+    return bool(areas[:half].sum() >= areas[-half:].sum()) if half else None
+
+
+def describe_subject(subject: Subject, folder: ResultFolder) -> dict[str, Any]:
+    row, beat, timeline = subject.row, subject.beat, subject.beat.timeline
+    names, keys = [record["name"] for record in subject.records], [moment.key for moment in timeline]
+    plotted = [name for name in beat.structures if name in VENTRICLES] or beat.structures
+    rate, whole_beat = row.get("heart_rate_bpm"), any(len(record["frames"]) > 1 for record in subject.records)
+    return {
+        "name": row["subject"],
+        "values": {key: float(f"{value:.6g}") for key, value in row.items() if isinstance(value, float)},
+        "flags": [_flag(text, beat) for text in row["flags"]],
+        **{key: row[key] for key in ("notes", "edited", "accepted")},
+        "revision": subject.revision,
+        "lastEdit": subject.last_edit,
+        "scans": [
+            view_files(record)
+            | {"source": record["scan"], "moved": not folder.image_of(record), "made": record.get("made")}
+            for record in subject.records
+        ],
+        "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
+        **{name: moment and keys.index(moment.key) for name, moment in (("ed", beat.ed), ("es", beat.es))},
+        "beats": beat.beats,
+        "curves": {name: [round(moment.volume(name) or 0, 2) for moment in timeline] for name in plotted},
+        "unit": "ml" if timeline[0].record["voxel_ml"] else "voxels",
+        "frameMs": 60_000 / rate / len(timeline) if rate and whole_beat else None,
+        "baseFirst": _base_is_first(beat),
+    }
+
+
+def _modules() -> dict[str, Any]:
+    """An import map of the modules themselves: a page that is opened from a disk may import no file."""
+    sources = {path.stem: base64.b64encode(path.read_bytes()).decode() for path in sorted(SOURCES.glob("*.js"))}
+    return {"imports": {name: f"data:text/javascript;base64,{source}" for name, source in sources.items()}}
+
+
+def render_page(
+    folder: ResultFolder, subjects: Subjects, faults: Sequence[Mapping[str, Any]], editable: bool = False
+) -> str:
+    structures = subjects.structures or HEART
+    measurements = [
+        {key: value for key, value in asdict(m).items() if key in ("column", "label", "unit", "decimals", "headline")}
+        for m in (*from_masks(structures), *from_facts(structures))
+    ]
+    cohort = {
+        "editable": editable,
+        "heart": has_heart(structures),
+        "measurements": measurements,
+        "colours": hex_colours(structures),
+        "within": ENCLOSED | PART_OF,
+        "faults": [fault["cause"] for fault in faults],
+        "subjects": [describe_subject(subject, folder) for subject in subjects.by_name.values()],
+    }
+    pages = Environment(loader=FileSystemLoader(SOURCES), autoescape=True, trim_blocks=True)
+    pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    page = pages.get_template("report.html").render(cohort=cohort, modules=_modules(), version=__version__)
+    return page.encode(errors="replace").decode()

@@ -1,0 +1,116 @@
+"""`uavit review`: the report's page, with its edits saved. It serves this computer alone."""
+
+import logging
+import socket
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from flask import Flask, Response, abort, request, send_file
+from werkzeug.serving import make_server
+
+from ..faults import InputError
+from ..results.editing import Editor, StaleEdit
+from ..results.folder import ResultFolder
+from ..results.unread import read_unread
+from .correcting import editing, open_results
+from .rendering import describe_subject, render_page
+from .report import ReportWriter
+from .views import VIEWS
+
+HOST = "127.0.0.1"
+MOST_BYTES = 2**24
+
+
+def _apply(editor: Editor, edit: Mapping[str, Any]) -> None:
+    """Slices and places in the timeline count from 0."""
+    if edit["revision"] != editor.revision:
+        raise StaleEdit("this subject was changed elsewhere, and is now shown as it is. Your last edit was not made")
+    timeline = dict(enumerate(editor.beat.timeline))
+    match edit["kind"]:
+        case "remove" | "restore" as verb:
+            moment = None if edit["moment"] is None else timeline[edit["moment"]]
+            getattr(editor, verb)([edit["structure"]], [edit["slice"]], moment)
+        case "paint":
+            editor.paint(edit["structure"], edit["slice"], timeline[edit["moment"]], edit["pixels"])
+        case "ED" | "ES" as phase:
+            editor.set_phases(**{phase: timeline[edit["moment"]]})
+        case "accept" | "undo" as verb:
+            getattr(editor, verb)()
+        case kind:
+            raise InputError(f"{kind!r} is no edit")
+
+
+def make_app(folder: ResultFolder) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MOST_BYTES)
+    turn = threading.Lock()
+
+    @app.before_request
+    def refuse_other_sites() -> None:
+        foreign = request.headers.get("Origin", own := f"http://{request.host}") != own
+        if foreign or (
+            request.endpoint != "page" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+        ):
+            abort(403)
+
+    @app.after_request
+    def keep_to_this_page(response: Response) -> Response:
+        response.headers.update({"X-Frame-Options": "DENY", "Cross-Origin-Resource-Policy": "same-origin"})
+        response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
+        return response
+
+    @app.get("/")
+    @app.get("/report.html")
+    def page() -> str:
+        with turn:
+            return render_page(folder, folder.subjects(), read_unread(folder.path), editable=True)
+
+    @app.get("/subject")
+    def subject() -> dict[str, Any]:
+        with turn:
+            found = folder.subjects().by_name.get(request.args["name"]) or abort(404)
+            return describe_subject(found, folder)
+
+    @app.get("/measurements.csv", defaults={"view": None})
+    @app.get(f"/{VIEWS}/<view>")
+    def file(view: str | None) -> Response:
+        path = (folder.path / VIEWS / view if view else folder.path / "measurements.csv").resolve()
+        if not path.is_relative_to(folder.path.resolve()) or not path.is_file():
+            abort(404)
+        return send_file(path)
+
+    @app.post("/edit")
+    def edit() -> tuple[dict[str, Any], int]:
+        asked = request.get_json()
+        if not isinstance(asked, dict) or not isinstance(asked.get("subject"), str):
+            abort(400)
+        with turn:
+            error, status = None, 200
+            try:
+                with editing(folder, asked["subject"]) as editor:
+                    _apply(editor, asked)
+            except InputError as fault:
+                error, status = str(fault), 409 if isinstance(fault, StaleEdit) else 400
+            except (KeyError, TypeError):
+                abort(400)
+            found = folder.subjects().by_name.get(asked["subject"])
+            return {"error": error, "subject": found and describe_subject(found, folder)}, status
+
+    return app
+
+
+def serve(folder: object, port: object = 8765) -> None:
+    if type(port) is not int or not 0 <= port < 2**16:
+        raise InputError(f"port is {port!r}; use a number up to 65535, or 0 for any that is free")
+    results = open_results(folder)
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise InputError(f"port {port} cannot be used: {error.strerror}; choose another with --port") from error
+    with listener:
+        ReportWriter(results).write()
+        logging.getLogger("werkzeug").setLevel(logging.WARNING)
+        server = make_server(HOST, port, make_app(results), threaded=True, fd=listener.fileno())
+        print(f"Review {results.path} at http://{HOST}:{listener.getsockname()[1]}/ (Ctrl-C ends it)", flush=True)
+        server.serve_forever()

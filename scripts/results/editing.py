@@ -1,0 +1,220 @@
+"""Correcting one subject's results.
+
+The mask files are what holds. An edit writes its way back first, then the masks, then their records; so whatever stops
+it, or changes a mask from outside, the next `Editor` measures what it finds.
+"""
+
+import copy
+import difflib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..anatomy import Structures, split_names
+from ..faults import InputError
+from ..inference.masks import largest_component
+from ..measures.beat import Beat, Moment, find_beat
+from ..scans.formats.nifti import save_nifti
+from ..scans.labels import read_label
+from .folder import ResultFolder
+from .masks import Automatic, StoredMask, remeasured, spans, write_automatic
+from .review import Review, mask_digests
+from .run_lengths import from_runs, to_runs
+
+MOST_UNDONE = 100
+
+
+def _keys(beat: Beat) -> dict[str, list[Any]]:
+    return {phase: list(moment.key) for phase, moment in (("ED", beat.ed), ("ES", beat.es)) if moment}
+
+
+class StaleEdit(InputError):
+    """The subject has changed since whoever edits it last saw it."""
+
+
+class NoChange(InputError):
+    """The edit would leave all as it is."""
+
+
+class Editor:
+    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `beat`."""
+
+    def __init__(self, folder: ResultFolder, subject: str) -> None:
+        self.folder = folder
+        known = folder.subjects().by_name
+        if subject not in known:
+            close = difflib.get_close_matches(subject, known, n=1)
+            raise InputError(f"{folder.path}: has no subject {subject}" + "".join(f"; is it {x}?" for x in close))
+        self.records = {record["name"]: record for record in folder.records(known[subject].paths)}
+        self.review = Review.read(folder.path, subject)
+        self.stored = {name: StoredMask.read(folder.path, record) for name, record in self.records.items()}
+        for name in self.records:
+            self._measure(name)
+
+    def _measure(self, name: str) -> None:
+        stored = self.stored[name]
+        record = remeasured(self.records[name], stored.mask, stored.grid, stored.automatic)
+        if record != self.records[name]:
+            self.folder.write_record(record)
+        self.records[name] = record
+
+    @property
+    def beat(self) -> Beat:
+        return find_beat(list(self.records.values()), self.review.phases)
+
+    @property
+    def revision(self) -> str:
+        return self.review.revision(list(self.records.values()))
+
+    def moment(self, frame: object) -> Moment:
+        """By its number from 1, or as `ED` or `ES`. Frames that have no numbers go by their order."""
+        beat = self.beat
+        timeline, named = beat.timeline, {"ED": beat.ed, "ES": beat.es}
+        numbered = all(isinstance(moment.number, int) for moment in timeline)
+        by_number: dict[Any, Moment] = {
+            moment.number if numbered else place: moment for place, moment in enumerate(timeline, 1)
+        }
+        if found := named.get(str(frame).upper()) or (type(frame) is int and by_number.get(frame)):
+            return found
+        raise InputError(f"{self.review.subject} has no frame {frame}; it has {spans(n - 1 for n in by_number)}")
+
+    def _places(self, moment: Moment | None) -> list[tuple[str, int]]:
+        """Of one frame, in each scan that holds it, or with None of all."""
+        every = [Moment(record, n) for record in self.records.values() for n in range(len(record["frames"]))]
+        same = (m for m in every if not moment or m.key == moment.key or (m.number and m.number == moment.number))
+        return [m.key for m in same]
+
+    def _slice(self, name: str, frame: int, index: object, array: np.ndarray | None = None) -> np.ndarray:
+        """A view into the mask, or into `array`."""
+        stored = self.stored[name]
+        if type(index) is not int or not 0 <= index < stored.mask.shape[1]:
+            number = index + 1 if type(index) is int else index
+            raise InputError(f"{name} has no slice {number}; it has 1 to {stored.mask.shape[1]}")
+        return stored.grid.numbered((stored.mask if array is None else array)[frame])[index]
+
+    def _values(self, name: str, structures: Any) -> list[int]:
+        own, asked = Structures(self.records[name]["label_order"]), split_names(structures)
+        if [text.lower() for text in asked] == ["all"] and not own.value("all"):
+            return list(range(1, own.classes))
+        if not asked or not all(map(own.value, asked)):
+            raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(own)}, or say all")
+        return list(map(own.value, asked))
+
+    def _save(self, names: Sequence[str]) -> None:
+        self.review.write(self.folder.path)
+        for name in names:
+            stored = self.stored[name]
+            if self.records[name].pop("mask_file", None):
+                self.folder.write_record(self.records[name])
+            save_nifti(Path(f"{stored.base}_seg.nii.gz"), stored.grid.to_file(stored.mask), stored.grid)
+            self._measure(name)
+
+    @contextmanager
+    def _edit(self, words: str) -> Iterator[None]:
+        """Store what the block changes, with the way back."""
+        before = {name: stored.mask.copy() for name, stored in self.stored.items()}
+        step = {"words": words, "phases": copy.deepcopy(self.review.phases), "acceptance": self.review.acceptance}
+        yield
+        changed = {name: np.argwhere((old != self.stored[name].mask).any(axis=(2, 3))) for name, old in before.items()}
+        names = [name for name, places in changed.items() if len(places)]
+        if not names and (step["phases"], step["acceptance"]) == (self.review.phases, self.review.acceptance):
+            raise NoChange(f"that changes nothing: {words}")
+        for name in names:
+            if (stored := self.stored[name]).automatic is None and "edited" not in self.records[name]:
+                stored.automatic = Automatic(before[name], np.zeros_like(before[name]))
+                write_automatic(stored.base, stored.automatic)
+        slices = [[name, int(f), int(s), to_runs(before[name][f, s])] for name in names for f, s in changed[name]]
+        self.review.history = [*self.review.history, step | {"slices": slices}][-MOST_UNDONE:]
+        self._save(names)
+
+    def _in_slices(
+        self,
+        change: Callable[[str, int, int, int], None],
+        verb: str,
+        structures: Any,
+        slices: Sequence[int],
+        moment: Moment | None,
+    ) -> None:
+        where = f"frame {moment.number}" if moment and moment.number else "the frame" if moment else "every frame"
+        numbers = ", ".join(str(index + 1) for index in slices)
+        with self._edit(f"{verb} {','.join(split_names(structures))} in slice {numbers} of {where}"):
+            for name, frame in self._places(moment):
+                for index in slices:
+                    for value in self._values(name, structures):
+                        change(name, frame, index, value)
+
+    def remove(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
+        def change(name: str, frame: int, index: int, value: int) -> None:
+            pixels = self._slice(name, frame, index)
+            pixels[pixels == value] = 0
+
+        self._in_slices(change, "remove", structures, slices, moment)
+
+    def restore(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
+        """As the automatic mask has them, or else as the network guessed."""
+
+        def change(name: str, frame: int, index: int, value: int) -> None:
+            pixels = self._slice(name, frame, index)
+            if automatic := self.stored[name].automatic:
+                drawn, guessed = (self._slice(name, frame, index, array) == value for array in automatic)
+                if self.records[name]["label_order"][value - 1] in self.records[name]["single_part"]:
+                    guessed = largest_component(guessed)
+                pixels[drawn if drawn.any() else guessed & (pixels == 0)] = value
+
+        self._in_slices(change, "restore", structures, slices, moment)
+
+    def paint(self, structure: str | None, index: int, moment: Moment, pixels: Sequence[int]) -> None:
+        """`pixels` count along the slice's rows. With no `structure`, they are erased."""
+        name, frame = moment.key
+        view = self._slice(name, frame, index)
+        if not all(type(pixel) is int and 0 <= pixel < view.size for pixel in pixels):
+            raise InputError("the brush is outside the image")
+        with self._edit(f"{f'paint {structure}' if structure else 'erase'} in slice {index + 1}"):
+            view.flat[list(pixels)] = self._values(name, [structure])[0] if structure else 0
+
+    def take(self, path: Path, moment: Moment) -> None:
+        """One frame's mask, from a file that another viewer saved."""
+        name, frame = moment.key
+        stored = self.stored[name]
+        [drawn] = read_label(path, stored.grid.one_frame(), self.records[name]["label_order"]).values
+        with self._edit(f"take {path.name}"):
+            stored.mask[frame] = drawn
+
+    def set_phases(self, **moments: Moment) -> None:
+        """`ED`, `ES` or both. The other stays where it is."""
+        beat = self.beat
+        chosen = {phase: moment for phase, moment in ({"ED": beat.ed, "ES": beat.es} | moments).items() if moment}
+        if len({moment.key for moment in chosen.values()}) < len(chosen):
+            raise InputError("ED and ES cannot be the same frame; set both, or move the other first")
+        with self._edit(" and ".join(f"set {phase} to frame {m.number}" for phase, m in moments.items())):
+            phases = {phase: list(moment.key) for phase, moment in chosen.items()}
+            if phases != _keys(beat):
+                self.review.phases, self.review.acceptance = phases, None
+
+    def accept(self) -> None:
+        """The frames that are measured become labels."""
+        records = list(self.records.values())
+        frames: dict[str, list[int]] = {}
+        for name, frame in (moment.key for moment in self.beat.phases.values()):
+            frames.setdefault(name, []).append(frame)
+        with self._edit("accept"):
+            if not self.review.accepted(records):
+                date = time.strftime("%Y-%m-%d %H:%M")
+                self.review.acceptance = {"date": date, "masks": mask_digests(records), "frames": frames}
+                self.review.phases = _keys(self.beat)  # no later Info.cfg moves what was accepted
+
+    def undo(self) -> None:
+        if not self.review.history:
+            raise InputError(f"{self.review.subject} has no edit to undo")
+        step = self.review.history[-1]
+        for name, frame, index, runs in step["slices"]:
+            pixels = self.stored[name].mask[frame, index]
+            pixels[:] = from_runs(runs, pixels.shape)
+        self.review.phases, self.review.acceptance = step["phases"], step["acceptance"]
+        self._save(list(dict.fromkeys(name for name, *_ in step["slices"])))
+        self.review.history.pop()  # last: an undo that is cut short can be done again
+        self.review.write(self.folder.path)

@@ -1,0 +1,51 @@
+"""What a person has decided about a subject, besides its masks: ED and ES, acceptance, and how to undo each edit."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..files import read_json, versioned, write_json
+
+REVIEW_FORMAT = 1
+REVIEW_FOLDER = "review"
+
+
+def short_digest(*parts: object) -> str:
+    """For the name of a file: a subject's own may hold anything."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def review_path(folder: Path, subject: str) -> Path:
+    return folder / REVIEW_FOLDER / f"{short_digest(subject)}.json"
+
+
+def mask_digests(records: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    return {record["name"]: record["mask_digest"] for record in records}
+
+
+@dataclass
+class Review:
+    subject: str
+    phases: dict[str, list[Any]] = field(default_factory=dict)  # for ED and ES, a scan's name and a frame of it from 0
+    acceptance: dict[str, Any] | None = None  # its `date`, the `masks` by their digests, and the `frames` of each scan
+    history: list[dict[str, Any]] = field(default_factory=list)  # for each edit, its `words` and what it replaced
+
+    @classmethod
+    def read(cls, folder: Path, subject: str) -> "Review":
+        if not (path := review_path(folder, subject)).is_file():
+            return cls(subject)
+        stored = versioned(read_json(path), path, "review", REVIEW_FORMAT)
+        return cls(subject, stored["phases"], stored["acceptance"], stored["history"])
+
+    def write(self, folder: Path) -> None:
+        write_json(review_path(folder, self.subject), {"format_version": REVIEW_FORMAT} | vars(self), indent=None)
+
+    def accepted(self, records: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+        """The acceptance, if it was of these very masks."""
+        return self.acceptance if self.acceptance and self.acceptance["masks"] == mask_digests(records) else None
+
+    def revision(self, records: Sequence[Mapping[str, Any]]) -> str:
+        """Changes with every edit, whoever makes it."""
+        return short_digest(mask_digests(records), self.phases, self.acceptance, len(self.history))

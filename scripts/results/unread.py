@@ -1,0 +1,36 @@
+"""`unread.json`: the files that `segment` could not read, kept from run to run."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..bundle.legacy.formats import unread_in_table
+from ..files import read_json, versioned, write_json
+
+UNREAD = "unread.json"
+UNREAD_FORMAT = 1
+
+Fault = dict[str, Any]  # its `subject`, if it has one, and its `cause`, which starts with its file
+
+
+def read_unread(folder: Path) -> list[Fault]:
+    if not (path := folder / UNREAD).is_file():
+        return unread_in_table(folder / "measurements.csv")
+    return versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
+
+
+def update_unread(folder: Path, faults: Sequence[Fault], tried: Collection[str] | None) -> list[Fault]:
+    """Add `faults`, and drop the earlier ones of the files that were `tried` again or are gone.
+
+    With None, no scan was tried: `faults` are those of masks, and are returned but not kept.
+    """
+    earlier = read_unread(folder)
+    if tried is not None:
+        files = [fault["cause"].partition(": ")[0] for fault in earlier]
+        earlier = [
+            fault for fault, file in zip(earlier, files, strict=True) if file not in tried and Path(file).exists()
+        ]
+    every = list({fault["cause"]: fault for fault in (*earlier, *faults)}.values())
+    if (kept := earlier if tried is None else every) or (folder / UNREAD).exists():
+        write_json(folder / UNREAD, {"format_version": UNREAD_FORMAT, "faults": kept})
+    return every

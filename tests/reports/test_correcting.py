@@ -1,0 +1,179 @@
+"""Corrections from a script and from other viewers, the server's guards, and what survives."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.request
+
+import numpy as np
+import pytest
+
+from scripts.cli import main
+from scripts.reports.server import make_app
+from scripts.results import ResultFolder, editing
+from scripts.results.masks import Automatic, read_automatic, write_automatic
+from scripts.results.run_lengths import from_runs, to_runs
+from scripts.scans import LoadScand, split_scans
+
+from ..helpers import ROOT, refused, save, segment, table, train, voxels
+
+
+def correct(results, *words, subject="cine"):
+    main(["correct", str(results), subject, *map(str, words)])
+    return table(results)[subject]
+
+
+def mask(results):
+    return voxels(results / "cine" / "cine_seg.nii.gz")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_runs_give_the_slice_back(seed):
+    pixels = np.random.default_rng(seed).integers(3, size=(7, 9), dtype=np.uint8) * (seed > 0)
+    np.testing.assert_array_equal(from_runs(to_runs(pixels), pixels.shape), pixels)
+
+
+def test_an_edit_moves_neither_ed_nor_es_and_other_frames_keep_their_intervals(results):
+    before, automatic = table(results)["cine"], mask(results)
+    ed = int(before["ed_frame"])
+    row = correct(results, "--remove", "lv,MYO", "--slice", "1,2", "--frame", ed)
+    assert (row["ed_frame"], row["es_frame"]) == (before["ed_frame"], before["es_frame"])
+    assert float(row["lv_edv_ml"]) == pytest.approx(0.04 * (automatic[:, :, 2:, ed - 1] == 3).sum(), abs=0.01)
+    assert (row["lv_edv_ml_low"], row["lv_esv_ml_low"]) == ("", before["lv_esv_ml_low"])
+    assert row["edited"] == f"MYO in slice 1-2 of frame {ed}; LV in slice 1-2 of frame {ed}"
+    assert correct(results, "--restore", "all", "--slice", "1,2") == before
+    row = correct(results, "--es_frame", 3)
+    assert (row["ed_frame"], row["es_frame"], row["edited"]) == (str(ed), "3", "ES set to frame 3")
+    assert correct(results, "--undo") == before
+
+
+def test_a_slice_is_restored_from_the_networks_guess(results):
+    base = results / "cine" / "cine"
+    automatic = read_automatic(base, (12, 6, 112, 128))
+    guess = np.zeros_like(automatic.mask)
+    guess[:, :, 2:5, 2:6], guess[:, :, 9, 9] = 1, 1
+    write_automatic(base, Automatic(automatic.mask * (automatic.mask != 1), guess))
+    correct(results, "--remove", "RV", "--slice", 6)
+    correct(results, "--restore", "RV", "--slice", 6, "--frame", 2)
+    assert (mask(results)[:, :, 5] == 1).sum(axis=(0, 1)).tolist() == [0, 12, *[0] * 10]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--remove", "LA", "--slice", 1], "it has RV, MYO, LV"),
+        (["--remove", "RV", "--slice", 0], "it has 1 to 6"),
+        (["--remove", "RV"], "need --slice"),
+        (["--remove", "RV", "--slice", 1, "--frame", 13], "it has 1-12"),
+        (["--ed_frame", 2, "--es_frame", 2], "the same frame"),
+        (["--undo"], "no edit to undo"),
+        (["--delete", "RV"], "not an option"),
+        ([], "name an edit"),
+    ],
+)
+def test_mistakes_change_nothing(results, words, cause):
+    before = table(results)
+    with refused(cause):
+        correct(results, *words)
+    assert table(results) == before
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_one_frame_from_another_viewer(results, tmp_path, by_name):
+    expected = mask(results)
+    expected[:, :, 3, 4] = 0
+    path = (results / "cine" if by_name else tmp_path) / "cine_frame05_seg.nii.gz"
+    save(path, expected[..., 4].astype(np.float32))
+    main(["measure", str(results)] if by_name else ["correct", str(results), "cine", "--mask", str(path)])
+    np.testing.assert_array_equal(mask(results), expected)
+    assert "slice 4 of frame 5" in table(results)["cine"]["edited"]
+    assert len(table(results)) == 4
+
+
+def test_edits_survive_a_rerun_with_new_facts_and_settings(study, trained, tmp_path):
+    scans, out = shutil.copytree(study / "scans" / "cine", tmp_path / "scans" / "cine").parent, tmp_path / "out"
+    segment(scans, out, trained)
+    before, drawn = correct(out, "--remove", "RV", "--slice", 1, "--es_frame", 5, "--accept"), mask(out)
+    (scans / "cine" / "Info.cfg").write_text("Height: 180\nWeight: 80\nES: 9")
+    after = table(segment(scans, out, trained, views=2))["cine"]
+    np.testing.assert_array_equal(mask(out), drawn)
+    assert [after[key] == before[key] for key in ("rv_edv_ml", "es_frame", "accepted")] == [True] * 3
+    assert after["bsa_m2"] == "2"
+
+
+def test_an_edit_that_is_cut_short_is_measured_and_can_be_undone(results, monkeypatch):
+    before = table(results)["cine"]
+    real = editing.save_nifti
+
+    def killed(*arguments):
+        real(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(editing, "save_nifti", killed)
+        correct(results, "--remove", "RV", "--slice", 2)
+    assert correct(results, "--accept")["edited"] == "RV in slice 2 of frame 1-12"
+    correct(results, "--undo")
+    assert correct(results, "--undo") == before
+
+
+def test_only_accepted_frames_become_labels(results, trained, tmp_path):
+    correct(results, "--remove", "RV", "--slice", 3)
+    assert split_scans(results).labeled == []
+    row = correct(results, "--accept")
+    split = split_scans(results)
+    [scan] = map(LoadScand("LV,MYO,RV").read, split.labeled)
+    assert [frame + 1 for frame in scan.frames] == sorted(int(row[key]) for key in ("ed_frame", "es_frame"))
+    assert (scan.label.values == 1).sum() == (mask(results)[..., scan.frames] == 3).sum()
+    assert len(split.unlabeled) == 4  # the cine's other frames too
+    run = train(results, tmp_path / "run", ["adapt.json"], initial_weights=trained, epochs=1, compare=False)
+    assert "Labelled: 1 patients, 12 slices" in (run / "log.txt").read_text()
+    assert correct(results, "--remove", "RV", "--slice", 2)["accepted"] == ""
+    assert split_scans(results).labeled == []
+
+
+def test_measure_keeps_the_unread_files_and_says_that_a_scan_has_moved(results, capsys):
+    [path] = results.glob("cine/*_record.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"scan": "/gone/cine.nii.gz"}))
+    before = table(results)
+    main(["measure", str(results)])
+    assert table(results) == before
+    assert "not read" in before["broken"]["flags"]
+    assert "has moved: it is no longer at /gone/cine.nii.gz" in capsys.readouterr().out
+
+
+def test_the_server_refuses_other_sites_and_serves_nothing_outside(results, tmp_path):
+    (secret := tmp_path / "secret.js").write_text("secret")
+    (results / "report" / "link.js").symlink_to(secret)
+    client = make_app(ResultFolder(results)).test_client()
+    edit = {"subject": "cine", "kind": "accept", "revision": client.get("/subject?name=cine").json["revision"]}
+    for headers in ({"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org"}):
+        assert client.post("/edit", json=edit, headers=headers).status_code in (400, 403)
+    assert client.post("/edit", data=json.dumps(edit)).status_code == 415  # as a form of another site could send it
+    assert client.post("/edit", json=edit | {"kind": "paint"}).status_code == 400
+    assert table(results)["cine"]["accepted"] == ""
+    for path in ("/report/link.js", "/report/../../secret.js", "/report/..%2f..%2fsecret.js", "/unread.json"):
+        assert client.get(path).status_code == 404
+    assert client.post("/edit", json=edit, headers={"Origin": "http://localhost"}).json["subject"]["accepted"]
+
+
+def test_an_edit_survives_a_killed_server(results):
+    command = [sys.executable, "-m", "scripts", "review", str(results), "--port", "0"]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            edit = {"subject": "pair", "kind": "remove", "structure": "RV", "slice": 0, "moment": None}
+            edit["revision"] = json.load(opener.open(f"{address}subject?name=pair"))["revision"]
+            opener.open(
+                urllib.request.Request(
+                    f"{address}edit", json.dumps(edit).encode(), {"Content-Type": "application/json"}
+                )
+            )
+        finally:
+            server.send_signal(signal.SIGKILL)
+    assert table(results)["pair"]["edited"] == "RV in slice 1 of frame 1; RV in slice 1 of frame 8"
+    assert correct(results, "--undo", subject="pair")["edited"] == ""
