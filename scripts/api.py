@@ -34,10 +34,12 @@ class Result:
     affine: np.ndarray  # from the mask's indices to RAS, in mm where the voxel size is known
     _prediction: Prediction = field(repr=False)
     _record: dict[str, Any] = field(repr=False)
+    _weights: str | None = field(repr=False)
 
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
         writer = ReportWriter(results := ResultFolder(folder))
+        results.weights = self._weights
         writer.draw(self._prediction, ResultSaver(results).save(self._prediction, self._record))
         writer.write()
         return results.file(self._prediction.scan.name, "_seg.nii.gz")
@@ -94,7 +96,9 @@ class Model(model.Model):
         row = measure_subject([record])[0]
         measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
         uncertainty = read.grid.to_file(prediction.uncertainty)
-        return Result(prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record)
+        return Result(
+            prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record, self.name
+        )
 
 
 def segment(

@@ -14,13 +14,14 @@ from ..faults import InputError, unwrapped
 from ..files import as_path, bundle_root, write_json
 from ..scans.scan import Scan
 from .prediction import Prediction
-from .stored import MODEL_FORMAT, load_network, read_description, write_tensors
+from .stored import MODEL_FORMAT, load_network, read_description, weights_name, write_tensors
 
 
 class Model:
     """`description` holds the `preprocessing`, `prediction`, `calibration` and `training` of `model.json`."""
 
-    def __init__(self, network: nn.Module, description: Mapping[str, Any]) -> None:
+    def __init__(self, network: nn.Module, description: Mapping[str, Any], name: str | None = None) -> None:
+        self.name = name
         self.network = network
         header = {"format_version": MODEL_FORMAT, "uavit_version": __version__, "network": network.definition}
         self.description: dict[str, Any] = header | anatomy_of(network).stored() | dict(description)
@@ -30,7 +31,7 @@ class Model:
     def load(cls, checkpoint: object = None) -> Self:
         """From a `model.pt` or its folder; with none, the shipped weights."""
         checkpoint = Path(bundle_root(), "models") if checkpoint is None else checkpoint
-        return cls(load_network(checkpoint), read_description(checkpoint))
+        return cls(load_network(checkpoint), read_description(checkpoint), weights_name(checkpoint))
 
     @property
     def structures(self) -> Structures:

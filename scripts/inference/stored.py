@@ -1,5 +1,6 @@
 """A stored model: `model.pt`, a flat state dict, and `model.json`, which says how to build and feed it."""
 
+import hashlib
 import io
 import logging
 from collections.abc import Callable, Mapping
@@ -30,6 +31,12 @@ def weights_path(checkpoint: object) -> Path:
     if not path.is_file():
         raise InputError(f"{path}: no such weights; name the model.pt that a training run wrote")
     return path
+
+
+def weights_name(checkpoint: object) -> str:
+    """Their file and the start of its SHA-256, to say which made a result."""
+    path = weights_path(checkpoint)
+    return f"{path.resolve()} ({hashlib.sha256(path.read_bytes()).hexdigest()[:16]})"
 
 
 def read_description(checkpoint: object) -> dict[str, Any]:

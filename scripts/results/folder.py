@@ -14,7 +14,7 @@ from filelock import FileLock
 from .. import __version__, parallel
 from ..faults import InputError
 from ..files import output_folder, write_json
-from ..inference.stored import weights_path
+from ..inference.stored import weights_name
 from ..scans.info import find_info
 from ..scans.layouts import walk
 from ..scans.scan import Entry
@@ -39,13 +39,10 @@ class ResultFolder:
 
     def __init__(self, output_dir: object, checkpoint: object = None, settings: object = None) -> None:
         self.path = parallel.gather(output_folder(output_dir, "masks_"))[0]
-        weights = b"" if checkpoint is None else weights_path(checkpoint).read_bytes()
-        self._made_with = hashlib.sha256(weights + json.dumps([__version__, settings]).encode()).hexdigest()
+        self.weights = None if checkpoint is None else weights_name(checkpoint)
+        self._made_with = json.dumps([__version__, (self.weights or "").rpartition(" ")[2], settings])
         self.fingerprints: dict[str, str] = {}  # by a scan's name, once `pending` has seen it
         self.tried: set[str] | None = None  # the scans' files that it has seen
-        self.weights = (
-            checkpoint and f"{weights_path(checkpoint).resolve()} ({hashlib.sha256(weights).hexdigest()[:8]})"
-        )
         self._lock = FileLock(self.path / ".lock")
         self._records: dict[tuple[Path, tuple[int, ...]], dict[str, Any]] = {}
         self._subjects: dict[object, Subject] = {}

@@ -50,6 +50,16 @@ def test_an_edit_moves_neither_ed_nor_es_and_other_frames_keep_their_intervals(r
     assert correct(results, "--undo") == before
 
 
+def test_deciding_one_end_slice_leaves_the_flag_of_another(results):
+    [path] = results.glob("cine/*_record.json")
+    record, ed = json.loads(path.read_text()), int(table(results)["cine"]["ed_frame"])
+    ends = [{"structure": "RV", "slice": number, "chance": 0.4, "voxels": -900} for number in (1, 4)]
+    record["frames"][ed - 1]["unsure_ends"] = ends
+    path.write_text(json.dumps(record))
+    flags = correct(results, "--remove", "RV", "--slice", 1, "--frame", ed)["flags"]
+    assert re.findall(r"end slice: RV in slice (\d) at ED", flags) == ["4"]
+
+
 def test_a_slice_is_restored_from_the_networks_guess(results):
     base = results / "cine" / "cine"
     automatic = read_automatic(base, (12, 6, 112, 128))

@@ -66,7 +66,7 @@ function outline(runs, values, [, , rows, columns], dashed) {
   }
   for (const cell of cells) {
     const [x, y] = [cell % stride, Math.floor(cell / stride)];
-    if (dashed && ((x >> 1) + (y >> 1)) % 2) continue;
+    if (dashed && (x + y) % 2) continue;
     const pattern = inside[cell] + 2 * inside[cell + 1] + 4 * inside[cell + stride] + 8 * inside[cell + stride + 1];
     JOINS[pattern].forEach(([right, down], n) => path[n % 2 ? "lineTo" : "moveTo"](x - 0.5 + right, y - 0.5 + down));
   }
