@@ -5,7 +5,7 @@ BUNDLE := $(BIN)/python -m monai.bundle run
 APP ?= runs/label
 PORT ?= 8000
 
-.PHONY: demo test lint label test-label test-install
+.PHONY: demo test lint label test-label test-install test-pacs
 
 demo: .venv/installed
 	folder=runs/demo_$$(date +%Y-%m-%d_%H-%M-%S) && \
@@ -29,6 +29,9 @@ test-label: .venv-label/installed
 
 test-install: .venv/installed
 	$(BIN)/python -m pytest -o addopts=-ra tests/install
+
+test-pacs: .venv/installed
+	$(BIN)/python -m pytest -o addopts=-ra tests/pacs
 
 .ci/node_modules/installed: .ci/package.json
 	npm install --prefix .ci --no-package-lock --no-audit --no-fund

@@ -4,7 +4,7 @@ import hashlib
 import os
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,16 @@ from .faults import InputError, raise_faults, unwrapped
 from .inference import model
 from .inference.prediction import Prediction
 from .measures.subjects import measure_subject
-from .reports import ReportWriter
 from .reports.figures import draw_prediction
-from .results import Measurer, ResultFolder, ResultSaver
+from .reports.writer import ReportWriter
+from .results.folder import ResultFolder
+from .results.measuring import Measurer
+from .results.saving import ResultSaver
 from .results.table import table_rows
-from .scans import LoadScand, find_scans
 from .scans.formats.opened import ArraySource
+from .scans.layouts import find_scans
+from .scans.scan import Entry
+from .scans.transforms import LoadScand
 
 PathLike = str | os.PathLike[str]
 
@@ -39,10 +43,13 @@ class Result:
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
         writer = ReportWriter(results := ResultFolder(folder))
-        results.weights = self._weights
-        writer.draw(self._prediction, ResultSaver(results).save(self._prediction, self._record))
+        results.weights, scan = self._weights, self._prediction.scan
+        found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject)
+        [[entry]] = results.claim([found | {"source": scan.source} if scan.source else found])
+        prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))
+        writer.draw(prediction, ResultSaver(results).save(prediction, self._record | {"subject": entry["subject"]}))
         writer.write()
-        return results.file(self._prediction.scan.name, "_seg.nii.gz")
+        return results.file(entry["name"], "_seg.nii.gz")
 
     def plot(self) -> Figure:
         """The slices with their contours and their uncertainty, in the frames that are measured."""
@@ -56,7 +63,7 @@ def _entry(scan: Any, voxel_size_mm: Sequence[float] | None) -> Any:
         except (TypeError, ValueError) as error:
             raise InputError(f"a scan is a path or an array of numbers: {error}") from error
         name = f"array_{hashlib.sha256(voxels.tobytes()).hexdigest()[:8]}"  # two arrays can be saved in one folder
-        return {"image": "array", "name": name, "subject": name, "source": ArraySource(voxels, voxel_size_mm)}
+        return {"image": name, "name": name, "subject": name, "source": ArraySource(voxels, voxel_size_mm)}
     if voxel_size_mm is not None:
         raise InputError(f"{scan}: voxel_size_mm is for arrays; a file has its own")
     entries: list[Any] = find_scans(scan)
@@ -135,7 +142,7 @@ def segment_all(
             if not evaluator.state.finished:
                 raise
             warnings.warn(str(error), stacklevel=2)
-        wanted = {entry.get("subject") for entry in part("found")}
+        wanted = {entry["subject"] for entry in part("results").claimed}
         rows = table_rows(part("results").subjects(), evaluator.state.faults)
         return [row for row in rows if row["subject"] in wanted]
 

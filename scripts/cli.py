@@ -12,6 +12,7 @@ from fire.decorators import SetParseFn
 
 from . import __version__
 from .faults import InputError, report_plainly
+from .options import MEANINGS, config_options, option_lines
 
 # fire would turn a folder named 1e3 or a,b into a number or a tuple.
 _paths_stay_text = SetParseFn(
@@ -21,6 +22,8 @@ _paths_stay_text = SetParseFn(
     "folder",
     "subject",
     "mask",
+    "readings",
+    "series",
     "dataset_dir",
     "output_dir",
     "ckpt_dir",
@@ -99,7 +102,20 @@ def review(folder: str, port: int = 8765) -> None:
 
 
 @_paths_stay_text
-def correct(folder: str, subject: str, **edits: Any) -> None:
+def correct(
+    folder: str,
+    subject: str,
+    *,
+    remove: Any = None,
+    restore: Any = None,
+    slice: Any = None,
+    frame: object = None,
+    mask: str | None = None,
+    ed_frame: object = None,
+    es_frame: object = None,
+    accept: bool = False,
+    undo: bool = False,
+) -> None:
     """Correct a subject from a script. Slices and frames count from 1; with no --frame, all are changed.
 
     uavit correct OUT SUBJECT --remove RV --slice 6 --frame 25
@@ -110,9 +126,34 @@ def correct(folder: str, subject: str, **edits: Any) -> None:
     """
     from .reports import correcting
 
-    if unknown := sorted(edits.keys() - inspect.signature(correcting.correct).parameters.keys()):
-        raise InputError(f"--{unknown[0]} is not an option; see uavit correct --help")
-    print(correcting.correct(folder, subject, **edits))
+    places = {"slice": slice, "frame": frame, "ed_frame": ed_frame, "es_frame": es_frame}
+    print(
+        correcting.correct(
+            folder, subject, remove=remove, restore=restore, mask=mask, accept=accept, undo=undo, **places
+        )
+    )
+
+
+@_paths_stay_text
+def export(folder: str, output_dir: str | None = None, anonymous: bool = False) -> None:
+    """Write the results that came from DICOM as Segmentations and a structured report.
+
+    uavit export OUT --output_dir DIR
+    """
+    from .results.dicom import export
+
+    export.export(folder, output_dir, anonymous)
+
+
+@_paths_stay_text
+def compare(folder: str, readings: str) -> None:
+    """Give the agreement of the measurements with your own readings.
+
+    uavit compare OUT READINGS.csv
+    """
+    from .reports import comparing
+
+    comparing.compare(folder, readings)
 
 
 @_paths_stay_text
@@ -170,8 +211,32 @@ def bundle(folder: str, checkpoint: str | None = None) -> None:
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
-    for command in (train, adapt, select, segment, review, correct, measure, evaluate, check, sweep, benchmark, bundle)
+    for group in (
+        (segment, review, correct, measure, export, compare),
+        (check, train, adapt, select, evaluate),
+        (sweep, benchmark, bundle),
+    )
+    for command in group
 }
+_CONFIGS = {
+    "segment": ["inference"],
+    "train": ["train"],
+    "adapt": ["train", "adapt"],
+    "evaluate": ["train", "evaluate"],
+    **{name: [name] for name in ("measure", "check", "select")},
+}
+_OF_EXPERIMENTS = {
+    "sweep": {"setting": "cpu", "steps": None, "seeds": 0, "rows": None, "shares": None, "output_dir": None},
+    "benchmark": {"minutes": 5, "output_dir": None},
+}
+_OWN_PLACES = {"measure": "the masks' folder", "export": "OUT/dicom"}
+
+
+def _options(name: str) -> dict[str, Any]:
+    parameters = inspect.signature(COMMANDS[name]).parameters
+    options = config_options(_CONFIGS[name]) if name in _CONFIGS else dict(_OF_EXPERIMENTS.get(name, {}))
+    options |= {key: parameter.default for key, parameter in parameters.items() if key in MEANINGS}
+    return options | ({"output_dir": _OWN_PLACES[name]} if name in _OWN_PLACES else {})
 
 
 def _help(names: Sequence[str]) -> str:
@@ -180,7 +245,20 @@ def _help(names: Sequence[str]) -> str:
     for name in names:
         summary, _, *examples = (inspect.getdoc(COMMANDS[name]) or "").splitlines()
         parts.append("\n".join([f"{name:10} {summary}", *(f"{'':12} {example}" for example in examples)]))
-    return "\n\n".join([*parts, "Any id of a config can be overridden as --ID VALUE. --version gives the version."])
+    if len(names) > 1:
+        return "\n\n".join([*parts, "uavit COMMAND --help lists its options. --version gives the version."])
+    [name], more = names, "Any other id of configs/{}.json can be set as --ID VALUE."
+    parts += ["\n".join(option_lines(_options(name)))]
+    parts += [more.format(_CONFIGS.get(name, ["train"])[0])] * (name in _CONFIGS | _OF_EXPERIMENTS)
+    return "\n\n".join(filter(None, parts))
+
+
+def _refuse_unknown_options(name: str, words: Sequence[str]) -> None:
+    """fire would run a command first, and then remark on what was left over."""
+    parameters = inspect.signature(COMMANDS[name]).parameters
+    given = (word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--"))
+    if name not in _CONFIGS | _OF_EXPERIMENTS and (unknown := [key for key in given if key not in parameters]):
+        raise InputError(f"--{unknown[0]} is not an option; see uavit {name} --help")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -193,5 +271,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     elif words[0] not in COMMANDS:
         raise InputError(f"{words[0]!r} is not a command; use {', '.join(COMMANDS)}")
     else:
+        _refuse_unknown_options(words[0], words[1:])
         sys.path.append(os.fspath(Path.cwd()))  # where a user's own method lies, as with `python -m monai.bundle`
         fire.Fire(COMMANDS[words[0]], words[1:], name=f"uavit {words[0]}")

@@ -1,5 +1,6 @@
 """Faults in a user's input, and the one place that turns them into a plain last line."""
 
+import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ class InputError(ValueError):
 # One program may load this package twice: as a bundle's `scripts`, and as the installed `uavit`.
 for _twin in {"scripts.faults", "uavit.faults"} - {__name__}:
     InputError = getattr(sys.modules.get(_twin), "InputError", InputError)  # type: ignore[misc]
+
+
+class NewerFormat(InputError):
+    """A stored file that a later uavit wrote. It is never passed over, or written again."""
 
 
 def input_fault(error: BaseException | None) -> InputError | None:
@@ -52,3 +57,5 @@ def report_plainly() -> None:
     """From now on an uncaught `InputError` ends the program with its message and no traceback."""
     if sys.excepthook is sys.__excepthook__:
         sys.excepthook = _print_plainly
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be in the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,6 +1,8 @@
 """Where files go, and writing them whole or not at all."""
 
 import csv
+import hashlib
+import io
 import json
 import os
 import time
@@ -11,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .bundle.legacy.names import old_names
-from .faults import InputError
+from .faults import InputError, NewerFormat
 
 __getattr__ = old_names(__name__)
 
@@ -21,6 +23,21 @@ RUNS = Path("runs")
 def as_path(value: object) -> Path:
     """A path from the command line, where fire turns a folder named `2024` into an int."""
     return Path(str(value)).expanduser()
+
+
+def weights_path(checkpoint: object) -> Path:
+    """`checkpoint` is a `model.pt`, or the folder that holds one."""
+    path = as_path(checkpoint)
+    path = path / "model.pt" if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path}: no such weights; name the model.pt that a training run wrote")
+    return path
+
+
+def weights_name(checkpoint: object) -> str:
+    """Their file and the start of its SHA-256, to say which made a result."""
+    path = weights_path(checkpoint)
+    return f"{path.resolve()} ({hashlib.sha256(path.read_bytes()).hexdigest()[:16]})"
 
 
 def bundle_root() -> str:
@@ -56,7 +73,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_bytes(text.encode(errors="replace"))  # a file's name need not be UTF-8
 
 
 def write_json(path: Path, content: object, indent: int | None = 2) -> None:
@@ -77,7 +94,7 @@ def versioned(content: Any, path: Path, kind: str, newest: int) -> dict[str, Any
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise InputError(f"{path}: not a uavit {kind}")
     if content["format_version"] > newest:
-        raise InputError(f"{path}: format {content['format_version']} is from a newer uavit; upgrade to open it")
+        raise NewerFormat(f"{path}: format {content['format_version']} is from a newer uavit; upgrade to open it")
     return content
 
 
@@ -88,9 +105,11 @@ def _cell(value: object) -> object:
     return f"{value:.6g}" if isinstance(value, float) else value
 
 
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write `columns` of `rows`; a value that is `None` or absent is left empty."""
-    with atomic_write(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, columns))
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    write_text(path, csv_text([columns, *(map(row.get, columns) for row in rows)]))

@@ -1,28 +1,50 @@
 """Choosing the device and the precision for the hardware at hand."""
 
+import logging
 import os
 
 import torch
 
 from .faults import InputError
 
+log = logging.getLogger("uavit")
+
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
+def _cannot_compute(device: torch.device) -> str | None:
+    """A GPU may be too old or too new for the kernels that torch was built with."""
+    try:
+        torch.ones(2, device=device).sum().item()
+    except RuntimeError as error:
+        return f"this torch cannot compute on {device} ({str(error).splitlines()[0]})"
+    return None
+
+
 def choose_device(device: object = "auto") -> torch.device:
-    if device == "auto":
-        return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
+    """Under `torchrun`, each process has the GPU of its own rank."""
+    own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
+    if name == "auto":
+        if torch.cuda.is_available() and (cause := _cannot_compute(torch.device(own))):
+            log.warning("Warning: the CPU is used, as %s.", cause)
+            return torch.device("cpu")
+        return torch.device(own if torch.cuda.is_available() else "cpu")
+    name = own if name in ("cuda", "gpu") else name
     try:
         chosen = torch.device(name)
     except RuntimeError:
         chosen = None
-    if chosen is None or chosen.type not in ("cpu", "cuda"):
-        raise InputError(f"device is {device!r}; use auto, cpu, cuda or cuda:N")
+    if chosen is None or chosen.type not in ("cpu", "cuda", "mps"):
+        raise InputError(f"device is {device!r}; use auto, cpu, cuda, cuda:N or mps")
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise InputError(
             f"device is {device!r}, but {torch.cuda.device_count()} CUDA GPUs are present; use --device cpu"
         )
+    if chosen.type == "mps" and not torch.backends.mps.is_available():
+        raise InputError("device is 'mps', but this torch finds no Apple GPU; use --device cpu")
+    if chosen.type == "cuda" and (cause := _cannot_compute(chosen)):
+        raise InputError(f"device is {device!r}, but {cause}; use --device cpu")
     return chosen
 
 
@@ -30,7 +52,7 @@ def has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 runs up to 50 times slower than fp32, so only real instructions count."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def choose_precision(device: torch.device, precision: object = "auto") -> str:

@@ -1,22 +1,37 @@
-"""Working as one of several processes under `torchrun`. Alone, every function here is trivial."""
+"""Working as one of several processes under `torchrun`. Alone, every function here is trivial, and needs no torch."""
 
 import atexit
 import logging
 import os
+import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-import torch.distributed as dist
-from ignite.distributed import get_rank as rank
-from ignite.distributed import get_world_size as size
-from torch import Tensor
+if TYPE_CHECKING:
+    import torch
 
 T = TypeVar("T")
 
 
-def join(device: torch.device) -> None:
+def _group() -> Any:
+    """`torch.distributed`, once this process has joined others."""
+    dist = sys.modules.get("torch.distributed")
+    return dist if dist and dist.is_available() and dist.is_initialized() else None
+
+
+def rank() -> int:
+    return dist.get_rank() if (dist := _group()) else 0
+
+
+def size() -> int:
+    return dist.get_world_size() if (dist := _group()) else 1
+
+
+def join(device: "torch.device") -> None:
     """Join the other processes, if `torchrun` started any."""
+    import torch
+    import torch.distributed as dist
+
     if "WORLD_SIZE" in os.environ and not dist.is_initialized():
         if device.type == "cuda":
             torch.cuda.set_device(device)
@@ -31,7 +46,7 @@ def gather(value: T) -> list[T]:
     if size() == 1:
         return [value]
     values: list[Any] = [None] * size()
-    dist.all_gather_object(values, value)
+    _group().all_gather_object(values, value)
     return values
 
 
@@ -43,10 +58,12 @@ def own_share(items: Sequence[T]) -> Sequence[T]:
     return items[rank() :: size()]
 
 
-def average(tensors: Iterable[Tensor]) -> None:
+def average(tensors: Iterable["torch.Tensor"]) -> None:
     """Replace each tensor by its mean over the processes."""
     if size() > 1 and (parts := list(tensors)):
+        import torch
+
         flat = torch.cat([part.flatten() for part in parts])
-        dist.all_reduce(flat)
+        _group().all_reduce(flat)
         for part, mean in zip(parts, (flat / size()).split([part.numel() for part in parts]), strict=True):
             part.copy_(mean.view(part.shape))

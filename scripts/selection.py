@@ -17,9 +17,9 @@ from .measures.cardiac.shapes import NOT_A_HEART
 from .measures.subjects import measure_subject
 from .networks.encoder import Encoder
 from .results.records import make_record
-from .scans import LoadScand, split_scans
 from .scans.scan import Scan
-from .scans.transforms import resize_slices
+from .scans.splits import split_scans
+from .scans.transforms import LoadScand, resize_slices
 
 log = logging.getLogger("uavit")
 

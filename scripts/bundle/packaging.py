@@ -14,8 +14,8 @@ from torch import nn
 
 from ..anatomy import HEART
 from ..faults import InputError
-from ..files import as_path, bundle_root, read_json, write_json
-from ..inference.stored import NETWORKS, load_network, read_description, weights_path
+from ..files import as_path, bundle_root, read_json, weights_path, write_json
+from ..inference.stored import NETWORKS, load_network, read_description
 
 log = logging.getLogger("uavit")
 

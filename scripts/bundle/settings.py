@@ -7,14 +7,12 @@ import difflib
 import inspect
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from monai.bundle import ConfigExpression, ConfigParser
-
 from .. import parallel
-from ..faults import InputError, raise_faults
+from ..faults import InputError, raise_faults, report_plainly
 from ..files import bundle_root, read_json
 from .legacy.names import PACKAGE
 
@@ -26,6 +24,7 @@ _CONFIGS = {
     "checking": "check",
     "selecting": "select",
 }
+PATHS = ("dataset_dir", "output_dir", "ckpt_dir", "datalist", "checkpoint", "initial_weights", "pretrained")
 _MONAI_IDS = {
     "_meta_",
     "imports",
@@ -51,11 +50,23 @@ def renamed(config: Any, old: str, new: str) -> Any:
     return copy
 
 
-def _running_parser() -> ConfigParser | None:
+def as_text(config: Mapping[str, Any]) -> dict[str, Any]:
+    """With each path that MONAI would take for a reference, a macro or code written as an expression that gives it."""
+
+    def literal(path: str) -> str:
+        return "$" + re.sub("[@#]", lambda match: f"\\x{ord(match[0]):x}", ascii(path))
+
+    paths = {key: path for key in PATHS if isinstance(path := config.get(key), str)}
+    return {**config, **{key: literal(path) for key, path in paths.items() if re.search("^[$%]|[@#]", path)}}
+
+
+def _running(kind: str) -> Any:
     """The one function that reads the call stack. `tests/bundle/test_settings.py` fails if MONAI's calls change."""
+    import monai.bundle
+
     frame = inspect.currentframe()
     while frame is not None:
-        if isinstance(owner := frame.f_locals.get("self"), ConfigParser):
+        if isinstance(owner := frame.f_locals.get("self"), getattr(monai.bundle, kind)):
             return owner
         frame = frame.f_back
     return None
@@ -63,14 +74,14 @@ def _running_parser() -> ConfigParser | None:
 
 def current_config() -> dict[str, Any]:
     """The running config, in which each top-level expression that gave a plain value is replaced by that value."""
-    parser = _running_parser()
+    parser = _running("ConfigParser")
     if parser is None:
         return {}
     resolved = parser.ref_resolver.resolved_content
     config = {key: value for key, value in parser.get().items() if key != "_meta_"}
-    expressions = [key for key, value in config.items() if ConfigExpression.is_expression(value)]
+    expressions = [key for key, value in config.items() if isinstance(value, str) and value.startswith("$")]
     plain = {key: resolved[key] for key in expressions if isinstance(resolved.get(key), str | int | float)}
-    return json.loads(json.dumps(renamed(config | plain, PACKAGE, "scripts"), default=str))
+    return json.loads(json.dumps(renamed(config | as_text(plain), PACKAGE, "scripts"), default=str))
 
 
 def _misspelt(config: dict[str, Any]) -> list[str]:
@@ -86,14 +97,29 @@ def _misspelt(config: dict[str, Any]) -> list[str]:
     return faults
 
 
-def check_settings(device: torch.device | None = None, **counts: object) -> None:
+def check_runner() -> None:
+    """Under MONAI's own runner: refuse a run id that would run nothing, and keep a `#` in a path from becoming `::`."""
+    if (workflow := _running("ConfigWorkflow")) is None:
+        return
+    # MONAI Label's Train button sends an empty one, for which MONAI would run every id: `training`, and then `run`.
+    config, workflow.run_id = workflow.parser.get(), workflow.run_id or "run"
+    if isinstance(config.get(workflow.run_id), dict):
+        runs = " or ".join(sorted(_CONFIGS.keys() & config.keys()))
+        report_plainly()
+        raise InputError(f"{workflow.run_id} is a part of the config, and runs nothing; the run id is {runs}")
+    for key in PATHS:
+        if isinstance(path := config.get(key), str) and "#" in path and not path.startswith(("$", "@", "%")):
+            workflow.parser.ref_resolver.resolved_content[key] = path
+
+
+def check_settings(device: Any = None, **counts: object) -> None:
     """Refuse a misspelt or impossible setting, before a run does anything else.
 
     Args:
         device: on which to join the other processes, if `torchrun` started any.
         counts: settings that must be whole numbers of at least 1.
     """
-    if parser := _running_parser():
+    if parser := _running("ConfigParser"):
         raise_faults(_misspelt(parser.get()))
     for name, value in counts.items():
         if type(value) is not int or value < 1:

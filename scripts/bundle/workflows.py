@@ -12,7 +12,7 @@ from monai.bundle import ConfigWorkflow
 from ..faults import InputError
 from ..files import bundle_root, read_json
 from .legacy.names import PACKAGE
-from .settings import renamed
+from .settings import as_text, renamed
 
 
 def find_config(name: str, folder: str = "") -> Path:
@@ -48,7 +48,7 @@ def _quiet() -> Iterator[None]:
 def _steps(workflow: ConfigWorkflow, name: str) -> Iterator[str]:
     """The ids of a list's items, but for those that set a bundle up as a program of its own."""
     for number, step in enumerate(workflow.parser.get(name, [])):
-        if "sys.path" not in str(step) and "report_plainly" not in str(step):
+        if not any(word in str(step) for word in ("sys.path", "report_plainly", "check_runner")):
             yield f"{name}#{number}"
 
 
@@ -58,7 +58,7 @@ def load_config(run_id: str, configs: Sequence[str], overrides: Mapping[str, Any
     files = [str(find_config(name)) for name in configs]
     logging_file = str(own / "logging.conf") if log else False
     with _quiet():
-        workflow = ConfigWorkflow(files, str(own / "metadata.json"), logging_file, run_id=run_id, **overrides)
+        workflow = ConfigWorkflow(files, str(own / "metadata.json"), logging_file, run_id=run_id, **as_text(overrides))
     workflow.parser.config = renamed(workflow.parser.config, "scripts", PACKAGE)
     workflow.parser.parse(reset=True)
     for step in _steps(workflow, "initialize"):

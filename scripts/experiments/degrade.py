@@ -8,11 +8,11 @@ import numpy as np
 from ..anatomy import HEART, LabelOrder
 from ..faults import report_plainly
 from ..files import as_path
-from ..scans import split_scans
 from ..scans.degrading import KINDS, degraded
 from ..scans.formats.nifti import save_nifti
 from ..scans.labels import read_label
 from ..scans.reading import read_scan
+from ..scans.splits import split_scans
 
 
 def write_degraded(scans: str, datalist: str, output_dir: str, seed: int = 0, label_order: LabelOrder = HEART) -> None:

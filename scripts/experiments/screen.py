@@ -12,8 +12,9 @@ from scipy.stats import rankdata
 from ..anatomy import Anatomy, anatomy_of
 from ..bundle.workflows import load_config
 from ..faults import report_plainly
-from ..inference import WindowInferer
-from ..inference.masks import keep_largest, most_likely
+from ..inference.inferer import WindowInferer
+from ..inference.masks import most_likely
+from ..inference.parts import keep_largest
 from ..networks.stochastic import entropy, monte_carlo
 
 EDGE = 2  # pixels; an error within so many of the true outline is the outline's, and a deeper one a region's

@@ -1,10 +1,11 @@
 """From a `Scan` to a `Prediction`. Validation and evaluation take the same path."""
 
-from ..bundle.legacy.names import old_names
-from .engine import CaseEngine, Predictor
-from .inferer import WindowInferer
-from .masks import Maskd
-from .stored import load_network, read_description
+from ..exports import on_demand
 
-__all__ = ["CaseEngine", "Maskd", "Predictor", "WindowInferer", "load_network", "read_description"]
-__getattr__ = old_names(__name__)
+__all__, __getattr__ = on_demand(
+    __name__,
+    engine="CaseEngine Predictor",
+    inferer="WindowInferer",
+    masks="Maskd",
+    stored="load_network read_description",
+)

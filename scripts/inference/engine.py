@@ -1,6 +1,7 @@
 """The engines that take scans past their handlers, one subject at a time."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -20,6 +21,8 @@ from ..scans.scan import Sample
 from ..scans.transforms import with_evidence
 from .extents import decide_together
 from .prediction import Prediction
+
+log = logging.getLogger("uavit")
 
 
 class CaseEngine(Evaluator):
@@ -51,6 +54,22 @@ class CaseEngine(Evaluator):
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
         return map(self.process, samples)
 
+    def _fail(self, index: int, error: Exception) -> None:
+        """Whatever one scan causes, such as running out of memory, is its fault. The same cause twice is the run's."""
+        entry, fault = self.dataset.data[index], input_fault(error)
+        while error.__cause__ and isinstance(error.__cause__, Exception):
+            error = error.__cause__
+        log.debug("%s failed", entry.get("image"), exc_info=error)
+        words = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+        if isinstance(error, MemoryError) or "allocate" in words:
+            words = "oversize: it does not fit in this computer's memory"
+        cause = str(fault or f"{entry.get('image') or entry.get('mask')}: {words}")
+        earlier = {own["cause"]: own["subject"] for own in self.state.faults}
+        if fault and earlier.get(cause, entry.get("subject")) != entry.get("subject") and os.sep not in cause:
+            raise fault
+        if cause not in earlier:
+            self.state.faults.append({"subject": entry.get("subject"), "cause": cause})
+
     def _read(self, indices: Sequence[int]) -> Iterator[Sample]:
         for index in indices:
             try:
@@ -58,16 +77,17 @@ class CaseEngine(Evaluator):
                     raise InputError(fault)
                 sample = self.dataset[index]
             except Exception as error:
-                if not (fault := input_fault(error)):
-                    raise
-                self.state.faults.append({"subject": self.dataset.data[index].get("subject"), "cause": str(fault)})
+                self._fail(index, error)
             else:
                 yield sample
 
     def _iteration(self, engine: Evaluator, batchdata: Any) -> None:  # type: ignore[override]
-        for prediction in self.process_subject(self._read(batchdata)):
-            self.state.output, self.state.record = prediction, None
-            self.fire_event(CaseEvents.CASE_READY)
+        try:
+            for prediction in self.process_subject(self._read(batchdata)):
+                self.state.output, self.state.record = prediction, None
+                self.fire_event(CaseEvents.CASE_READY)
+        except Exception as error:
+            self._fail(batchdata[0], error)
         self.state.output = None  # frees this subject before the next is read
         self.bar.update(len(batchdata))
 
@@ -103,11 +123,14 @@ class Predictor(CaseEngine):
         self.network = network.to(device)
         self.inferer = inferer
         self.postprocessing = postprocessing
+        # A user's own inferer or transform gets whole images.
+        parts = [inferer, *getattr(postprocessing, "transforms", [postprocessing])]
+        self.options = {"crop": True} if all(getattr(part, "takes_crops", False) for part in parts) else {}
 
     def _infer(self, sample: Sample) -> Sample:
         with self.mode(self.network):
-            probabilities = self.inferer(sample["image"][None].to(self.state.device), self.network)[0]
-        return with_evidence(sample | {"pred": probabilities, "anatomy": anatomy_of(self.network)})
+            probabilities = self.inferer(sample["image"][None].to(self.state.device), self.network, **self.options)
+        return with_evidence(sample | {"pred": probabilities[0], "anatomy": anatomy_of(self.network)})
 
     def process(self, sample: Sample) -> Prediction:
         return Prediction.from_sample(self.postprocessing(sample if "pred" in sample else self._infer(sample)))

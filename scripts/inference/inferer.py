@@ -1,7 +1,7 @@
 """Predicting a stack of slices: find the structures, then look at them closely from several sides."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from ..faults import InputError
 from ..hardware import autocast
 from ..networks.stack import own_presence, recorded_tokens, stack_of, summarise
 from ..scans.grid import USUAL_SLICE_MM
-from .masks import largest_component, most_likely
+from .masks import most_likely
+from .parts import largest_component
 
 Network = Callable[[Tensor], Tensor]
 
@@ -45,6 +46,13 @@ class Box(NamedTuple):
         if not rows.size:
             return None
         return cls(int(rows.min()), int(columns.min()), int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1)
+
+    @classmethod
+    def covering(cls, boxes: Sequence["Box"], rows: int, columns: int) -> "Box":
+        """The part of an image that they span."""
+        corners, ends = np.array(boxes)[:, :2], np.array(boxes)[:, :2] + np.array(boxes)[:, 2:]
+        low, high = corners.min(0).clip(0, [rows - 1, columns - 1]), ends.max(0).clip(1, [rows, columns])
+        return cls(*low.tolist(), *(high - low).tolist())
 
     def fitted(self, margin: int, window: int | None) -> "Box":
         """A box with the same centre that a network can take: one with a margin, and no smaller than `window`."""
@@ -108,9 +116,13 @@ class WindowInferer(Inferer):
             shifted by a few pixels instead.
     """
 
+    takes_crops = True
+
     def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
         if type(views) is not int or not 1 <= views <= 8:
             raise InputError(f"views is {views!r}; use a whole number from 1 to 8")
+        if window is not None and (type(window) is not int or window < MULTIPLE or window % MULTIPLE):
+            raise InputError(f"window is {window!r}; use a multiple of {MULTIPLE} pixels, such as 144")
         self.window = window
         self.views = views
         self.precision = precision
@@ -163,24 +175,30 @@ class WindowInferer(Inferer):
         return _mean(views), box
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, network: Network, *args: Any, **kwargs: Any) -> Tensor:
+    def __call__(self, inputs: Tensor, network: Network, *args: Any, crop: bool = False, **kwargs: Any) -> Tensor:
+        """With `crop`, the probabilities are only those within the box that `meta` has as `crop`."""
         for module in network.modules() if isinstance(network, nn.Module) else ():
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()  # MONAI Label turns on all of training mode, to get dropout
         count, frames, slices, rows, columns = inputs.shape
         anatomy = anatomy_of(network)
-        result = torch.empty(count, anatomy.structures.classes, frames, slices, rows, columns)
         usual = USUAL_SLICE_MM * torch.arange(slices).expand(frames, -1)
         positions_mm = torch.as_tensor(getattr(inputs, "meta", {}).get("positions_mm", usual))
         evidence = torch.empty(count, len(EVIDENCE), frames, slices, len(anatomy.structures))
-        for scan, probabilities, found in zip(inputs.as_subclass(Tensor), result, evidence, strict=True):
+        windows: list[tuple[Tensor, Box]] = []
+        for scan, found in zip(inputs.as_subclass(Tensor), evidence, strict=True):
             box = None  # the structures stay in place from frame to frame
             for frame, volume in enumerate(scan):
                 views, box = self._views(volume.float(), network, box, anatomy)
-                window = _mean(views)
-                probabilities[1:, frame] = box.paste(window[1:], rows, columns)
-                probabilities[0, frame] = 1 - box.paste(1 - window[0], rows, columns)
-                areas = window[1:].sum((2, 3)).T.cpu()
+                windows.append((window := _mean(views).cpu(), box))
+                areas = window[1:].sum((2, 3)).T
                 found[:, frame] = torch.stack([*_ends(views, network, positions_mm[frame]), areas])
         sent = [dict(zip(EVIDENCE, x.numpy(), strict=True)) for x in evidence]
-        return MetaTensor(result, meta={"evidence": sent, "anatomy": anatomy})
+        kept = Box.covering([box for _, box in windows], rows, columns) if crop else Box(0, 0, rows, columns)
+        result = torch.empty(count, anatomy.structures.classes, frames, slices, kept.height, kept.width)
+        for number, frame in np.ndindex(count, frames):
+            window, box = windows.pop(0)
+            box = box._replace(top=box.top - kept.top, left=box.left - kept.left)
+            result[number, 1:, frame] = box.paste(window[1:], kept.height, kept.width)
+            result[number, 0, frame] = 1 - box.paste(1 - window[0], kept.height, kept.width)
+        return MetaTensor(result, meta={"evidence": sent, "anatomy": anatomy} | ({"crop": kept} if crop else {}))

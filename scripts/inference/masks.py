@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from monai.transforms import Transform
-from scipy import ndimage, special
+from scipy import special
 from torch import Tensor
 
 from ..anatomy import Anatomy
@@ -13,29 +13,14 @@ from ..measures.frames import Ends
 from ..networks.stochastic import entropy
 from ..scans.scan import Sample
 from .extents import decide
+from .parts import keep_largest
+from .prediction import uncropped
 
 FAINTEST = 0.05  # a structure whose likeliest pixel is under this has no shape worth drawing
 CERTAIN = 0.05  # the stack transformer learns from smoothed labels, and so never answers 0 or 1
 NEIGHBOURS_SHARE = 0.5
 DENSE_FRAMES = 30  # with fewer the neighbours count less, or they would blunt end-systole
 STRAY_SHARE = 0.25  # of a slice's mask: how much further a frame may be from its neighbours than they from each other
-
-
-def largest_component(region: np.ndarray) -> np.ndarray:
-    """The largest part of a boolean array; voxels that touch at a corner belong together."""
-    parts, count = ndimage.label(region, np.ones((3,) * region.ndim))
-    return region if count < 2 else parts == np.bincount(parts[region]).argmax()
-
-
-def keep_largest(mask: np.ndarray, anatomy: Anatomy) -> np.ndarray:
-    """Keep the largest 3D component of what is one piece: of all the structures together, and within that of each."""
-    kept = largest_component(mask > 0) if anatomy.joined else mask > 0
-    clean = np.zeros_like(mask)
-    for box in ndimage.find_objects(kept.astype(np.uint8)):
-        for value, name in enumerate(anatomy.structures, 1):
-            region = kept[box] & (mask[box] == value)
-            clean[box][largest_component(region) if name in anatomy.single_part else region] = value
-    return clean
 
 
 def most_likely(probabilities: Tensor) -> np.ndarray:
@@ -93,6 +78,8 @@ class Maskd(Transform):
     cine's may fill most of the memory, `ends` says how sure each decision is, and `guess` has what was left out.
     """
 
+    takes_crops = True
+
     def __init__(self, clean_up: object = True) -> None:
         self.clean_up = parse_bool("clean_up", clean_up)
 
@@ -130,5 +117,7 @@ class Maskd(Transform):
         else:
             pairs = zip(frames, data["scan"].blank, strict=True)
             drawn = {"mask": np.stack([self._mask(frame, blank, data["anatomy"]) for frame, blank in pairs])}
-        uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
-        return data | drawn | {"uncertainty": uncertainty, "probabilities": data["pred"]}
+        drawn["uncertainty"] = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
+        for key in drawn.keys() - {"ends"} if "within" in data else ():
+            drawn[key] = uncropped(drawn[key], data["within"], data["scan"].grid.shape[2:])
+        return data | drawn | {"probabilities": data["pred"]}

@@ -11,10 +11,10 @@ from .. import __version__
 from ..anatomy import Structures, anatomy_of
 from ..bundle.workflows import load_config
 from ..faults import InputError, unwrapped
-from ..files import as_path, bundle_root, write_json
+from ..files import as_path, bundle_root, weights_name, write_json
 from ..scans.scan import Scan
 from .prediction import Prediction
-from .stored import MODEL_FORMAT, load_network, read_description, weights_name, write_tensors
+from .stored import MODEL_FORMAT, load_network, read_description, write_tensors
 
 
 class Model:

@@ -1,6 +1,7 @@
 """What a model makes of a scan."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,14 @@ from ..anatomy import Anatomy
 from ..bundle.legacy.keys import OldCaseKeys
 from ..measures.frames import Ends
 from ..scans.scan import Sample, Scan
+
+WHOLE = (slice(None), slice(None))
+
+
+def uncropped(array: np.ndarray, within: tuple[slice, slice], size: tuple[int, ...]) -> np.ndarray:
+    whole = np.zeros((*array.shape[:-2], *size), dtype=array.dtype)
+    whole[..., within[0], within[1]] = array
+    return whole
 
 
 @dataclass(frozen=True)
@@ -17,11 +26,20 @@ class Prediction(OldCaseKeys):
     scan: Scan
     anatomy: Anatomy  # names the values of `mask`, and the classes of `probabilities`
     mask: np.ndarray
-    probabilities: np.ndarray | None = None  # with the classes in front
+    cropped: np.ndarray | None = None  # the probabilities `within`, with the classes in front
     uncertainty: np.ndarray | None = None  # entropy in nats
     ends: Ends | None = None
     guess: np.ndarray | None = None  # where `mask` is empty, what would be there but for doubt or the clean-up
     file_mask: np.ndarray | None = None  # the mask to save: with the file's axes, and the values asked for
+    within: tuple[slice, slice] = WHOLE  # the rows and columns outside which all is background
+
+    @cached_property
+    def probabilities(self) -> np.ndarray | None:
+        if self.cropped is None or self.within == WHOLE:
+            return self.cropped
+        whole = uncropped(self.cropped, self.within, self.mask.shape[2:])
+        whole[0] = 1 - uncropped(1 - self.cropped[0], self.within, self.mask.shape[2:])
+        return whole
 
     @classmethod
     def from_sample(cls, sample: Sample) -> "Prediction":
@@ -31,9 +49,10 @@ class Prediction(OldCaseKeys):
             scan=sample["scan"],
             anatomy=sample["anatomy"],
             mask=np.asarray(sample["mask"]),
-            probabilities=sample["probabilities"].numpy(),
+            cropped=sample["probabilities"].numpy(),
             uncertainty=np.asarray(sample["uncertainty"]),
             ends=sample.get("ends"),
             guess=sample.get("guess"),
             file_mask=np.asarray(sample["pred"][0]) if in_file_order else None,
+            within=sample.get("within", WHOLE),
         )

@@ -1,6 +1,5 @@
 """A stored model: `model.pt`, a flat state dict, and `model.json`, which says how to build and feed it."""
 
-import hashlib
 import io
 import logging
 from collections.abc import Callable, Mapping
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from ..anatomy import HEART, Anatomy
 from ..bundle.legacy.formats import migrated_description
 from ..faults import InputError
-from ..files import as_path, atomic_write, read_json, versioned
+from ..files import atomic_write, read_json, versioned, weights_path
 from ..networks.enet import ENet
 from ..networks.segmenter import Segmenter
 from ..networks.unet import UNet
@@ -22,21 +21,6 @@ log = logging.getLogger("uavit")
 
 MODEL_FORMAT = 3
 NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
-
-
-def weights_path(checkpoint: object) -> Path:
-    """`checkpoint` is a `model.pt`, or the folder that holds one."""
-    path = as_path(checkpoint)
-    path = path / "model.pt" if path.is_dir() else path
-    if not path.is_file():
-        raise InputError(f"{path}: no such weights; name the model.pt that a training run wrote")
-    return path
-
-
-def weights_name(checkpoint: object) -> str:
-    """Their file and the start of its SHA-256, to say which made a result."""
-    path = weights_path(checkpoint)
-    return f"{path.resolve()} ({hashlib.sha256(path.read_bytes()).hexdigest()[:16]})"
 
 
 def read_description(checkpoint: object) -> dict[str, Any]:

@@ -74,6 +74,15 @@ class Beat:
         return [*(apart.pop(moment.number, moment) for moment in self.curve), *apart.values()]
 
     @property
+    def frame_ms(self) -> float | None:
+        """From one frame of a cine to the next: as its file has it, or else a beat in equal parts."""
+        record = self.curve[0].record
+        if len(record["frames"]) == 1:
+            return None
+        rate = record["facts"].get("heart_rate_bpm")
+        return record["facts"].get("frame_ms") or (rate and 60_000 / rate / len(record["frames"]))
+
+    @property
     def structures(self) -> list[str]:
         return list(self.curve[0].frame["voxels"])
 
@@ -132,6 +141,9 @@ def find_beat(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | N
         return Beat(curve, None if es else curve[0], es, [], [f"one frame only{taken}: no ejection fraction"])
     found = (("ED", stated[0], ed), ("ES", stated[1], es))
     flags = [f"Info.cfg gives {name} as frame {n}, which is not here" for name, n, moment in found if n and not moment]
+    numbers = [moment.number for moment in singles if moment.number]
+    if len(records) - len(singles) > 1 or len(set(numbers)) < len(numbers):
+        flags.append("several of its scans show the same frame, and only the first is measured")
     seen = [moment for moment in curve if moment.size] or curve  # a mask of a cine may have most frames empty
     seen = [moment for moment, stray in zip(seen, strays([moment.size for moment in seen]), strict=True) if not stray]
     ed = ed or max([moment for moment in seen if moment is not es] or curve, key=lambda moment: moment.size)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..anatomy import HEART, Anatomy
 from .cardiac.shapes import OpenEnd, open_ends, ring_flags
+from .cardiac.walls import Wall, measure_wall
 
 DROPPED_SHARE = 0.1
 UNSURE = 0.1  # a decision with this chance of being wrong belongs within a 90% interval
@@ -37,6 +38,7 @@ class Frame(TypedDict):
     slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the rest
     open_ends: NotRequired[list[OpenEnd]]
     unsure_ends: NotRequired[list[UnsureEnd]]
+    wall: NotRequired[Wall | None]
 
 
 def _unsure_ends(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> Iterator[UnsureEnd]:
@@ -82,7 +84,9 @@ def measure_frame(
     if "LV" in values:
         heart = anatomy.structures.values_in(HEART)[mask]
         frame["open_ends"] = open_ends(heart, spacing_mm, ends.depth_cm[:, values["LV"] - 1] if ends else None)
-        flags += ring_flags(heart, spacing_mm) if "MYO" in values else []
+        if "MYO" in values:
+            flags += ring_flags(heart, spacing_mm)
+            frame["wall"] = measure_wall(heart, spacing_mm[1:]) if spacing_mm else None
     if probabilities is None:
         return frame
     own = {name: probabilities[value] for name, value in values.items()}

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .beat import Beat, Record, find_beat
+from .cardiac.regional import measure_regions
 from .flags import subject_flags
 from .intervals import estimates, with_intervals
 from .table import INDEXED, has_heart
@@ -31,12 +32,15 @@ def measure_subject(
     fit = next(filter(None, (moment.record.get("calibration") for moment in moments)), None)
     found = estimates(beat)
     row: dict[str, Any] = with_intervals(found, fit)
+    notes = list(beat.notes)
     if has_heart(beat.structures):
+        regional = measure_regions(beat)
+        row |= regional.values
+        notes += regional.notes
         row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0]["facts"])
         row |= {"ed_frame": beat.ed and beat.ed.number, "es_frame": beat.es and beat.es.number}
     doubts = [doubt for moment in moments if (doubt := moment.frame["doubt"]) is not None]
     row["doubt"] = max(doubts, default=None)
-    notes = list(beat.notes)
     if moments[0].record["slices"] == 1:
         notes.append("one slice only: no volumes")
     elif not all(moment.record["voxel_ml"] for moment in moments):

@@ -1,6 +1,6 @@
 """Every measurement: its column, its name and unit, the range in which it can be true, and how it is made."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -25,7 +25,7 @@ class Measurement:
     formula: Callable[..., float] = float
     plausible: tuple[float, float] | None = None
     decimals: int = 0  # in the report
-    headline: bool = False  # it stands in the report's table, and evaluation compares it with the labels'
+    headline: bool = False  # it stands in the report's list of subjects
 
 
 def _ventricle(name: str, highest_ef: float) -> list[Measurement]:
@@ -60,6 +60,15 @@ _OF_SCAR = (
     Measurement("scar_mass_g", "Scar mass", "g", (_SCAR,), _mass, decimals=1),
     Measurement("scar_percent", "Scar share", "%", (_SCAR, Volume(WALL)), _percent, decimals=1, headline=True),
 )
+OF_WALL = (
+    Measurement("lv_wall_max_mm", "Thickest wall at ED", "mm", decimals=1),
+    Measurement("lv_gcs_percent", "Circumferential strain from contours", "%", decimals=1),
+    Measurement("lv_grs_percent", "Radial strain from contours", "%", decimals=1),
+)
+RATES = (
+    Measurement("lv_per_ml_s", "LV peak ejection rate", "ml/s"),
+    Measurement("lv_pfr_ml_s", "LV peak filling rate", "ml/s"),
+)
 HEART_RATE = Measurement("heart_rate_bpm", "Heart rate", "/min")
 OUTPUTS = tuple(Measurement(f"{n.lower()}_co_l_min", f"{n} cardiac output", "l/min", decimals=1) for n in ("LV", "RV"))
 BODY_SURFACE = Measurement("bsa_m2", "Body surface", "m²", decimals=2)
@@ -87,3 +96,15 @@ def from_masks(structures: Iterable[str]) -> list[Measurement]:
 
 def from_facts(structures: Iterable[str]) -> list[Measurement]:
     return [HEART_RATE, *OUTPUTS, BODY_SURFACE, *INDEXED] if has_heart(structures) else []
+
+
+def from_contours(structures: Iterable[str]) -> list[Measurement]:
+    return [*OF_WALL, *RATES] if has_heart(structures) else []
+
+
+def every_measurement(structures: Sequence[str]) -> list[Measurement]:
+    return [*from_masks(structures), *from_contours(structures), *from_facts(structures)]
+
+
+def compared_with_labels(structures: Sequence[str]) -> list[Measurement]:
+    return [m for m in from_masks(structures) if m.headline] + [m for m in from_contours(structures) if m in OF_WALL]

@@ -3,10 +3,11 @@
 Each has a `definition`, from which it can be built again, and `class_axes`: the weights with an entry for each class.
 """
 
-from ..bundle.legacy.names import old_names
-from .enet import ENet
-from .segmenter import Segmenter
-from .unet import UNet
+from ..exports import on_demand
 
-__all__ = ["ENet", "Segmenter", "UNet"]
-__getattr__ = old_names(__name__)
+__all__, __getattr__ = on_demand(
+    __name__,
+    enet="ENet",
+    segmenter="Segmenter",
+    unet="UNet",
+)

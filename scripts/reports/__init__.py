@@ -1,9 +1,10 @@
 """Pictures, figures, tables and pages. These handlers draw what the engines hand them, and measure nothing."""
 
-from ..bundle.legacy.names import old_names
-from .figures import EvaluationFigures
-from .report import ReportWriter
-from .snapshots import UncertaintySnapshots
+from ..exports import on_demand
 
-__all__ = ["EvaluationFigures", "ReportWriter", "UncertaintySnapshots"]
-__getattr__ = old_names(__name__)
+__all__, __getattr__ = on_demand(
+    __name__,
+    evaluation="EvaluationFigures",
+    writer="ReportWriter",
+    snapshots="UncertaintySnapshots",
+)

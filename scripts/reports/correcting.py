@@ -12,21 +12,14 @@ from ..faults import InputError
 from ..files import as_path
 from ..measures.table import from_masks
 from ..results.editing import Editor, NoChange
-from ..results.folder import ResultFolder
+from ..results.folder import ResultFolder, open_results
 from ..results.records import RECORD_ENDING
-from ..scans.layouts import walk
 from ..scans.names import SUFFIXES, phase_of, stem, without_label_ending
-from .report import ReportWriter
+from ..scans.walking import walk
+from .report import write_report
 from .views import fill_views
 
 log = logging.getLogger("uavit")
-
-
-def open_results(folder: object) -> ResultFolder:
-    results = ResultFolder(folder)
-    if not results.path.is_dir() or not results.subjects().rows:
-        raise InputError(f"{folder}: holds no results; name the --output_dir of uavit segment")
-    return results
 
 
 @contextmanager
@@ -39,7 +32,7 @@ def editing(folder: ResultFolder, subject: str) -> Iterator[Editor]:
             for name, record in editor.records.items():
                 fill_views(folder, record, editor.stored[name])
         finally:
-            ReportWriter(folder).write()
+            write_report(folder)
 
 
 def _slices(numbers: Any) -> list[int]:

@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,19 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..anatomy import Structures
-from ..events import CaseEvents
+from ..bundle.legacy.names import old_names
 from ..files import atomic_write
-from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
+from ..measures.agreement import agreement_of
 from ..measures.beat import find_beat
 from ..measures.table import Measurement
-from ..results.scoring import comparisons
-from .pictures import TILE, hex_colours, strips
+from .colours import hex_colours
+from .pictures import TILE, strips
+
+__getattr__ = old_names(__name__)
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
 OUTCOMES = {"true negative": "black", "false positive": "red", "false negative": "lime", "true positive": "yellow"}
-EXAMPLES = 6
 
 
 class _ShownFigure(Figure):
@@ -76,24 +76,21 @@ def draw_prediction(prediction: Prediction, record: Mapping[str, Any]) -> Figure
     return figure
 
 
-def draw_bland_altman(
-    subjects: Sequence[Mapping[str, Any]], agreement: Mapping[str, Any], measurements: Sequence[Measurement]
-) -> Figure:
-    shown = [measurement for measurement in measurements if measurement.column in agreement]
-    columns, rows = min(len(shown), 3), math.ceil(len(shown) / 3)
-    figure = Figure((3.6 * columns, 3 * rows), layout="constrained")
-    for place, measurement in enumerate(shown):
-        name, unit, summary = measurement.column, measurement.unit, agreement[measurement.column]
-        pairs = [(row[name], row[f"{name}_label"]) for row in subjects]
-        ours, theirs = np.array([pair for pair in pairs if None not in pair]).T
-        axes = figure.add_subplot(rows, columns, place + 1)
+def draw_bland_altman(readings: Mapping[Measurement, Sequence[tuple[float, float]]], other: str) -> Figure:
+    """`readings` are pairs of ours and the `other` side's."""
+    columns, rows = min(len(readings), 3), math.ceil(len(readings) / 3)
+    figure = Figure((3.8 * columns, 3 * rows), layout="constrained")
+    for place, (measurement, pairs) in enumerate(readings.items(), 1):
+        (ours, theirs), found, unit = np.array(pairs).T, agreement_of(pairs), measurement.unit
+        axes = figure.add_subplot(rows, columns, place)
         axes.scatter((ours + theirs) / 2, ours - theirs, s=18)
-        axes.axhline(summary["bias"], color="black", linewidth=1)
-        for limit in summary["limits"] or ():
-            axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
-        bias = f"{summary['bias']:+.{max(1, measurement.decimals)}f} {unit}"
-        axes.set_title(f"{measurement.label}: bias {bias}", parse_math=False)
-        axes.set(xlabel=f"mean of model and label ({unit})", ylabel=f"model - label ({unit})")
+        axes.axhline(found.bias, color="black", linewidth=1)
+        for limit in (found.lower, found.upper):
+            if limit is not None:
+                axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
+        bias = f"bias {found.bias:+.{max(1, measurement.decimals)}f} {unit}, n = {found.n}"
+        axes.set_title(f"{measurement.label}\n{bias}", fontsize=10, parse_math=False)
+        axes.set(xlabel=f"mean of uavit and {other} ({unit})", ylabel=f"uavit - {other} ({unit})")
     return figure
 
 
@@ -106,32 +103,3 @@ def draw_race(curves: Mapping[str, Sequence[tuple[float, float]]], phantoms: boo
     axes.grid(alpha=0.3)
     axes.legend(frameon=False)
     return figure
-
-
-class EvaluationFigures:
-    """Writes `examples.png`, the middle slice of the first subjects, and `bland_altman.png`."""
-
-    def __init__(self, output_dir: Path) -> None:
-        self.folder = output_dir
-        self.examples: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
-
-    def attach(self, engine: CaseEngine) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
-        engine.add_event_handler(CaseEvents.ALL_READY, self._draw)
-
-    def _add(self, prediction: Prediction) -> None:
-        subject = prediction.scan.subject
-        if len(self.examples) < EXAMPLES and subject not in self.examples:
-            for volume in islice(comparisons(prediction), 1):
-                labelled = np.flatnonzero(volume.counted.any(axis=(1, 2)))
-                middle = labelled[len(labelled) // 2]
-                image = prediction.scan.voxels[0, middle]
-                image = image.clip(*np.percentile(image, (0.5, 99.5)))
-                self.examples[subject] = (subject, image, outcomes(volume.mask[middle], volume.label[middle]))
-
-    def _draw(self, engine: Any) -> None:
-        if self.examples:
-            save_figure(draw_examples(list(self.examples.values())), self.folder / "examples.png")
-        if agreement := engine.state.metrics.get("function"):
-            figure = draw_bland_altman(engine.state.subjects, agreement, engine.state.measurements)
-            save_figure(figure, self.folder / "bland_altman.png")

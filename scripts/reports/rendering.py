@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader
+from jinja2.utils import htmlsafe_json_dumps
 
 from .. import __version__
 from ..anatomy import ENCLOSED, HEART, PART_OF, VENTRICLES
 from ..measures.beat import Beat
-from ..measures.table import from_facts, from_masks, has_heart
+from ..measures.table import every_measurement, has_heart
 from ..results.folder import ResultFolder
-from ..results.subjects import Subject, Subjects
-from .pictures import hex_colours
+from ..results.subjects import Subject, Subjects, once_a_subject
+from ..scans.formats.opened import IDENTIFIERS
+from .colours import hex_colours
 from .views import view_files
 
 SOURCES = Path(__file__).with_name("page")
@@ -39,29 +41,50 @@ def _base_is_first(beat: Beat) -> bool | None:
     return bool(areas[:half].sum() >= areas[-half:].sum()) if half else None
 
 
+@once_a_subject
+def views_of(subject: Subject) -> list[dict[str, str]]:
+    return [view_files(record) for record in subject.records]
+
+
+def _moved(subject: Subject, folder: ResultFolder) -> tuple[bool, ...]:
+    return tuple(not folder.image_of(record) for record in subject.records)
+
+
 def describe_subject(subject: Subject, folder: ResultFolder) -> dict[str, Any]:
+    return _describe(subject, _moved(subject, folder))
+
+
+@once_a_subject
+def _as_json(subject: Subject, moved: tuple[bool, ...]) -> str:
+    return _json(_describe(subject, moved))
+
+
+def _json(content: object) -> str:
+    return htmlsafe_json_dumps(content, ensure_ascii=False, separators=(",", ":"))
+
+
+def _describe(subject: Subject, moved: tuple[bool, ...]) -> dict[str, Any]:
     row, beat, timeline = subject.row, subject.beat, subject.beat.timeline
     names, keys = [record["name"] for record in subject.records], [moment.key for moment in timeline]
     plotted = [name for name in beat.structures if name in VENTRICLES] or beat.structures
-    rate, whole_beat = row.get("heart_rate_bpm"), any(len(record["frames"]) > 1 for record in subject.records)
     return {
         "name": row["subject"],
         "values": {key: float(f"{value:.6g}") for key, value in row.items() if isinstance(value, float)},
         "flags": [_flag(text, beat) for text in row["flags"]],
-        **{key: row[key] for key in ("notes", "edited", "accepted")},
+        **{key: row[key] for key in ("notes", "edited", "accepted", *IDENTIFIERS)},
+        "segments": [[value and round(value, 1) for value in segment[1:]] for segment in subject.segments],
         "revision": subject.revision,
         "lastEdit": subject.last_edit,
         "scans": [
-            view_files(record)
-            | {"source": record["scan"], "moved": not folder.image_of(record), "made": record.get("made")}
-            for record in subject.records
+            views | {"source": record["scan"], "moved": gone, "made": record.get("made")}
+            for record, views, gone in zip(subject.records, views_of(subject), moved, strict=True)
         ],
         "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
         **{name: moment and keys.index(moment.key) for name, moment in (("ed", beat.ed), ("es", beat.es))},
         "beats": beat.beats,
         "curves": {name: [round(moment.volume(name) or 0, 2) for moment in timeline] for name in plotted},
         "unit": "ml" if timeline[0].record["voxel_ml"] else "voxels",
-        "frameMs": 60_000 / rate / len(timeline) if rate and whole_beat else None,
+        "frameMs": beat.frame_ms,
         "baseFirst": _base_is_first(beat),
     }
 
@@ -78,7 +101,7 @@ def render_page(
     structures = subjects.structures or HEART
     measurements = [
         {key: value for key, value in asdict(m).items() if key in ("column", "label", "unit", "decimals", "headline")}
-        for m in (*from_masks(structures), *from_facts(structures))
+        for m in every_measurement(structures)
     ]
     cohort = {
         "editable": editable,
@@ -87,9 +110,9 @@ def render_page(
         "colours": hex_colours(structures),
         "within": ENCLOSED | PART_OF,
         "faults": [fault["cause"] for fault in faults],
-        "subjects": [describe_subject(subject, folder) for subject in subjects.by_name.values()],
     }
+    described = ",".join(_as_json(subject, _moved(subject, folder)) for subject in subjects.by_name.values())
+    data = f'{{"subjects":[{described}],{_json(cohort)[1:]}'
     pages = Environment(loader=FileSystemLoader(SOURCES), autoescape=True, trim_blocks=True)
-    pages.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    page = pages.get_template("report.html").render(cohort=cohort, modules=_modules(), version=__version__)
+    page = pages.get_template("report.html").render(data=data, modules=_modules(), version=__version__)
     return page.encode(errors="replace").decode()

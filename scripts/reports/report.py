@@ -1,88 +1,59 @@
-"""Bringing a folder's table, page and list of labels up to date with its records."""
+"""Bringing a folder's tables, page and list of labels up to date with its records."""
 
-import logging
-from collections.abc import Sequence
-from typing import Any
+import os
+import re
+from collections.abc import Iterator, Sequence
 
-from .. import parallel
-from ..anatomy import HEART
-from ..events import CaseEvents
-from ..files import write_csv, write_text
-from ..inference.prediction import Prediction
+from ..bundle.legacy.names import old_names
+from ..files import write_text
 from ..results.folder import ResultFolder
 from ..results.subjects import Subjects
-from ..results.table import columns, table_rows
+from ..results.table import write_tables
 from ..results.unread import Fault, update_unread
 from ..scans.accepted import write_accepted
 from ..scans.scan import Entry
-from .rendering import render_page
-from .views import VIEWS, fill_views, view_files, write_images
+from .rendering import render_page, views_of
+from .views import VIEWS, fill_views
 
-log = logging.getLogger("uavit")
+__getattr__ = old_names(__name__)
 
-MOST_DOUBTED = 5
+UNNAMED = "a file could not be read; the command's own messages name it"
 
 
-class ReportWriter:
-    """Writes the table and the report for every subject in `folder`, and names the files that failed."""
+def _entries(folder: ResultFolder, subjects: Subjects) -> Iterator[Entry]:
+    """A cine with accepted frames is there twice: its other frames are unlabelled."""
+    for name, subject in sorted(subjects.by_name.items()):
+        for record in subject.records:
+            own = f"{record['name']}_image.nii.gz"
+            image = own if os.path.isfile(f"{folder.path}/{own}") else record["scan"]
+            entry = Entry(image=image, name=record["name"], subject=name)
+            if frames := subject.accepted.get(record["name"]):
+                label = record.get("mask_file", f"{record['name']}_seg.nii.gz")
+                yield entry | {"label": label, "frames": sorted(frames), "label_order": record["label_order"]}
+            if not frames or len(frames) < len(record["frames"]):
+                yield entry
 
-    def __init__(self, folder: ResultFolder) -> None:
-        self.folder = folder
 
-    def attach(self, engine: Any) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self.draw(engine.state.output, engine.state.record))
-        if parallel.rank() == 0:
-            engine.add_event_handler(CaseEvents.ALL_READY, lambda: self._finish(engine.state.faults))
-
-    def draw(self, prediction: Prediction, record: dict[str, Any] | None) -> None:
-        """A new result's images, while its scan is at hand."""
-        if record and "name" in record and prediction.uncertainty is not None:
-            scan = prediction.scan
-            write_images(self.folder.path, record, scan.grid, prediction.mask, scan.voxels, prediction.uncertainty)
-
-    def _entries(self, subjects: Subjects) -> list[Entry]:
-        """A cine with accepted frames is there twice: its other frames are unlabelled."""
-        entries = []
-        for name, subject in sorted(subjects.by_name.items()):
-            for record in subject.records:
-                own = self.folder.file(record["name"], "_image.nii.gz").is_file()
-                entry = Entry(
-                    image=f"{record['name']}_image.nii.gz" if own else record["scan"], name=record["name"], subject=name
-                )
-                if frames := subject.accepted.get(record["name"]):
-                    label = record.get("mask_file", f"{record['name']}_seg.nii.gz")
-                    entries.append(
-                        entry | {"label": label, "frames": sorted(frames), "label_order": record["label_order"]}
-                    )
-                if not frames or len(frames) < len(record["frames"]):
-                    entries.append(entry)
-        return entries
-
-    def write(self, faults: Sequence[Fault] = ()) -> Subjects:
-        folder = self.folder
-        with folder.locked():
-            subjects, faults = folder.subjects(), update_unread(folder.path, faults, folder.tried)
-            records = [record for subject in subjects.by_name.values() for record in subject.records]
-            for record in records:
+def _update_views(folder: ResultFolder, subjects: Subjects) -> None:
+    names = os.listdir(folder.path / VIEWS) if (folder.path / VIEWS).is_dir() else ()
+    there, shown = {f"{VIEWS}/{name}" for name in names if re.fullmatch(r"[0-9a-f]{16}\.js", name)}, set[str]()
+    for subject in subjects.by_name.values():
+        for record, files in zip(subject.records, views_of(subject), strict=True):
+            shown.update(files.values())
+            if not there.issuperset(files.values()):
                 fill_views(folder, record)
-            write_csv(
-                folder.path / "measurements.csv", columns(subjects.structures or HEART), table_rows(subjects, faults)
-            )
-            write_accepted(folder.path, self._entries(subjects))
-            write_text(folder.path / "report.html", render_page(folder, subjects, faults))
-            shown = {folder.path / file for record in records for file in view_files(record).values()}
-            for path in set(folder.path.glob(f"{VIEWS}/{'[0-9a-f]' * 16}.js")) - shown:
-                path.unlink()
-        return subjects
+    for file in there - shown:
+        (folder.path / file).unlink()
 
-    def _finish(self, faults: Sequence[Fault]) -> None:
-        subjects = self.write(faults)
-        for record in (record for subject in subjects.by_name.values() for record in subject.records):
-            if "fingerprint" in record and not self.folder.image_of(record):
-                log.warning("Warning: the scan of %s has moved: it is no longer at %s.", record["name"], record["scan"])
-        flagged = sum(bool(row["warnings"]) for row in subjects.rows)
-        log.info("%d subjects, %d to check. Report: %s", len(subjects.rows), flagged, self.folder.path / "report.html")
-        doubted = sorted((row for row in subjects.rows if row["doubt"]), key=lambda row: -row["doubt"])
-        if len(doubted) > 1:
-            names = ", ".join(row["subject"] for row in doubted[:MOST_DOUBTED])
-            log.info("To label next, most uncertain first: %s", names)
+
+def write_report(folder: ResultFolder, faults: Sequence[Fault] = ()) -> Subjects:
+    """`faults` are those of the scans that were just tried."""
+    with folder.locked():
+        faults = [fault | {"cause": UNNAMED} for fault in faults] if folder.anonymous else faults
+        subjects, faults = folder.subjects(), update_unread(folder.path, faults, folder.tried)
+        faults += [{"subject": None, "cause": cause} for cause in folder.damaged]
+        _update_views(folder, subjects)
+        write_tables(folder.path, subjects, faults)
+        write_accepted(folder.path, list(_entries(folder, subjects)))
+        write_text(folder.path / "report.html", render_page(folder, subjects, faults))
+    return subjects

@@ -11,11 +11,11 @@ from werkzeug.serving import make_server
 
 from ..faults import InputError
 from ..results.editing import Editor, StaleEdit
-from ..results.folder import ResultFolder
+from ..results.folder import ResultFolder, open_results
 from ..results.unread import read_unread
-from .correcting import editing, open_results
+from .correcting import editing
 from .rendering import describe_subject, render_page
-from .report import ReportWriter
+from .report import write_report
 from .views import VIEWS
 
 HOST = "127.0.0.1"
@@ -109,7 +109,7 @@ def serve(folder: object, port: object = 8765) -> None:
     except OSError as error:
         raise InputError(f"port {port} cannot be used: {error.strerror}; choose another with --port") from error
     with listener:
-        ReportWriter(results).write()
+        write_report(results)
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         server = make_server(HOST, port, make_app(results), threaded=True, fd=listener.fileno())
         print(f"Review {results.path} at http://{HOST}:{listener.getsockname()[1]}/ (Ctrl-C ends it)", flush=True)

@@ -1,9 +1,12 @@
 """The output folder: masks, records, corrections, tables and scores."""
 
-from .corrections import LoadMaskd, find_masks
-from .folder import ResultFolder
-from .records import Measurer
-from .saving import ResultSaver
-from .scoring import Scorer, ValidationDice
+from ..exports import on_demand
 
-__all__ = ["LoadMaskd", "Measurer", "ResultFolder", "ResultSaver", "Scorer", "ValidationDice", "find_masks"]
+__all__, __getattr__ = on_demand(
+    __name__,
+    corrections="LoadMaskd find_masks",
+    folder="ResultFolder",
+    measuring="Measurer",
+    saving="ResultSaver",
+    scoring="Scorer ValidationDice",
+)

@@ -17,11 +17,12 @@ from ..scans.formats.opened import Facts
 from ..scans.grid import Grid
 from ..scans.info import read_info
 from ..scans.labels import read_label
-from ..scans.layouts import RESULT_ENDINGS, survey, walk
-from ..scans.names import SUFFIXES, is_label, stem, subjects_of, without_label_ending
+from ..scans.layouts import RESULT_ENDINGS, survey
+from ..scans.names import SUFFIXES, labels_among, stem, subjects_of, without_label_ending
 from ..scans.reading import naming, read_scan
 from ..scans.scan import Entry, Sample, Scan
-from .masks import grid_of_result, read_automatic, remeasured
+from ..scans.walking import walk
+from .masks import grid_of_result, read_automatic, remeasured, with_walls
 from .records import RECORD_ENDING, SavedMask, read_record
 
 log = logging.getLogger("uavit")
@@ -34,7 +35,7 @@ def find_masks(dataset_dir: object) -> list[Sample]:
         raise InputError(f"{dataset_dir}: no such folder; name the one that holds the masks")
     volumes = [path for path in walk(given) if path.name.lower().endswith(SUFFIXES)]
     by_name = defaultdict(list)
-    for path in [path for path in volumes if is_label(path, given)] or volumes:
+    for path in labels_among(volumes, given) or volumes:
         if not path.name.endswith(RESULT_ENDINGS[::2]):
             by_name[path.with_name(without_label_ending(stem(path)))].append(path)
     if not by_name:
@@ -91,5 +92,6 @@ class LoadMaskd(Transform):
             return {"prediction": SavedMask(scan, anatomy, mask, origin=origin)}
         with naming(path):
             record = remeasured(record, mask, grid, read_automatic(Path(data["base"]), mask.shape))
+        record = with_walls(record, mask, grid)
         record.pop("mask_file", None)
         return {"prediction": SavedMask(scan, anatomy, mask, record=record | {"facts": facts}, origin=origin)}

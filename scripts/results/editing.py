@@ -16,12 +16,12 @@ import numpy as np
 
 from ..anatomy import Structures, split_names
 from ..faults import InputError
-from ..inference.masks import largest_component
+from ..inference.parts import largest_component
 from ..measures.beat import Beat, Moment, find_beat
 from ..scans.formats.nifti import save_nifti
 from ..scans.labels import read_label
 from .folder import ResultFolder
-from .masks import Automatic, StoredMask, remeasured, spans, write_automatic
+from .masks import Automatic, StoredMask, remeasured, spans, with_walls, write_automatic
 from .review import Review, mask_digests
 from .run_lengths import from_runs, to_runs
 
@@ -57,7 +57,8 @@ class Editor:
 
     def _measure(self, name: str) -> None:
         stored = self.stored[name]
-        record = remeasured(self.records[name], stored.mask, stored.grid, stored.automatic)
+        record = with_walls(self.records[name], stored.mask, stored.grid)
+        record = remeasured(record, stored.mask, stored.grid, stored.automatic)
         if record != self.records[name]:
             self.folder.write_record(record)
         self.records[name] = record

@@ -107,6 +107,16 @@ def remeasured(record: Mapping[str, Any], mask: np.ndarray, grid: Grid, automati
     return kept | {"frames": frames, "mask_digest": digest} | marks
 
 
+def with_walls(record: dict[str, Any], mask: np.ndarray, grid: Grid) -> dict[str, Any]:
+    """Records of earlier releases lack the wall."""
+    if "superior" in record or len(record["frames"]) != len(mask):
+        return record
+    anatomy = Anatomy.from_stored(record)
+    walls = (measure_frame(grid.numbered(frame), grid.spacing_mm, anatomy).get("wall") for frame in mask)
+    frames = [frame | {"wall": wall} for frame, wall in zip(record["frames"], walls, strict=True)]
+    return record | {"frames": frames, "superior": grid.superior}
+
+
 def grid_of_result(base: Path, record: Mapping[str, Any], mask: Path) -> Grid:
     """Another viewer may have saved the mask its own way, but not the other files on its grid."""
     places = (Path(f"{base}_uncertainty.nii.gz"), Path(record["scan"]))

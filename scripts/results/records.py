@@ -2,23 +2,23 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..anatomy import HEART, Anatomy, LabelOrder, Structures, parse_label_order
+from ..anatomy import HEART, Anatomy, Structures
 from ..bundle.legacy.formats import migrated_record
-from ..events import CaseEvents
+from ..faults import InputError
 from ..files import read_json, versioned
-from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
 from ..measures.frames import Ends, Frame, measure_frame
-from ..measures.intervals import Fit
+from ..scans.formats.dicom import Cine
 from ..scans.names import phase_of
 from ..scans.scan import Scan
+from .identity import WITHHELD, cine_key
 
 RECORD_FORMAT = 3
 RECORD_ENDING = "_record.json"
@@ -40,7 +40,10 @@ def mask_digest(mask: np.ndarray, structures: Structures) -> str:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    return migrated_record(versioned(read_json(path), path, "record", RECORD_FORMAT))
+    record = versioned(read_json(path), path, "record", RECORD_FORMAT)
+    if not record.keys() >= {"subject", "frames", "scan", "label_order"}:
+        raise InputError(f"{path}: not a whole record")
+    return migrated_record(record)
 
 
 def _blank_flags(blank: np.ndarray) -> Iterator[str]:
@@ -64,11 +67,11 @@ def _scan_flags(scan: Scan) -> list[str]:
 def _frames(prediction: Prediction, anatomy: Anatomy) -> Iterator[Frame]:
     grid, own = prediction.scan.grid, prediction.anatomy.structures
     values, columns = own.values_in(anatomy.structures), [own.value(name) - 1 for name in anatomy.structures]
-    for n, mask in enumerate(prediction.mask):
+    for n, mask in enumerate(prediction.mask[..., prediction.within[0], prediction.within[1]]):
         probabilities = ends = None
-        if prediction.probabilities is not None:
+        if prediction.cropped is not None:
             regrouped = np.zeros((anatomy.structures.classes, *mask.shape), dtype=np.float32)
-            for value, layer in zip(values, prediction.probabilities[:, n], strict=False):
+            for value, layer in zip(values, prediction.cropped[:, n], strict=False):
                 regrouped[value] += layer
             probabilities = grid.numbered(regrouped)
         if prediction.ends:
@@ -86,40 +89,15 @@ def make_record(prediction: Prediction, anatomy: Anatomy) -> dict[str, Any]:
         "voxel_ml": scan.grid.spacing_mm and math.prod(scan.grid.spacing_mm) / 1000,
         "slices": prediction.mask.shape[1],
         "facts": scan.facts,
+        "superior": scan.grid.superior,
         "flags": _scan_flags(scan),
         "frames": list(_frames(prediction, anatomy)),
     } | anatomy.stored()
 
 
-class Measurer:
-    """Makes each prediction's record.
-
-    Args:
-        label_order: that of the saved masks, if it is not the model's. A structure that it lacks is not measured.
-        known: the only structures to measure, if they are fewer than the model has learnt.
-        calibration: that of the weights.
-    """
-
-    def __init__(
-        self, label_order: LabelOrder | None = None, known: Sequence[str] | None = None, calibration: Fit | None = None
-    ) -> None:
-        self.label_order = None if label_order is None else parse_label_order(label_order)
-        self.known = known
-        self.calibration = calibration
-
-    def attach(self, engine: CaseEngine) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, self._measure)
-
-    def _measure(self, engine: CaseEngine) -> None:
-        engine.state.record = self.measure(engine.state.output)
-
-    def measure(self, prediction: Prediction) -> dict[str, Any]:
-        known = prediction.origin if isinstance(prediction, SavedMask) else {"scan_digest": prediction.scan.digest}
-        if isinstance(prediction, SavedMask) and prediction.record:
-            return prediction.record | known
-        anatomy = prediction.anatomy.in_order(self.label_order)
-        if self.known is not None:
-            anatomy = replace(anatomy, learnt=Structures(anatomy.learnt).among(self.known))
-        written = prediction.anatomy.structures.values_in(anatomy.structures)[prediction.mask]
-        origin = {"scan": str(prediction.scan.path.resolve()), "mask_digest": mask_digest(written, anatomy.structures)}
-        return make_record(prediction, anatomy) | origin | {"calibration": self.calibration} | known
+def source_of(scan: Scan) -> dict[str, Any]:
+    """What a record says of where its scan is."""
+    if scan.anonymous:
+        return {"scan": WITHHELD}
+    cine = {"cine": cine_key(scan.source), "series": scan.source.numbers} if isinstance(scan.source, Cine) else {}
+    return {"scan": str(scan.path.resolve())} | cine

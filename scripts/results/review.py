@@ -17,8 +17,12 @@ def short_digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
+def review_name(subject: str) -> str:
+    return f"{short_digest(subject)}.json"
+
+
 def review_path(folder: Path, subject: str) -> Path:
-    return folder / REVIEW_FOLDER / f"{short_digest(subject)}.json"
+    return folder / REVIEW_FOLDER / review_name(subject)
 
 
 def mask_digests(records: Sequence[Mapping[str, Any]]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from ..scans.formats.nifti import save_nifti
 from ..scans.scan import Scan
 from .folder import ResultFolder
 from .masks import AUTOMATIC_ENDING, Automatic, StoredMask, remeasured, write_automatic
-from .records import RECORD_ENDING
+from .records import RECORD_ENDING, source_of
 from .review import Review, review_path
 
 log = logging.getLogger("uavit")
@@ -64,7 +64,7 @@ class ResultSaver:
             log.info("%s: made again, as the scan, the weights or the settings changed.", mask)
         elif earlier and self._is_same_scan(scan, earlier):
             log.info("%s: reviewed, and so kept as it is.", mask)
-            return earlier | {"facts": scan.facts, "scan": str(scan.path.resolve())}
+            return earlier | {"facts": scan.facts} | source_of(scan)
         else:
             others = (self.folder.file(scan.name, AUTOMATIC_ENDING), review_path(self.folder.path, scan.subject))
             kept = self.folder.put_aside(mask, *filter(Path.exists, others))
@@ -77,7 +77,8 @@ class ResultSaver:
         self.folder.file(scan.name, RECORD_ENDING).unlink(missing_ok=True)
         # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
         volumes = {"uncertainty": grid.to_file(np.round(prediction.uncertainty, 3)), "seg": prediction.file_mask}
-        if scan.source:  # no viewer would lay a NIfTI mask on these files in the same order
+        # No viewer would lay a NIfTI mask on these files in the same order, or find them.
+        if scan.source or scan.anonymous or not scan.path.is_file():
             volumes["image"] = grid.to_file(scan.voxels)
         for kind, array in volumes.items():
             save_nifti(self.folder.file(scan.name, f"_{kind}.nii.gz"), array, grid)
@@ -101,5 +102,6 @@ class ResultSaver:
             self.folder.write_record(kept | marks)
             return None
         self._save_volumes(prediction, Structures(record["label_order"]) if record else prediction.anatomy.structures)
+        self.folder.retire_copies(scan.name, scan.digest)
         made = {"date": time.strftime("%Y-%m-%d %H:%M"), "weights": self.folder.weights, "uavit": __version__}
         return record and self.folder.write_record(record | marks | {"made": made})

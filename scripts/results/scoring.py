@@ -22,7 +22,7 @@ from ..measures.calibration import Calibration, near_label
 from ..measures.intervals import Fit
 from ..measures.segmentation import Comparison, score_volume, summarise
 from ..measures.subjects import measure_subject
-from ..measures.table import from_masks
+from ..measures.table import compared_with_labels
 from ..scans.findings import warn_of_mistakes
 from ..scans.scan import Scan
 from .records import make_record
@@ -145,7 +145,7 @@ class Scorer:
             self.records[scan.subject].append((ours | {"calibration": self.fit}, theirs))
 
     def _subjects(self, counted: set[str]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        columns = [measurement.column for measurement in from_masks(self.structures) if measurement.headline]
+        columns = [measurement.column for measurement in compared_with_labels(self.structures)]
         rows, ours, theirs = [], [], []
         for subject, pairs in self.records.items():
             predicted, labelled = zip(*pairs, strict=True)
@@ -186,7 +186,7 @@ class Scorer:
         metrics["dice_by_group"] = {g: fmean(row["mean_dice"] for row in rows if row["group"] == g) for g in groups}
         metrics["uncertainty"] = Calibration.pooled([self.voxels[subject] for subject in counted]).result()
         engine.state.subjects, metrics["function"] = self._subjects(counted)
-        engine.state.measurements = from_masks(self.structures)
+        engine.state.measurements = compared_with_labels(self.structures)
         engine.state.metrics = metrics | {"faults": [fault["cause"] for fault in engine.state.faults]}
         marked = [row | {"trained_on": row["subject"] in self.trained} for row in self.rows]
         write_csv(self.path / "cases.csv", list(marked[0]), marked)

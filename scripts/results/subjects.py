@@ -1,24 +1,43 @@
 """The subjects that a folder's records add up to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..measures.beat import Beat, find_beat
+from ..measures.cardiac.regional import Segment, measure_regions
 from ..measures.subjects import measure_subject
+from ..scans.formats.opened import IDENTIFIERS
 from .review import Review
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Subject:
     paths: list[Path]  # of its records
     records: list[dict[str, Any]]
     row: dict[str, Any]  # of `measurements.csv`
     beat: Beat
+    segments: list[Segment]
     accepted: dict[str, list[int]]  # the frames of each scan that are labels
     revision: str
     last_edit: str | None
+    derived: dict[object, Any] = field(default_factory=dict, repr=False)
+
+
+def once_a_subject(function: Callable[..., T]) -> Callable[..., T]:
+    """Keeps the answer with the subject, which never changes: after an edit, the others' cost nothing."""
+
+    @wraps(function)
+    def answer(subject: Subject, *arguments: object) -> T:
+        if (key := (function, *arguments)) not in subject.derived:
+            subject.derived[key] = function(subject, *arguments)
+        return subject.derived[key]
+
+    return answer
 
 
 def _edits(records: Sequence[dict[str, Any]], beat: Beat) -> list[str]:
@@ -33,12 +52,20 @@ def _edits(records: Sequence[dict[str, Any]], beat: Beat) -> list[str]:
     ]
 
 
+def _origin(records: Sequence[dict[str, Any]]) -> dict[str, str | None]:
+    """`model` is the start of the SHA-256 of the weights' file."""
+    weights = (record.get("made", {}).get("weights") for record in records)
+    digests = dict.fromkeys(f"sha256:{name.rpartition('(')[2].rstrip(')')}" for name in weights if name)
+    return {key: records[0]["facts"].get(key) for key in IDENTIFIERS} | {"model": "; ".join(digests) or None}
+
+
 def make_subject(paths: list[Path], records: list[dict[str, Any]], review: Review) -> Subject:
     row, beat = measure_subject(records, review.phases)
     accepted = review.accepted(records) or {}
     row = {"subject": review.subject} | row | {"edited": _edits(records, beat), "accepted": accepted.get("date")}
     last_edit = review.history[-1]["words"] if review.history else None
-    return Subject(paths, records, row, beat, accepted.get("frames", {}), review.revision(records), last_edit)
+    segments, frames = measure_regions(beat).segments, accepted.get("frames", {})
+    return Subject(paths, records, row | _origin(records), beat, segments, frames, review.revision(records), last_edit)
 
 
 class Subjects:

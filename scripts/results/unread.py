@@ -1,5 +1,6 @@
 """`unread.json`: the files that `segment` could not read, kept from run to run."""
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def update_unread(folder: Path, faults: Sequence[Fault], tried: Collection[str] 
     if tried is not None:
         files = [fault["cause"].partition(": ")[0] for fault in earlier]
         earlier = [
-            fault for fault, file in zip(earlier, files, strict=True) if file not in tried and Path(file).exists()
+            fault for fault, file in zip(earlier, files, strict=True) if file not in tried and os.path.exists(file)
         ]
     every = list({fault["cause"]: fault for fault in (*earlier, *faults)}.values())
     if (kept := earlier if tried is None else every) or (folder / UNREAD).exists():

@@ -12,7 +12,7 @@ ACCEPTED_FORMAT = 1
 
 def write_accepted(folder: Path, entries: Sequence[Entry]) -> None:
     """Paths are absolute, or relative to `folder`."""
-    write_json(folder / ACCEPTED, {"format_version": ACCEPTED_FORMAT, "scans": entries})
+    write_json(folder / ACCEPTED, {"format_version": ACCEPTED_FORMAT, "scans": entries}, indent=None)
 
 
 def read_accepted(folder: Path) -> list[Entry] | None:

@@ -28,10 +28,11 @@ def check_scans(
     label_order: LabelOrder,
     ignore_value: int | None = None,
     complete_labels: object = False,
+    series: object = None,
 ) -> None:
     """Read every scan and label that training would, say what was found, and raise every fault."""
     load = LoadScand(label_order, ignore_value=ignore_value, complete_labels=complete_labels)
-    split = split_scans(dataset_dir, datalist, labeled_patients)
+    split = split_scans(dataset_dir, datalist, labeled_patients, series=series)
     parts = {
         "labelled": split.labeled,
         "unlabelled": split.unlabeled,

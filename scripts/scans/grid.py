@@ -9,6 +9,11 @@ from ..faults import InputError
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; anything else is read as mm
 MM = 2
+MS_PER_UNIT = {8: 1000.0, 16: 1.0, 24: 0.001}  # its codes for seconds, milliseconds and microseconds
+MS = 16
+TIME_BITS = 56
+BEAT_MS = (150.0, 3000.0)
+TILTED = 10  # degrees from every axis of the body
 THICK = 1.5  # an axis whose spacing is this many times the others' runs across the slices
 USUAL_SLICE_MM = 10.0
 # With no voxel size, a slice is taken to span a usual field of view, in pixels no coarser than usual.
@@ -89,6 +94,33 @@ class Grid:
             sizes = np.array(self.spacing_mm)[np.argsort(self.axes)]
             affine[:3, :3] *= sizes / nib.affines.voxel_sizes(affine)
         return affine
+
+    @property
+    def superior(self) -> float | None:
+        """The way to the head within a slice, as the angle of column + i row.
+
+        None unless the slices are tilted, as a scanner's are across a heart: other headers were made up by software.
+        """
+        affine = self.header.get_best_affine()[:3, :3]
+        ways = affine / nib.affines.voxel_sizes(self.header.get_best_affine())
+        ways[:, list(self.flipped)] *= -1
+        across, down, right = ways.T[list(self.axes)]
+        return float(np.arctan2(down[2], right[2])) if np.abs(across).max() < np.cos(np.radians(TILTED)) else None
+
+    @property
+    def frame_ms(self) -> float | None:
+        """The time step, if the header names its unit and the frames then come to about a heartbeat."""
+        step = float(self.header["pixdim"][4]) * MS_PER_UNIT.get(int(self.header["xyzt_units"]) & TIME_BITS, 0.0)
+        stated = len(self.file_shape) == 4 and self.shape[0] > 1 and self.header["pixdim"][4] != 1
+        return step if stated and BEAT_MS[0] <= step * self.shape[0] <= BEAT_MS[1] else None
+
+    def timed(self, frame_ms: float) -> "Grid":
+        """With that time step in its header, if time is its fourth axis."""
+        if len(self.file_shape) != 4:
+            return self
+        header = self.header.copy()
+        header["pixdim"][4], header["xyzt_units"] = frame_ms, int(header["xyzt_units"]) & ~TIME_BITS | MS
+        return replace(self, header=header)
 
     @property
     def placed(self) -> bool:

@@ -1,16 +1,32 @@
 """ACDC's `Info.cfg`: `key: value` lines beside a patient's scans."""
 
+import logging
 import re
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
 from ..anatomy import split_names
 from ..faults import InputError
+from . import archives
 from .formats.opened import Facts
+
+log = logging.getLogger("uavit")
+
+_NAMES = [*map("".join, product(("Info", "info", "INFO"), (".cfg", ".CFG", ".Cfg"), ("", ".txt", ".TXT")))]
+_LINE = re.compile(r'^\s*"?([a-z][^:=\t\n"]*?)"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)', re.IGNORECASE | re.MULTILINE)
+_FILLERS = {"frame", "phase", "number", "no", "patient", "body", "in"}
+_UNIT_WORDS = {"cm", "m", "mm", "kg", "g", "bpm", "min", "lb", "lbs", "inch", "inches", "ft"}
 
 _KEYS = {
     "ed": "ed_frame",
     "es": "es_frame",
+    "enddiastole": "ed_frame",
+    "enddiastolic": "ed_frame",
+    "endsystole": "es_frame",
+    "endsystolic": "es_frame",
+    "nb": "",  # ACDC's NbFrame says what the cine does
     "height": "height_cm",
     "weight": "weight_kg",
     "heartrate": "heart_rate_bpm",
@@ -37,7 +53,21 @@ def plausible(facts: dict[str, Any]) -> Facts:
 
 
 def find_info(folder: Path) -> Path | None:
-    return next((path for path in folder.glob("[iI][nN][fF][oO].*") if path.suffix.lower() == ".cfg"), None)
+    """By trying its spellings: listing a folder for each of its scans would take their number squared."""
+    return next(filter(archives.is_file, (folder / name for name in _NAMES)), None)
+
+
+def _key(name: str) -> tuple[str | None, str]:
+    """The fact that a line's name stands for, and any unit in it, as in `Height (cm)` or `weight_kg`."""
+    words = re.findall(r"[a-z]+", name.lower().replace("labeled", "labelled"))
+    unit = words.pop() if len(words) > 1 and words[-1] in _UNIT_WORDS else ""
+    key = "".join(word for word in words if word not in _FILLERS)
+    return _KEYS.get(re.sub(r"frame$", "", key)), "bpm" if unit == "min" else unit
+
+
+@lru_cache(maxsize=256)
+def _warn_once(path: Path, name: str) -> None:
+    log.warning("Warning: %s: %r is not used. The settings are those of docs/scans.md.", path, name)
 
 
 def _slices(text: str) -> list[int]:
@@ -75,17 +105,21 @@ def read_info(folder: Path) -> Facts:
     if (path := find_info(folder)) is None:
         return Facts()
     facts: dict[str, Any] = {}
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    lines = re.findall(r"^\s*\"?([a-z _]+?)\"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)", text, re.IGNORECASE | re.MULTILINE)
+    with archives.open_binary(path) as file:
+        text = "\n".join(file.read().decode("utf-8-sig", errors="replace").splitlines())
+    lines = re.findall(
+        r"^\s*\"?([a-z][^:=\t\n\"]*?)\"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)", text, re.IGNORECASE | re.MULTILINE
+    )
     if text.strip() and not lines:
         raise InputError(f"{path}: has no line like `ED: 1`; save it as plain UTF-8 text")
     for name, written in lines:
-        key = _KEYS.get(re.sub(r"[ _]", "", name.lower()).replace("labeled", "labelled"))
-        written = written.strip().strip("\"';")
-        if key is None or written.lower() in _UNKNOWN or (key in _RANGES and re.fullmatch(r"0([.,]0*)?", written)):
+        (key, unit), written = _key(name), written.strip().strip("\"';")
+        if key is None:
+            _warn_once(path, name)
+        if not key or written.lower() in _UNKNOWN or (key in _RANGES and re.fullmatch(r"0([.,]0*)?", written)):
             continue
         try:
-            value = _value(key, written)
+            value = _value(key, written + unit if written[-1].isdigit() else written)
         except ValueError as error:
             raise InputError(f"{path}: {name} is {written!r}, but must be {error}") from error
         if facts.setdefault(key, value) != value:

@@ -10,6 +10,8 @@ from scipy import ndimage
 from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
 from ..faults import InputError
 from .formats import hdf5, nrrd, slicer
+from .formats.dicom import Cine
+from .formats.dicom.segmentations import read_segmentations
 from .formats.opened import Source
 from .grid import Grid
 from .reading import checked_grid, naming, open_file
@@ -79,6 +81,8 @@ def read_label(
     """The values of `label_order` on the grid of the scan, or with no scan on the label's own."""
     structures = parse_label_order(label_order)
     with naming(path):
+        if isinstance(source, Cine) and scan and path in source.segmentations:
+            return Drawing(scan.to_stack(read_segmentations(source, structures)), scan)
         if path.name.lower().endswith(nrrd.SUFFIXES) and (drawn := slicer.open_segmentation(path, structures)):
             own = checked_grid(drawn)
             return Drawing(_place(drawn.read(), own, scan or own), scan or own)

@@ -1,23 +1,40 @@
-"""Finding the scans in a folder, with their labels and subjects. No voxel is read."""
+"""Finding the scans in a folder, with their labels and subjects. Every file is used, named as a fault, or logged."""
 
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..faults import InputError, raise_faults
 from ..files import as_path
+from . import archives
 from .formats import hdf5
-from .formats.dicom import find_cines
+from .formats.dicom import find_cines, series_numbers
 from .formats.dicom.images import is_dicom
-from .names import SUFFIXES, is_label, pairing_key, stem, subjects_of
+from .info import find_info
+from .names import (
+    SUFFIXES,
+    as_name,
+    labels_among,
+    names_of,
+    pairing_key,
+    person_at,
+    places_of,
+    stem,
+    whose_folder,
+)
+from .reading import read_scan
 from .scan import BadEntry, Entry
+from .walking import unzipped, walk
 
 log = logging.getLogger("uavit")
 
 RESULT_ENDINGS = ("_uncertainty.nii.gz", "_seg.nii.gz", "_image.nii.gz")
+SHARED_INFO = "its Info.cfg lies beside other subjects' scans too, and may not be its own"
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
+_OTHER_IMAGES = (".mha", ".mhd", ".hdr", ".par", ".mgz", ".mnc")
 
 
 @dataclass
@@ -25,17 +42,11 @@ class Survey:
     entries: list[Entry] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)  # faults of files that belong to no entry
     bad_pairs: list[str] = field(default_factory=list)  # faults in how labels pair with images
+    labels: list[Path] = field(default_factory=list)
 
 
-def walk(root: Path) -> Iterator[Path]:
-    """Every file but hidden ones and MONAI Label's drafts, in order, through links and each folder once."""
-    seen = set()
-    for folder, folders, files in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        skip = real in seen or Path(folder).parts[-2:] == ("labels", "original")
-        seen.add(real)
-        folders[:] = [] if skip else sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        yield from () if skip else (Path(folder, name) for name in sorted(files) if not name.startswith("."))
+def _some(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths[:5])) + f" and {len(paths) - 5} more" * (len(paths) > 5)
 
 
 def _without_results(files: list[Path]) -> list[Path]:
@@ -45,6 +56,29 @@ def _without_results(files: list[Path]) -> list[Path]:
     return [path for path in files if path not in results]
 
 
+def _content(path: Path) -> object:
+    try:
+        scan = read_scan(path)
+    except InputError:
+        return path
+    return scan.digest, *(round(mm, 3) for mm in scan.grid.spacing_mm or ())
+
+
+def _without_copies(volumes: Sequence[Path]) -> list[Path]:
+    """Of files that differ in their suffix or in being zipped, and hold the same voxels, the first."""
+    namesakes, kept = defaultdict(list), []
+    for path in volumes:
+        namesakes[as_name(str(path.with_name(stem(path)))), path.name.lower().endswith(".seg.nrrd")].append(path)
+    for paths in namesakes.values():
+        firsts: dict[object, Path] = {}
+        for path in paths:
+            content = _content(path) if len(paths) > 1 else path
+            if firsts.setdefault(content, path) != path:
+                log.info("%s: a copy of %s, and passed over.", path, firsts[content].name)
+        kept += firsts.values()
+    return kept
+
+
 def _pair(images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[str]) -> dict[Path, Path]:
     by_key, by_folder = defaultdict(list), defaultdict(list)
     for image in images:
@@ -52,7 +86,7 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], root: Path, faults: li
         by_folder[image.parent].append(image)
     pairs: dict[Path, Path] = {}
     for label in labels:
-        key = pairing_key(label, root)
+        key = pairing_key(label, root, label=True)
         matches = by_key[key] if key[-1] else by_key[key] or by_folder[label.parent]  # a bare `Segmentation.seg.nrrd`
         if len(matches) != 1:
             cause = f"fits both {matches[0]} and {matches[1]}" if matches else "has no image of the same name"
@@ -62,14 +96,19 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], root: Path, faults: li
     return pairs
 
 
-def _add_files(found: Survey, images: list[Path], labels: list[Path], root: Path) -> None:
+def _add_files(found: Survey, images: list[Path], root: Path) -> None:
     stacks = hdf5.stack_slices([path for path in images if path.name.lower().endswith(hdf5.SUFFIXES)])
     images = sorted([path for path in images if not path.name.lower().endswith(hdf5.SUFFIXES)] + list(stacks))
-    pairs = _pair(images, labels, root, found.bad_pairs)
-    subjects = subjects_of(images, root)
+    pairs, places = _pair(images, found.labels, root, found.bad_pairs), places_of(images, root)
+    subjects = names_of(set(places.values()), root)
+    sharing = Counter(folder for folder, _ in {(image.parent, place) for image, place in places.items()})
+    shared_info = {folder for folder, count in sharing.items() if count > 1 and find_info(folder)}
     for image in images:
-        name = image.relative_to(root).with_name(stem(image)).as_posix()
-        entry: Entry = {"image": str(image), "name": name, "subject": subjects[image]}
+        name = as_name(image.relative_to(root).with_name(stem(image)).as_posix())
+        entry = Entry(image=str(image), name=name, subject=subjects[places[image]])
+        entry["patient"] = person_at(places[image], root)
+        if image.parent in shared_info:
+            entry["flags"] = [SHARED_INFO]
         if image in stacks:
             entry["source"] = stacks[image]
         if image in pairs or (image in stacks and stacks[image].has_label()):
@@ -77,19 +116,30 @@ def _add_files(found: Survey, images: list[Path], labels: list[Path], root: Path
         found.entries.append(entry)
 
 
-def _dicom_files(files: Sequence[Path], faults: list[str]) -> Iterator[Path]:
+def _dicom_files(files: Sequence[Path], faults: list[str]) -> list[Path]:
+    dicom, others = [], []
     for path in files:
+        name = path.name.lower()
         try:
-            if path.is_file() and is_dicom(path):
-                yield path
-            elif path.suffix.lower() in (".dcm", ".ima"):
-                faults.append(f"{path}: {'not a DICOM file' if path.stat().st_size else 'the file is empty'}")
+            if archives.is_file(path) and is_dicom(path):
+                dicom.append(path)
+            elif name.endswith((".dcm", ".ima")):
+                cause = "not a DICOM file" if archives.on_disk(path).stat().st_size else "the file is empty"
+                faults.append(f"{path}: {cause}")
+            elif name.endswith((*_ARCHIVES, *_OTHER_IMAGES)):
+                advice = "unpack it" if name.endswith(_ARCHIVES) else "save it as NIfTI or NRRD"
+                log.warning("Warning: %s: this kind of file is not read; if it holds a scan, %s.", path, advice)
+            elif not name.startswith("info.cfg"):
+                others.append(path)
         except OSError as error:
-            faults.append(f"{path}: cannot be read: {error.strerror}")
+            faults.append(f"{path}: cannot be read: {error.strerror or error}")
+    if others:
+        log.info("Not scans, and passed over: %s", _some(others))
+    return dicom
 
 
 def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
-    """A study's own folder, or where there are several, the highest one above it that holds no other.
+    """Where there are several studies, the highest folder above one that holds no other.
 
     Args:
         studies: how many studies' folders lie at or below each folder.
@@ -99,34 +149,46 @@ def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
     return folder
 
 
-def _add_cines(found: Survey, files: Sequence[Path], root: Path) -> None:
-    cines, faults = find_cines(_dicom_files(files, found.bad_files), root)
+def _add_cines(found: Survey, files: Sequence[Path], root: Path, series: object) -> None:
+    cines, faults = find_cines(_dicom_files(files, found.bad_files), root, series_numbers(series))
     found.bad_files += faults
-    sharing, numbered = Counter(folder for folder, _ in cines), Counter[Path]()
+    base, sharing = Path(os.path.abspath(root)), defaultdict[Path, dict[str, int]](dict)
+    for folder, cine in cines:
+        sharing[folder].setdefault(cine.study, len(sharing[folder]) + 1)
     studies = Counter(above for folder in sharing for above in (folder, *folder.parents))
-    homes = {folder: _patient_folder(folder, studies) if len(sharing) > 1 else folder for folder in sharing}
-    namesakes = Counter(home.resolve().name for home in homes.values())
+    highest = {folder: _patient_folder(folder, studies) if len(sharing) > 1 else folder for folder in sharing}
+    homes = {folder: Path(os.path.abspath(home)) for folder, home in highest.items()}
+    if len({whose_folder(home) for home in homes.values()}) == len(homes):
+        homes = {folder: whose_folder(home) for folder, home in homes.items()}
+    subjects, named = names_of(set(homes.values()), root), set()
+    ids = {cine.facts.get("patient_id") for _, cine in cines}
     for folder, cine in cines:
         home = homes[folder]
-        place = home.relative_to(root).as_posix() if home != root else root.resolve().name
-        numbered[folder] += 1
-        ending = f"_study{numbered[folder]}" if sharing[folder] > 1 else ""
-        subject = (Path(place).name if namesakes[home.resolve().name] == 1 else place) + ending
-        found.entries.append({"image": str(folder), "name": place + ending, "subject": subject, "source": cine})
-        log.info("%s: series used: %s; left out: %s", subject, ", ".join(cine.used), ", ".join(cine.left_out) or "none")
+        ending = f"_study{sharing[folder][cine.study]}" * (len(sharing[folder]) > 1)
+        ending += f"_series{cine.numbers[0]}" * (cine.study in named)
+        named.add(cine.study)
+        place = as_name(home.relative_to(base).as_posix()) if base in home.parents else subjects[home]
+        entry = Entry(image=str(folder), name=place + ending, subject=subjects[home] + ending, source=cine)
+        # An anonymiser may give everyone one id.
+        entry["patient"] = (len(ids) > 1 and cine.facts.get("patient_id")) or person_at(home, root)
+        if cine.segmentations:
+            entry["label"] = str(cine.segmentations[-1])
+        found.entries.append(entry)
+        used, left_out = ", ".join(cine.used), ", ".join(cine.left_out) or "none"
+        log.info("%s: series used: %s; left out: %s", entry["subject"], used, left_out)
 
 
 def _part_namesakes(entries: list[Entry]) -> None:
     """`a.nii` and `a.nrrd` must not write the same results, on a disk that ignores letter case either."""
-    counts = Counter(entry["name"].lower() for entry in entries)
-    taken = Counter[str]()
+    names, taken = {entry["name"].lower() for entry in entries}, set()
     for entry in entries:
-        if counts[key := entry["name"].lower()] > 1:
-            taken[key] += 1
-            if taken[key] > 1:
-                entry["name"] += f"_{taken[key]}"
-                entry["subject"] += f"_{taken[key]}"
-                log.warning("%s: another scan has its name, so it goes by %s", entry["image"], entry["name"])
+        if (key := entry["name"].lower()) in taken:
+            number = next(n for n in range(2, len(entries) + 2) if f"{key}_{n}" not in names)
+            entry["name"] += f"_{number}"
+            entry["subject"] += f"_{number}"
+            names.add(entry["name"].lower())
+            log.warning("%s: another scan has its name, so it goes by %s", entry["image"], entry["name"])
+        taken.add(key)
 
 
 def _places(dataset_dir: object) -> tuple[Path, list[Path]]:
@@ -138,20 +200,27 @@ def _places(dataset_dir: object) -> tuple[Path, list[Path]]:
     return Path(os.path.commonpath([place if place.is_dir() else place.parent for place in places])), places
 
 
-def survey(dataset_dir: object) -> Survey:
-    """The entries under a folder, in one file, or in a list of both. A file that is named is never a label."""
-    root, places = _places(dataset_dir)
+def survey(dataset_dir: object, series: object = None) -> Survey:
+    """The entries under a folder, in one file, or in a list of both. A file that is named is never a label.
+
+    Args:
+        series: the numbers of the only DICOM series to use.
+    """
+    (root, places), found = _places(dataset_dir), Survey()
     named = {place for place in places if not place.is_dir()}
-    files = [*named, *_without_results([path for place in places if place.is_dir() for path in walk(place)])]
-    volumes = sorted({path for path in files if path.name.lower().endswith(SUFFIXES)})
-    labels = [path for path in volumes if path not in named and is_label(path, root)]
-    found = Survey()
-    _add_files(found, sorted(set(volumes) - set(labels)), labels, root)
-    _add_cines(found, sorted(set(files) - set(volumes)), root)
+    walked = [path for place in places if place.is_dir() for path in walk(place, found.bad_files)]
+    files = sorted(set(unzipped([*named, *_without_results(walked)], found.bad_files)))
+    volumes = _without_copies([path for path in files if path.name.lower().endswith(SUFFIXES)])
+    found.labels = [path for path in labels_among(volumes, root) if path not in named]
+    _add_files(found, sorted(set(volumes) - set(found.labels)), root)
+    count = len(found.entries)
+    _add_cines(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
+    if series is not None and len(found.entries) == count:
+        raise_faults(found.bad_files or [f"{places[0]}: --series chooses among DICOM series, and there are none"])
     _part_namesakes(found.entries)
     if not found.entries:
         raise_faults(found.bad_files)
-        only = ", only labels" if labels else ""
+        only = ", only labels" if found.labels else ""
         raise InputError(f"{places[0]}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
     return found
 
@@ -162,7 +231,12 @@ def without_label(entry: Entry) -> Entry:
     return bare
 
 
-def find_scans(dataset_dir: object) -> list[Entry | BadEntry]:
+def find_scans(dataset_dir: object, series: object = None) -> list[Entry | BadEntry]:
     """The scans to segment; labels play no part."""
-    found = survey(dataset_dir)
+    found = survey(dataset_dir, series)
+    if found.labels:
+        log.info("Labels by their names, and not segmented: %s", _some(found.labels))
+    paired = {Path(entry["label"]) for entry in found.entries if "label" in entry}
+    if alone := [path for path in found.labels if path not in paired]:
+        log.warning("Warning: taken for labels, with no image: %s. To segment one, name its file.", _some(alone))
     return [*map(without_label, found.entries), *(BadEntry(fault=fault) for fault in found.bad_files)]

@@ -4,11 +4,14 @@ import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..anatomy import MAX_STRUCTURES
 from ..faults import InputError
+from . import archives
 from .formats import hdf5, nifti, nrrd
 from .formats.opened import Facts, Opened, Source
 from .grid import Grid, grid_of
@@ -20,6 +23,7 @@ from .scan import Scan
 MAX_SHAPE = {"frames": 256, "slices": 256, "rows": 2048, "columns": 2048}
 MAX_VOXELS = 2**29
 MIN_SIDE = 16
+FEW_VALUES = 8
 FIELD_MM = (20.0, 1000.0)
 SLICE_SPACING_MM = (2.0, 25.0)
 
@@ -36,7 +40,16 @@ def naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: oversize: it does not fit in this computer's memory") from error
 
 
+def info_folder(path: Path, source: Source | None) -> Path:
+    """A DICOM cine goes by its folder."""
+    return path if source and all(path in file.parents for file in source.files[:1]) else path.parent
+
+
 def open_file(path: Path) -> Opened:
+    if archives.on_disk(path) != path:
+        copy, scratch = archives.unpacked(path)
+        opened = open_file(copy)
+        return replace(opened, read=lambda: (opened.read(), scratch)[0])  # the copy lasts until it has been read
     if path.stat().st_size == 0:
         raise InputError("the file is empty")
     if path.name.lower().endswith(hdf5.SUFFIXES):
@@ -93,6 +106,23 @@ def read_grid(path: Path, source: Source | None = None) -> Grid:
         return checked_grid(source.open() if source else open_file(path))
 
 
+def check_header(path: Path, source: Source | None = None) -> None:
+    with naming(path):
+        _check_slices(checked_grid(source.open() if source else open_file(path)))
+
+
+def refuse_a_label(scan: Scan) -> None:
+    """An image of a few whole values is a label, whatever its name."""
+    for voxels in (scan.voxels.ravel()[::97], scan.voxels):  # a scan shows itself in the first
+        values = np.unique(voxels)
+        if values[0] < 0 or (values % 1).any() or (len(values) > FEW_VALUES and values[-1] > MAX_STRUCTURES):
+            return
+    raise InputError(
+        f"{scan.path}: it holds only {len(values)} whole values, from {values[0]:g} to {values[-1]:g}, so it is a "
+        "label and no scan. The label of NAME.nii.gz is NAME_gt.nii.gz"
+    )
+
+
 def read_scan(path: Path, source: Source | None = None) -> Scan:
     """Read the file at `path`, or the `source` that goes by that path."""
     with naming(path):
@@ -109,7 +139,11 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
         else:
             frames = grid.as_frames()
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
-    facts = opened.facts | (read_info(path if path.is_dir() else path.parent) if path.exists() else Facts())
+    facts = opened.facts | (read_info(info_folder(path, source)) if not source or source.files else Facts())
+    if frame_ms := grid.frame_ms:
+        facts["frame_ms"] = frame_ms
+    elif "frame_ms" in facts or (len(voxels) > 1 and "heart_rate_bpm" in facts):
+        grid = grid.timed(facts.get("frame_ms") or 60_000 / facts["heart_rate_bpm"] / len(voxels))
     return Scan(
         name=stem(path),
         subject=patient_of(stem(path)),

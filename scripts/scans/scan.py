@@ -8,7 +8,7 @@ from typing import Any, NotRequired, Self, TypedDict
 import numpy as np
 
 from ..anatomy import Structures
-from .formats.opened import Facts, Source
+from .formats.opened import IDENTIFIERS, Facts, Source
 from .grid import Grid
 
 
@@ -18,6 +18,9 @@ class Entry(TypedDict):
     image: str
     name: str  # unique among the scans found together
     subject: str
+    patient: NotRequired[str]  # the same for all subjects that are one person's visits
+    flags: NotRequired[list[str]]
+    anonymous: NotRequired[bool]
     label: NotRequired[str]
     source: NotRequired[Source]
     slices: NotRequired[list[int]]  # the only ones whose label may be used
@@ -68,13 +71,14 @@ class Scan:
     blank: np.ndarray  # (frames, slices): True for one that shows nothing
     voxels: np.ndarray  # finite float32 (frames, slices, rows, columns); with no frames if they are not at hand
     label: Label | None = None
+    anonymous: bool = False  # nothing that is written of it may say whose it is, or where
 
     def keeping(self, frames: Sequence[int]) -> Self:
-        """With some frames only. The numbers of ED and ES would then be void, and are dropped."""
+        """With some frames only. The numbers of ED and ES and the time step would then be void, and are dropped."""
         if len(frames) == len(self.frames):
             return self
         kept = list(frames)
-        facts: Any = {key: value for key, value in self.facts.items() if not key.endswith("_frame")}
+        facts: Any = {key: value for key, value in self.facts.items() if "frame" not in key}
         numbers = tuple(self.frames[index] for index in kept)
         return replace(self, frames=numbers, facts=facts, blank=self.blank[kept], voxels=self.voxels[kept])
 
@@ -82,6 +86,13 @@ class Scan:
         """With at most so many frames, evenly spread."""
         count = min(len(self.frames), most or len(self.frames))
         return self.keeping(np.linspace(0, len(self.frames), count, endpoint=False).astype(int).tolist())
+
+    def anonymised(self) -> Self:
+        header = self.grid.header.copy()
+        for text in {"descrip", "aux_file", "intent_name", "db_name"} & set(header.keys()):
+            header[text] = b""
+        facts: Any = {key: value for key, value in self.facts.items() if key not in IDENTIFIERS}
+        return replace(self, facts=facts, grid=replace(self.grid, header=header), anonymous=True)
 
     def without_voxels(self) -> Self:
         return replace(self, voxels=self.voxels[:0].copy())

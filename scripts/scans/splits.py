@@ -21,7 +21,7 @@ log = logging.getLogger("uavit")
 Patients = dict[str, list[Entry]]
 
 PARTS = ("training", "validation", "test")
-_PART_NAMES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test"}
+_PART_NAMES = {"training": r"train(ing)?", "validation": r"val(id(ate|ation)?)?|dev", "test": r"test(ing)?"}
 VALIDATE_EVERY = 5
 
 
@@ -31,27 +31,49 @@ class Split:
     unlabeled: list[Entry]  # these carry no `label`, so nothing downstream can open one
     validation: list[Entry]
     test: list[Entry]
-    listed: bool  # whether a datalist made the split
+    listed: bool  # whether a datalist, or SSL4MIS's lists, made the split
     faults: list[str]  # of files that belong to no entry, left to be raised along with the entries' own
 
     def scored(self, part: object) -> list[Entry]:
         """The labelled scans of `part`; with no datalist, every labelled scan."""
         raise_faults(self.faults)
         parts = {"training": self.labeled, "validation": self.validation, "test": self.test}
-        name = _PART_NAMES.get(str(part).lower(), str(part).lower())
-        if name not in parts:
+        if (name := _part_named(str(part))) is None:
             raise InputError(f"split is {part!r}; use {', '.join(PARTS)}")
+        if name != "validation" and not self.listed:
+            raise InputError(f"--split {part} needs a --datalist; without one, every labelled scan is scored")
         entries = parts[name] if self.listed else self.labeled + self.validation
         if not entries:
             raise InputError(f"the {name} split has no labelled scan here, so there is nothing to score")
         return entries
 
 
+def _part_named(key: str) -> str | None:
+    word = re.sub(r"[_ -]?(set|list|data|ids)$", "", key.strip().lower())
+    return next((part for part, pattern in _PART_NAMES.items() if re.fullmatch(pattern, word)), None)
+
+
+def _patient(entry: Entry) -> str:
+    return entry.get("patient", entry["subject"])
+
+
 def _by_patient(entries: list[Entry]) -> Patients:
     patients = defaultdict(list)
     for entry in entries:
-        patients[entry["subject"]].append(entry)
+        patients[_patient(entry)].append(entry)
     return dict(patients)
+
+
+def _by_names(entries: list[Entry]) -> Patients:
+    """By all that a datalist may call them: their subject, their patient, or a number that is one subject's alone."""
+    subjects, numbered = defaultdict(list), defaultdict(list)
+    for entry in entries:
+        subjects[entry["subject"].lower()].append(entry)
+    for name, own in subjects.items():
+        for number in re.findall(r"^\D*0*(\d+)$", name):
+            numbered[number].append(own)
+    patients = {name.lower(): own for name, own in _by_patient(entries).items()}
+    return {number: own[0] for number, own in numbered.items() if len(own) == 1} | patients | subjects
 
 
 def _has_label(entries: list[Entry]) -> bool:
@@ -61,14 +83,15 @@ def _has_label(entries: list[Entry]) -> bool:
 def _hold_out(patients: Patients) -> dict[str, Patients]:
     labelled = [name for name, entries in patients.items() if _has_label(entries)]
     held = labelled[VALIDATE_EVERY - 1 :: VALIDATE_EVERY]
-    training = {name: patients[name] for name in (*labelled, *patients) if name not in held}
-    return {"training": training, "validation": {name: patients[name] for name in held}, "test": {}}
+    validation = {name: patients[name] for name in held}
+    training = {name: patients[name] for name in (*labelled, *patients) if name not in validation}
+    return {"training": training, "validation": validation, "test": {}}
 
 
 def _entries_of(item: object, root: Path, patients: Patients, by_file: dict[Path, Entry]) -> list[Entry]:
     """What one item of a datalist stands for: a patient's name, a file, or a Decathlon `image` and `label`."""
-    if isinstance(item, str) and item.strip().lower() in patients:
-        return patients[item.strip().lower()]
+    if (name := str(int(item) if isinstance(item, float) and item.is_integer() else item).strip().lower()) in patients:
+        return patients[name]
     fields = {str(key).lower(): value for key, value in item.items()} if isinstance(item, dict) else {"image": item}
     image, label = (root / str(fields.get(key)).strip().replace("\\", "/") for key in ("image", "label"))
     if not image.is_file() and image.resolve() not in by_file:
@@ -80,20 +103,29 @@ def _entries_of(item: object, root: Path, patients: Patients, by_file: dict[Path
 
 def _read_datalist(path: Path, root: Path, entries: list[Entry]) -> dict[str, Patients]:
     content = read_json(path)
-    keys = {key.strip().lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
-    lists = {_PART_NAMES.get(key, key): value for key, value in keys.items()}
-    if not any(lists.get(part) for part in PARTS) or not all(isinstance(lists.get(p) or [], list) for p in PARTS):
+    lists: dict[str, list[Any]] = defaultdict(list)
+    for key, items in content.items() if isinstance(content, dict) else ():
+        if (part := _part_named(key)) and not isinstance(items or [], list):
+            raise InputError(f"{path}: {key} is no list; a datalist holds lists named {', '.join(PARTS)}")
+        if part:
+            lists[part] += items or []
+        elif isinstance(items, list):
+            log.warning("Warning: %s: the list %r is not used, as it is none of %s.", path, key, ", ".join(PARTS))
+    if not any(lists.values()):
         raise InputError(f"{path}: a datalist holds lists named {', '.join(PARTS)}")
     return _listed_parts(lists, path, root, entries)
 
 
 def _listed_parts(lists: dict[str, Any], path: Path, root: Path, entries: list[Entry]) -> dict[str, Patients]:
-    patients = {name.lower(): members for name, members in _by_patient(entries).items()}
+    patients = _by_names(entries)
     by_file = {Path(entry["image"]).resolve(): entry for entry in entries}
     parts, faults = {}, []
     for part in PARTS:
-        found = [(item, _entries_of(item, root, patients, by_file)) for item in lists.get(part) or [] if item]
-        parts[part] = _by_patient(list({entry["image"]: entry for _, members in found for entry in members}.values()))
+        found = [
+            (item, _entries_of(item, root, patients, by_file)) for item in lists.get(part, ()) if item or item == 0
+        ]
+        distinct = {(entry["image"], entry["name"]): entry for _, members in found for entry in members}
+        parts[part] = _by_patient(list(distinct.values()))
         missing = [item for item, members in found if not members]
         if missing and parts[part]:
             faults += [f"{path}: {item} of the {part} part is not in {root}" for item in missing]
@@ -158,10 +190,10 @@ def _few_slices(training: list[Entry], percent: float, seed: int) -> list[Entry]
     ]
 
 
-def _scans_or_results(dataset_dir: object) -> Survey:
+def _scans_or_results(dataset_dir: object, series: object) -> Survey:
     """A folder of results that holds no scans of its own stands for the scans that they were made from."""
     try:
-        return survey(dataset_dir)
+        return survey(dataset_dir, series)
     except InputError:
         if dataset_dir != "" and (entries := read_accepted(as_path(dataset_dir))):
             return Survey(entries)
@@ -174,20 +206,22 @@ def split_scans(
     labeled_patients: object = None,
     labeled_percent: Any = None,
     seed: int = 0,
+    series: object = None,
 ) -> Split:
     """Split by patient. Only the first `labeled_patients`, or `labeled_percent`, of those in training keep labels."""
-    found = _scans_or_results(dataset_dir)
+    found = _scans_or_results(dataset_dir, series)
     if datalist is None:
-        parts = _ssl4mis_lists(as_path(dataset_dir), found.entries) or _hold_out(_by_patient(found.entries))
+        listed = _ssl4mis_lists(as_path(dataset_dir), found.entries)
     else:
-        parts = _read_datalist(as_path(datalist), as_path(dataset_dir), found.entries)
+        listed = _read_datalist(as_path(datalist), as_path(dataset_dir), found.entries)
+    parts = listed or _hold_out(_by_patient(found.entries))
     # A Decathlon datalist may pair a label with an image of quite another name.
     paired = {entry.get("label") for part in parts.values() for members in part.values() for entry in members}
     labelled = [name for name, members in parts["training"].items() if _has_label(members)]
     count = _how_many(labeled_patients, labeled_percent, len(labelled), len(parts["training"]))
-    kept = labelled[: count if labeled_percent is None else max(1, count)]
+    kept = set(labelled[: count if labeled_percent is None else max(1, count)])
     training, validation, test = ([c for members in parts[p].values() for c in _distinct(members)] for p in PARTS)
-    training = [entry if entry["subject"] in kept else without_label(entry) for entry in training]
+    training = [entry if _patient(entry) in kept else without_label(entry) for entry in training]
     if kept and not count:
         training = _few_slices(training, labeled_percent, seed)
     return Split(
@@ -195,6 +229,6 @@ def split_scans(
         unlabeled=[entry for entry in training if "label" not in entry],
         validation=[entry for entry in validation if "label" in entry],
         test=[entry for entry in test if "label" in entry],
-        listed=datalist is not None,
+        listed=listed is not None,
         faults=found.bad_files + [fault for fault in found.bad_pairs if fault.partition(": ")[0] not in paired],
     )

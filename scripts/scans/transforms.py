@@ -18,7 +18,7 @@ from ..bundle.settings import parse_bool
 from ..faults import InputError
 from .grid import Grid
 from .labelling import Labelling
-from .reading import MAX_VOXELS, read_scan
+from .reading import MAX_VOXELS, read_scan, refuse_a_label
 from .scan import Sample, Scan
 
 
@@ -47,10 +47,14 @@ class LoadScand(Transform):
     def read(self, entry: Sample) -> Scan:
         scan = read_scan(Path(entry["image"]), entry.get("source"))
         scan = replace(scan, **{key: entry[key] for key in ("name", "subject") if key in entry})
+        scan = replace(scan, flags=(*scan.flags, *entry.get("flags", ())))
+        scan = scan.anonymised() if entry.get("anonymous") else scan
         if self.labelling and entry.get("label"):
             if "label_order" in entry:
                 return self.labelling.attach_accepted(scan, Path(entry["label"]), entry["frames"], entry["label_order"])
             return self.labelling.attach(scan, Path(entry["label"]), entry.get("slices"))
+        if not scan.source:
+            refuse_a_label(scan)
         return scan.thinned(self.max_frames)
 
     def __call__(self, data: Sample) -> Sample:
@@ -125,11 +129,34 @@ def with_evidence(sample: Sample) -> Sample:
     return sample | {"evidence": meta["evidence"][0], "anatomy": meta["anatomy"]} if "evidence" in meta else sample
 
 
+def _interpolation(count: int, start: int, length: int, restored: int, shrinks: bool) -> tuple[Tensor, slice]:
+    """Of resizing `count` pixels to `restored`: the weights of `length` of them from `start`, and which they reach."""
+    weights = F.interpolate(torch.eye(count)[None, None], (restored, count), mode="bilinear", antialias=shrinks)[0, 0]
+    reached = weights[:, start : start + length].any(1).nonzero()
+    place = slice(max(int(reached[0]) - 1, 0), min(int(reached[-1]) + 2, restored))
+    return weights[place, start : start + length], place
+
+
 class RestoreSlicesd(Transform):
-    """Brings the probabilities in `pred` (classes, frames, slices, h, w) back to the scan's own pixels."""
+    """Brings the probabilities in `pred` (classes, frames, slices, h, w) back to the scan's own pixels.
+
+    If they are a crop, they stay one, of the rows and columns that are `within`. All else is background.
+    """
+
+    takes_crops = True
 
     def __call__(self, data: Sample) -> Sample:
-        return with_evidence(data) | {"pred": resize_slices(data["pred"], data["scan"].grid.shape[2:]).cpu()}
+        size, crop = data["scan"].grid.shape[2:], getattr(data["pred"], "meta", {}).get("crop")
+        if crop is None:
+            return with_evidence(data) | {"pred": resize_slices(data["pred"], size).cpu()}
+        pred, seen = data["pred"].as_subclass(Tensor), data["image"].shape[-2:]
+        axes = zip(seen, crop[:2], crop[2:], size, strict=True)
+        (down, rows), (across, columns) = (_interpolation(*x, size[0] < seen[0] or size[1] < seen[1]) for x in axes)
+        restored = pred.new_empty(*pred.shape[:3], len(down), len(across))
+        for frame, own in zip(restored.unbind(1), pred.unbind(1), strict=True):
+            frame[1:] = down @ own[1:] @ across.T
+            frame[0] = 1 - down @ (1 - own[0]) @ across.T
+        return with_evidence(data) | {"pred": restored, "within": (rows, columns)}
 
 
 class ToFileOrderd(Transform):
@@ -141,6 +168,7 @@ class ToFileOrderd(Transform):
     def __init__(self, label_order: LabelOrder | None = None, probabilities: bool = False) -> None:
         self.label_order = label_order
         self.probabilities = probabilities
+        self.takes_crops = not probabilities
 
     def __call__(self, data: Sample) -> Sample:
         grid, anatomy = data["scan"].grid, data["anatomy"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..anatomy import IGNORED
 from ..faults import InputError, raise_faults
-from ..scans import LoadedScans
+from ..scans.datasets import LoadedScans
 from ..scans.findings import describe_labels, warn_of_mistakes
 from ..scans.scan import Scan
 

@@ -4,8 +4,8 @@ import inspect
 from typing import Any
 
 from ..anatomy import HEART, LabelOrder, Structures, parse_label_order
-from ..inference import read_description
-from ..networks import Segmenter
+from ..inference.stored import read_description
+from ..networks.segmenter import Segmenter
 
 LEARNING_RATE = 0.002
 TRAINED_BLOCKS = 4

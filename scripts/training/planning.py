@@ -14,12 +14,12 @@ from scipy import ndimage
 from ..anatomy import HEART, IGNORED, PART_OF, Anatomy, Structures
 from ..bundle.settings import parse_bool
 from ..faults import InputError
-from ..inference import read_description
 from ..inference.inferer import MULTIPLE
-from ..inference.masks import largest_component
 from ..inference.model import Model
-from ..scans import LoadScand
+from ..inference.parts import largest_component
+from ..inference.stored import read_description
 from ..scans.scan import Label, Scan
+from ..scans.transforms import LoadScand
 
 WINDOW = 144
 FIELD_MM = 180.0  # of a window. It is halved or doubled until the structures span between these shares of it:

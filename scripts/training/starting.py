@@ -10,8 +10,8 @@ from torch import nn
 from ..anatomy import HEART, Anatomy, Structures, anatomy_of
 from ..faults import InputError
 from ..inference.stored import build_network, load_network
-from ..networks import Segmenter
 from ..networks.pretrained import load_pretrained
+from ..networks.segmenter import Segmenter
 
 log = logging.getLogger("uavit")
 

@@ -1,8 +1,8 @@
 """Components that the configs of releases before 0.3 name, and today's do not."""
 
 from ...anatomy import HEART
-from ...inference import read_description
-from ...scans import LoadedScans
+from ...inference.stored import read_description
+from ...scans.datasets import LoadedScans
 from ...training import Checkpointer, HistoryKeeper, SemiSupervisedTrainer, StopOnSignal
 
 CLASSES = HEART.classes

@@ -18,7 +18,7 @@ ROUND = 1.4
 NOT_A_HEART = "it does not look like a short-axis heart"
 
 
-def _open_share(piece: np.ndarray) -> float:
+def open_share(piece: np.ndarray) -> float:
     border = ndimage.binary_dilation(piece == LV) & (piece != LV)
     return float((piece[border] != MYO).mean()) if border.any() else 1.0
 
@@ -32,7 +32,7 @@ def ring_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[str
     pixel_mm = spacing_mm[1:] if spacing_mm else (1.0, 1.0)
     areas = (mask == LV).sum(axis=(1, 2))
     slices = np.flatnonzero(areas >= SMALL_LV_PIXELS)
-    is_open = [_open_share(mask[index]) > OPEN_SHARE for index in slices]
+    is_open = [open_share(mask[index]) > OPEN_SHARE for index in slices]
     if all(is_open) or np.median([_elongation(mask[index] == LV, pixel_mm) for index in slices]) > ELONGATED:
         return [NOT_A_HEART]
     # At the base the ring opens into the outflow tract, so the two ends of the stack are let off.

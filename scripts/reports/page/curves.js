@@ -23,7 +23,7 @@ function timeAxis({ timeline, frameMs }, x) {
         .filter((ms) => ms <= frameMs * (timeline.length - 0.5))
         .map((ms) => label(ms / frameMs, ms))
     : timeline.map(([, , number], moment) => moment % every === 0 && label(moment, number ?? moment + 1));
-  const title = frameMs ? "Time (ms), from the heart rate" : "Frame";
+  const title = frameMs ? "Time (ms)" : "Frame";
   return [...labels, shape("text", { x: LEFT + WIDTH / 2, y: TOP + HEIGHT + 33, "text-anchor": "middle" }, title)];
 }
 

@@ -8,6 +8,7 @@ import { accept, chooseTool, startEditing, toggle, undo } from "editing";
 import { startExporting } from "exporting";
 import { listed, showList, startList } from "list";
 import { startPanel } from "panel";
+import { startSegments } from "segments";
 import { change, frameAt, state } from "state";
 import { nudge, play, startViewer, stepFrame, stepSlice } from "viewer";
 
@@ -107,7 +108,7 @@ for (const [name, on] of Object.entries({ editable: cohort.editable, cardiac: co
   document.body.classList.toggle(name, Boolean(on));
 }
 byId("tool").append(new Option("Move", "move"));
-for (const start of [startList, startViewer, startPanel, startCurves, startExporting]) start();
+for (const start of [startList, startViewer, startPanel, startCurves, startSegments, startExporting]) start();
 if (cohort.editable) startEditing();
 byId("previous").onclick = () => stepSubject(-1);
 byId("next").onclick = () => stepSubject(1);

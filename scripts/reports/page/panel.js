@@ -33,9 +33,11 @@ function valueRow(measurement) {
   );
 }
 
-function facts({ scans, notes, edited, accepted, values }) {
+function facts({ scans, notes, edited, accepted, values, ...study }) {
   const each = (words) => [...new Set(scans.map(words))].filter(Boolean).join("; ");
   return Object.entries({
+    Patient: study.patient_id,
+    Study: [study.study_date, study.series && `series ${study.series}`].filter(Boolean).join(", "),
     Doubt: values.doubt?.toFixed(3),
     Edited: edited.join("; "),
     Accepted: accepted,

@@ -1,13 +1,14 @@
 """Reading and writing NIfTI files."""
 
+import gzip
 import zlib
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from nibabel.filebasedimages import ImageFileError
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from ...faults import InputError
 from ...files import atomic_write
@@ -19,12 +20,15 @@ SUFFIXES = (".nii.gz", ".nii")
 
 def open_nifti(path: Path) -> Opened:
     try:
-        image = nib.load(path, mmap=False)
-        if not isinstance(image, nib.Nifti1Image):
-            raise ImageFileError(type(image).__name__)
-        with ImageOpener(str(path)) as file:  # as stored: on loading, nibabel turns a voxel size of 0 into 1
-            stored = image.header_class.from_fileobj(file, check=False)
-    except (ImageFileError, HeaderDataError, EOFError, ValueError, zlib.error) as error:
+        with ImageOpener(str(path)) as file:
+            start = file.read(nib.Nifti2Header.sizeof_hdr)
+        kind = nib.Nifti2Image if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Image
+        # As stored: on loading, nibabel turns a voxel size of 0 into 1. Its `load` fails on a suffix in mixed case.
+        stored = kind.header_class(start[: kind.header_class.sizeof_hdr], check=False)
+        if not kind.header_class.may_contain_header(start):
+            raise HeaderDataError
+        image = kind.from_file_map({"image": nib.FileHolder(str(path))}, mmap=False)
+    except (WrapStructError, HeaderDataError, EOFError, ValueError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError("not a NIfTI image, or cut short") from error
     if any(size == 0 and extent > 1 for size, extent in zip(stored["pixdim"][1:4], image.shape, strict=False)):
         raise InputError("its header gives a voxel size of zero")

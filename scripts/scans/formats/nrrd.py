@@ -39,7 +39,7 @@ def _affine(header: dict[str, Any], spatial: Sequence[int]) -> np.ndarray | None
         return None
     if not np.linalg.norm(affine[:3, : len(spatial)], axis=0).all():
         raise InputError("its header gives a voxel size of zero")
-    space = header.get("space", "").lower()
+    space = header.get("space", "lps").lower()  # as ITK, and so Slicer, reads one that names none
     signs = next((signs for start, signs in _SIGNS_TO_RAS.items() if space.startswith(start)), (1, 1, 1))
     affine[:3] *= np.array(signs)[:, None] * _MM_PER_UNIT.get(header.get("space units", ["mm"])[0], 1.0)
     if len(spatial) == 2:
@@ -69,6 +69,15 @@ def open_with_header(path: Path) -> tuple[Opened, dict[str, Any]]:
             raise InputError("cut short or damaged: its voxels cannot be read") from error
 
     return Opened(make_header(tuple(shape), np.float32, affine), read), header
+
+
+def data_files(path: Path) -> list[Path]:
+    """Where a detached header keeps its voxels."""
+    try:
+        header = nrrd.read_header(str(path)) if path.suffix.lower() == ".nhdr" else {}
+    except (*_ERRORS, OSError):
+        return []
+    return [path.parent / header[key] for key in ("data file", "datafile") if key in header]
 
 
 def open_nrrd(path: Path) -> Opened:

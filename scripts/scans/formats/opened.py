@@ -11,6 +11,7 @@ import numpy as np
 from ...faults import InputError
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+IDENTIFIERS = ("patient_id", "study_date", "series")  # among the `Facts`
 
 
 class Facts(TypedDict, total=False):
@@ -21,7 +22,11 @@ class Facts(TypedDict, total=False):
     heart_rate_bpm: float
     height_cm: float
     weight_kg: float
+    frame_ms: float  # from one frame to the next
     group: str
+    patient_id: str
+    study_date: str
+    series: str  # the numbers and descriptions of the DICOM series
     labelled_slices: list[int]  # from 1, in the file's order
     unlabelled: list[str]  # structures that the labels leave out
 

@@ -11,7 +11,7 @@ from .nrrd import open_with_header
 from .opened import Opened
 
 
-def _segment_value(name: str, nth: int, structures: Structures) -> int:
+def segment_value(name: str, nth: int, structures: Structures) -> int:
     """By the segment's whole name. One that nobody has named is the `nth` of `structures`."""
     usual = heart_name(name)
     synonyms = (value for value, other in enumerate(structures, 1) if usual and heart_name(other) == usual)
@@ -26,23 +26,27 @@ def _segment_value(name: str, nth: int, structures: Structures) -> int:
     )
 
 
+def drawing_order(structures: Structures) -> list[int]:
+    """Where segments overlap, the LV lies over the myocardium, that over the RV, and any other over those before it."""
+    return [0, *map(structures.value, (*HEART, *structures))]
+
+
 def open_segmentation(path: Path, structures: Structures) -> Opened | None:
     """A segmentation as one volume with the values of `structures`, or None for an NRRD that is not one.
 
-    An unnamed segment goes by its value, or with several layers by its place in the list. Where segments overlap, the
-    LV lies over the myocardium, that over the RV, and any other structure over those and over the ones before it.
+    An unnamed segment goes by its value, or with several layers by its place in the list.
     """
     opened, header = open_with_header(path)
     numbers = sorted(int(match[1]) for key in header if (match := re.fullmatch(r"Segment(\d+)_Name", key)))
     if not numbers:
         return None
     shape = opened.header.get_data_shape()
-    upwards = [0, *map(structures.value, (*HEART, *structures))]
+    upwards = drawing_order(structures)
     segments = []
     for place, number in enumerate(numbers):
         name, stored = header[f"Segment{number}_Name"], int(header.get(f"Segment{number}_LabelValue", 1))
         layer = int(header.get(f"Segment{number}_Layer", place if len(shape) > 3 else 0))
-        segments.append((_segment_value(name, place + 1 if len(shape) > 3 else stored, structures), layer, stored))
+        segments.append((segment_value(name, place + 1 if len(shape) > 3 else stored, structures), layer, stored))
 
     def read() -> np.ndarray:
         layers = opened.read().reshape(*shape[:3], -1)

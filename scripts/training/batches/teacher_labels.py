@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from ... import parallel
 from ...anatomy import anatomy_of
 from ...inference.inferer import Box, WindowInferer
-from ...inference.masks import keep_largest, most_likely
+from ...inference.masks import most_likely
+from ...inference.parts import keep_largest
 from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..trainer import SemiSupervisedTrainer
 from .turns import TurnPool

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from ... import parallel
-from ...scans import LoadedScans
+from ...scans.datasets import LoadedScans
 from .volumes import Volume
 
 SWAP_INTERVAL = 10

@@ -16,7 +16,7 @@ from ...inference.model import Model
 from ...reports.changes import describe_change, draw_changes
 from ...reports.figures import save_figure
 from ...results.changes import compare_models
-from ...scans import LoadScand
+from ...scans.transforms import LoadScand
 from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
 

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from ... import parallel
+from ...faults import InputError
 from ...files import write_csv
 from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
@@ -93,8 +94,11 @@ class HistoryWriter:
             for name in row.keys() & FIGURES:
                 self.events.add_scalar(name, row[name], row["step"])
         self.events.flush()
-        if rows:
-            write_csv(self.folder.path / "history.csv", ("epoch", "step", *FIGURES), self.history.rows)
+        try:
+            if rows:
+                write_csv(self.folder.path / "history.csv", ("epoch", "step", *FIGURES), self.history.rows)
+        except InputError as error:  # on Windows, a spreadsheet that shows the file locks it
+            log.warning("Warning: %s. The run goes on, and the checkpoint has its rows.", error)
 
 
 class Progress:

@@ -1,7 +1,6 @@
 """Publishing a finished run's weights as `model.pt` and `model.json`."""
 
 import logging
-import os
 import shlex
 import shutil
 import tempfile
@@ -16,8 +15,8 @@ from ... import parallel
 from ...bundle.legacy.names import PACKAGE
 from ...faults import InputError
 from ...files import as_path, bundle_root
-from ...inference import read_description
 from ...inference.model import Model
+from ...inference.stored import read_description
 from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
 from .collapse import has_collapsed
@@ -86,8 +85,9 @@ class Publisher:
                 )
             _keep_previous(self.target)
             model.save(self.target)
-        config = os.path.relpath(Path(bundle_root(), "configs", "inference.json"))
-        command = f"python -m monai.bundle run inference --config_file {shlex.quote(config)} --dataset_dir"
+        config = Path(bundle_root(), "configs", "inference.json")  # Windows has no relative path to another drive
+        config = config.relative_to(Path.cwd()) if config.is_relative_to(Path.cwd()) else config
+        command = f"python -m monai.bundle run inference --config_file {shlex.quote(str(config))} --dataset_dir"
         log.info(
             "Weights: %s. To segment with them:\n  %s SCANS --checkpoint %s --output_dir OUT",
             self.target / "model.pt",

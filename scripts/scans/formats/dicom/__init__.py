@@ -1,6 +1,10 @@
-"""Short-axis cines from DICOM files: `images` reads headers, `sorting` picks and orders them, `cine` reads pixels."""
+"""Short-axis cines from DICOM files.
+
+`images` reads headers, `loops` orders a slice's frames, `choosing` finds the cines among the loops, `studies` groups
+the files, `cine` reads pixels, and `segmentations` reads a cine's labels.
+"""
 
 from .cine import Cine
-from .sorting import find_cines
+from .studies import find_cines, series_numbers
 
-__all__ = ["Cine", "find_cines"]
+__all__ = ["Cine", "find_cines", "series_numbers"]

@@ -1,11 +1,13 @@
 """A sorted cine, and reading its pixels."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
+from pydicom import Dataset
 from scipy import ndimage
 
 from ....faults import InputError
@@ -13,31 +15,49 @@ from ..opened import LPS_TO_RAS, Facts, Opened, make_header
 from .images import Plane, lenient, read_file
 
 
-def _pixels(path: Path) -> np.ndarray:
+def decoded(dataset: Dataset, path: Path) -> np.ndarray:
     """(frames, rows, columns), with bright meaning high."""
     try:
-        with lenient():
-            dataset = read_file(path, pixels=True)
-            pixels = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+        pixels = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
     except Exception as error:  # each decoder has errors of its own
-        cause = str(error).splitlines()[0] if str(error) else type(error).__name__
+        syntax, cause = dataset.file_meta.TransferSyntaxUID, (str(error) or type(error).__name__).splitlines()[0]
+        if "PixelData" in dataset and syntax.is_transfer_syntax and syntax.is_compressed:
+            cause = f"{syntax.name}: pip install python-gdcm, or for 12-bit JPEG and HTJ2K, 'pylibjpeg[all]'"
         raise InputError(f"the pixels of {path} are cut short or cannot be decoded ({cause})") from error
     return -pixels.astype(np.float32) if dataset.get("PhotometricInterpretation") == "MONOCHROME1" else pixels
 
 
-def _onto(pixels: np.ndarray, own: Plane, common: Plane) -> np.ndarray:
-    """(columns, rows) in the stack's own pixels: a rescanned slice may have another field of view."""
+def _pixels(path: Path) -> np.ndarray:
+    with lenient():
+        try:
+            dataset = read_file(path, pixels=True)
+        except Exception as error:  # a damaged file can make pydicom raise nearly anything
+            raise InputError(f"the pixels of {path} are cut short or cannot be read") from error
+        return decoded(dataset, path)
+
+
+def onto(pixels: np.ndarray, own: Plane, other: Plane, order: int = 1) -> np.ndarray:
+    """(rows, columns) of one plane as (columns, rows) of another: a rescanned slice may have its own field of view."""
     to_own = np.linalg.pinv(own.steps)
-    matrix, offset = to_own @ common.steps, to_own @ np.subtract(common.origin, own.origin)
-    if own.shape == common.shape and np.allclose(matrix, np.eye(2), atol=1e-3) and np.abs(offset).max() < 0.5:
+    matrix, offset = to_own @ other.steps, to_own @ np.subtract(other.origin, own.origin)
+    if own.shape == other.shape and np.abs(matrix - np.eye(2)).max() < 1e-3 and np.abs(offset).max() < 0.5:
         return pixels.T
-    return ndimage.affine_transform(pixels.T, matrix, offset, common.shape[::-1], order=1, cval=pixels.min())
+    outside = {"cval": pixels.min()} if order else {"mode": "grid-constant"}
+    return ndimage.affine_transform(pixels.T, matrix, offset, other.shape[::-1], order=order, **outside)
+
+
+class Frame(NamedTuple):
+    path: str
+    place: int  # within its file
+    slope: float
+    intercept: float
+    uid: str
 
 
 @dataclass(frozen=True)
 class Slice:
     plane: Plane
-    frames: tuple[tuple[str, int, float, float], ...]  # in time: file, frame within it, rescale slope and intercept
+    frames: tuple[Frame, ...]  # in time
 
 
 @dataclass(frozen=True)
@@ -50,30 +70,36 @@ class Cine:
     facts: Facts
     flags: tuple[str, ...]
     used: tuple[str, ...]  # titles of series
-    left_out: tuple[str, ...]
+    left_out: tuple[str, ...] = ()
+    numbers: tuple[int, ...] = ()  # of the series used
+    study: str = ""  # a digest of the patient's and the study's ids
+    segmentations: tuple[Path, ...] = ()  # that are drawn on its images, the oldest first
 
     @property
     def files(self) -> list[Path]:
-        return sorted({Path(frame[0]) for piece in self.slices for frame in piece.frames})
+        return sorted({Path(frame.path) for piece in self.slices for frame in piece.frames})
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (*self.plane.shape[::-1], len(self.slices), len(self.slices[0].frames))
 
+    def plane_of(self, index: int) -> Plane:
+        return replace(self.plane, origin=tuple(self.plane.origin + self.plane.normal * self.spacing_mm * index))
+
     def _read(self) -> np.ndarray:
         places = defaultdict(list)
         for z, piece in enumerate(self.slices):
-            for t, (path, frame, slope, intercept) in enumerate(piece.frames):
-                places[path].append((z, t, frame, slope, intercept))
+            for t, frame in enumerate(piece.frames):
+                places[frame.path].append((z, t, frame))
         voxels = np.empty(self.shape, dtype=np.float32, order="F")
         for path, wanted in places.items():
             pixels = _pixels(Path(path))
-            for z, t, frame, slope, intercept in wanted:
-                scaled = pixels[frame].astype(np.float32) * slope + intercept
-                voxels[:, :, z, t] = _onto(scaled, self.slices[z].plane, self.plane)
+            for z, t, frame in wanted:
+                scaled = pixels[frame.place].astype(np.float32) * frame.slope + frame.intercept
+                voxels[:, :, z, t] = onto(scaled, self.slices[z].plane, self.plane)
         return voxels
 
     def open(self) -> Opened:
         axes = np.column_stack([self.plane.steps, self.plane.normal * self.spacing_mm])
         affine = LPS_TO_RAS @ nib.affines.from_matvec(axes, self.plane.origin)
-        return Opened(make_header(self.shape, np.float32, affine), self._read, self.facts, self.flags)
+        return Opened(make_header(self.shape, np.float32, affine), self._read, self.facts, self.flags, sized=True)

@@ -2,21 +2,30 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.multival import MultiValue
 
 from ....faults import InputError
+from ...archives import open_binary
 from ...info import plausible
 from ..opened import Facts
 
-_NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP", "REAL", "IMAGINARY"}
+_KINDS = {
+    "phase": {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP"},
+    "real": {"R", "REAL"},
+    "imaginary": {"I", "IMAGINARY"},
+}
+_GE_KIND = 0x0043102F  # 0 for magnitude, and then as above
+_FLOW = re.compile(r"\b(M_)?PCA?\b|FLOW|VENC|(?<![A-Z])PC(?![A-Z])|FL\dD\d_\w*V\d+")
+_STRESS = re.compile(r"stress|dobu|adeno|regad|exercise", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +39,8 @@ class Plane:
 
     @property
     def normal(self) -> np.ndarray:
-        return np.cross(self.orientation[:3], self.orientation[3:])
+        a, b, c, x, y, z = self.orientation
+        return np.array([b * z - c * y, c * x - a * z, a * y - b * x])  # numpy's cross takes thirty times as long
 
     @property
     def steps(self) -> np.ndarray:
@@ -38,22 +48,88 @@ class Plane:
         return np.reshape(self.orientation, (2, 3)).T * self.spacing_mm[::-1]
 
 
+class Times(NamedTuple):
+    """Ways of telling an image's place in the heartbeat, best first."""
+
+    trigger_ms: float | None
+    position: float | None
+    acquired_s: float | None
+    content_s: float | None
+
+
 @dataclass(frozen=True, slots=True)
 class Image:
     path: Path
     frame: int  # within a multi-frame file
     uid: str
-    study: tuple[str, str]
+    study: tuple[str, str]  # the patient's id and the study's
     series: str
-    title: str  # the series' number and description, for the log
-    sequence: tuple[Any, ...]  # tells a cine from other sequences in the same planes
-    magnitude: bool
+    number: int  # of the series
+    title: str  # that and its description
+    modality: str
+    sequence: tuple[Any, ...]  # what all slices of one cine have in common
+    flip_degrees: float | None
+    repetition_ms: float | None
+    inversion_ms: float | None
+    inverted: bool  # the sequence is one of inversion recovery
+    echo: tuple[float, ...]  # sorts earlier echoes first
+    kind: str  # magnitude, phase, real or imaginary
+    flow: bool
+    derived: bool
+    stated_phases: int | None
     plane: Plane
     thickness_mm: float | None
-    times: tuple[float | None, ...]  # ways of telling its place in the heartbeat, best first
+    spacing_mm: float | None  # between slices
+    times: Times
     acquired: tuple[Any, ...]  # sorts earlier acquisitions first
     rescale: tuple[float, float]
     facts: Facts
+
+
+@dataclass(frozen=True, slots=True)
+class Other:
+    """What a study holds besides placed, grey images: a report, a screenshot, a Segmentation."""
+
+    path: Path
+    study: tuple[str, str]
+    title: str
+    segments: frozenset[str]  # for a Segmentation, the UIDs of the images that it is drawn on
+    made: str
+
+
+class Attributes(NamedTuple):
+    """A frame's. An enhanced file keeps one in a macro of the frame's or the shared group, a classic one on top."""
+
+    dataset: Dataset
+    groups: list[Dataset]
+
+    def get(self, macro: str, *keywords: str) -> Any:
+        items = [group[macro][0] for group in self.groups if group.get(macro)]
+        values = (item.get(keyword) for item in (*items, self.dataset) for keyword in keywords)
+        return next((value for value in values if value not in (None, "")), None)
+
+    def number(self, macro: str, *keywords: str) -> float | None:
+        return _number(self.get(macro, *keywords))
+
+    def plane(self) -> Plane | None:
+        where = (
+            self.get("PlanePositionSequence", "ImagePositionPatient"),
+            self.get("PlaneOrientationSequence", "ImageOrientationPatient"),
+            self.get("PixelMeasuresSequence", "PixelSpacing"),
+        )
+        if not all(where):
+            return None
+        origin, orientation, spacing = (tuple(map(float, values)) for values in where)
+        plane = Plane(origin, orientation, spacing, (int(self.dataset.Rows), int(self.dataset.Columns)))
+        if min(spacing) <= 0 or abs(np.linalg.norm(plane.normal) - 1) > 0.01:
+            raise InputError("its header gives a voxel size of zero, or no valid orientation")
+        return plane
+
+
+def frames_of(dataset: Dataset) -> list[Attributes]:
+    shared = list(dataset.get("SharedFunctionalGroupsSequence") or [])
+    groups = [[own, *shared] for own in dataset.get("PerFrameFunctionalGroupsSequence") or []] or [shared]
+    return [Attributes(dataset, own) for own in groups]
 
 
 @contextmanager
@@ -64,7 +140,8 @@ def lenient() -> Iterator[None]:
 
 
 def read_file(path: Path, pixels: bool) -> Dataset:
-    dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
+    with open_binary(path) as file:
+        dataset = pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:  # older archives store a bare data set
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     return dataset
@@ -72,7 +149,7 @@ def read_file(path: Path, pixels: bool) -> Dataset:
 
 def is_dicom(path: Path) -> bool:
     """By content, as DICOM files go by any name: the marker, or a bare data set that starts in group 0008."""
-    with path.open("rb") as file:
+    with open_binary(path) as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (start[:2] == b"\x08\x00" and start[3:4] == b"\x00")
 
@@ -84,93 +161,133 @@ def _number(value: Any) -> float | None:
         return None
 
 
-def _clock(value: Any) -> float | None:
-    return _number(str(value or "").replace(":", "")[:21].split("+")[0].split("-")[0])
+def _seconds(time: Any, with_date: bool = False) -> float | None:
+    """Since midnight."""
+    match = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d*)?)?", str(time or "")[8 * with_date :])
+    return match and 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3] or 0)
 
 
-def _facts(dataset: Dataset) -> Facts:
-    interval = _number(dataset.get("NominalInterval") or dataset.get("CardiacRRIntervalSpecified"))
-    size = _number(dataset.get("PatientSize")) or 0
-    return plausible(
+def _words(value: Any) -> set[str]:
+    return {str(word).upper() for word in (value if isinstance(value, MultiValue | list) else [value]) if word}
+
+
+def _facts(attributes: Attributes) -> Facts:
+    dataset = attributes.dataset
+    keywords = ("RRIntervalTimeNominal", "NominalInterval", "CardiacRRIntervalSpecified")
+    interval, size = attributes.number("CardiacSynchronizationSequence", *keywords), _number(dataset.get("PatientSize"))
+    facts = plausible(
         {
             "heart_rate_bpm": _number(dataset.get("HeartRate")) or (interval and 60_000 / interval),
-            "height_cm": size * 100 if size < 3 else size,
+            "height_cm": size * 100 if size and size < 3 else size,
             "weight_kg": _number(dataset.get("PatientWeight")),
         }
     )
+    if patient := str(dataset.get("PatientID") or "").strip():
+        facts["patient_id"] = patient
+    if date := re.match(r"([12]\d{3})\D?(\d\d)\D?(\d\d)", str(dataset.get("StudyDate") or "")):
+        facts["study_date"] = "-".join(date.groups()).replace("-00", "")  # an anonymiser may leave the year alone
+    return facts
 
 
-def _describe(path: Path, dataset: Dataset, frame: int, groups: list[Dataset]) -> Image | None:
-    def get(macro: str, keyword: str) -> Any:
-        """An enhanced file keeps an attribute in a macro of the frame's or the shared group, a classic one on top."""
-        items = [group[macro][0] for group in groups if group.get(macro)]
-        return next((item.get(keyword) for item in (*items, dataset) if item.get(keyword) not in (None, "")), None)
+def _kind(words: set[str], dataset: Dataset) -> str:
+    if _GE_KIND in dataset and str(dataset.get("Manufacturer")).startswith("GE"):
+        value = dataset[_GE_KIND].value
+        number = int.from_bytes(value[:2], "little") if isinstance(value, bytes) else value
+        return dict(enumerate(_KINDS, 1)).get(number if isinstance(number, int) else 0, "magnitude")
+    return next((kind for kind, own in _KINDS.items() if own & words), "magnitude")
 
-    where = (
-        get("PlanePositionSequence", "ImagePositionPatient"),
-        get("PlaneOrientationSequence", "ImageOrientationPatient"),
-        get("PixelMeasuresSequence", "PixelSpacing"),
-    )
-    if not all(where):
+
+def _study(dataset: Dataset) -> tuple[str, str]:
+    return str(dataset.get("PatientID") or ""), str(dataset.get("StudyInstanceUID") or "")
+
+
+def _series(dataset: Dataset) -> tuple[int, str]:
+    number = int(_number(dataset.get("SeriesNumber")) or 0)
+    return number, f"{number} {dataset.get('SeriesDescription') or ''}".strip()
+
+
+def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
+    dataset, get, number = attributes.dataset, attributes.get, attributes.number
+    if (plane := attributes.plane()) is None:
         return None
-    origin, orientation, spacing = (tuple(map(float, values)) for values in where)
-    plane = Plane(origin, orientation, spacing, (int(dataset.Rows), int(dataset.Columns)))
-    if min(spacing) <= 0 or not np.isclose(np.linalg.norm(plane.normal), 1, atol=0.01):
-        raise InputError("its header gives a voxel size of zero, or no valid orientation")
-    kind = {
-        str(word).upper()
-        for word in np.ravel(get("MRImageFrameTypeSequence", "FrameType") or dataset.get("ImageType", []))
-    }
-    kind.add(str(get("MRImageFrameTypeSequence", "ComplexImageComponent")).upper())
-    trigger = get("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime")
-    clock = _clock(get("FrameContentSequence", "FrameAcquisitionDateTime") or dataset.get("AcquisitionTime"))
-    series_number = int(_number(dataset.get("SeriesNumber")) or 0)
-    thickness = _number(get("PixelMeasuresSequence", "SliceThickness"))
+    series_number, title = _series(dataset)
+    words = _words(get("MRImageFrameTypeSequence", "FrameType", "ImageType"))
+    words |= _words(get("MRImageFrameTypeSequence", "ComplexImageComponent"))
+    scanning, name = (
+        _words(dataset.get("ScanningSequence")),
+        dataset.get("SequenceName", dataset.get("PulseSequenceName")),
+    )
+    inverted = "IR" in scanning or get("MRModifierSequence", "InversionRecovery") == "YES"
+    inversion = get("MRModifierSequence", "InversionTime", "InversionTimes")
+    flow = dataset.get("PhaseContrast") == "YES" or bool(_FLOW.search(" ".join([*words, str(name), title]).upper()))
+    derived = "DERIVED" in words or "Secondary Capture" in getattr(dataset.get("SOPClassUID"), "name", "")
+    clock = _seconds(get("FrameContentSequence", "FrameAcquisitionDateTime"), with_date=True)
+    clock = _seconds(dataset.get("AcquisitionTime")) if clock is None else clock
+    thickness = number("PixelMeasuresSequence", "SliceThickness")
+    phases = int(_number(dataset.get("CardiacNumberOfImages")) or 0) or None
+    kinds = (inverted, flow, derived, phases == 1, bool(_STRESS.search(title)))
     return Image(
         path=path,
         frame=frame,
-        uid=f"{dataset.get('SOPInstanceUID')}/{frame}",
-        study=(str(dataset.get("PatientID", "")), str(dataset.get("StudyInstanceUID", ""))),
+        uid=str(dataset.get("SOPInstanceUID")),
+        study=_study(dataset),
         series=f"{dataset.get('SeriesInstanceUID')}/{series_number}",
-        title=f"{series_number} {dataset.get('SeriesDescription', '')}".strip(),
-        sequence=(str(dataset.get("ScanningSequence")), re.sub(r"\d", "", str(dataset.get("SequenceName"))), thickness),
-        magnitude=not kind & _NOT_MAGNITUDE,
+        number=series_number,
+        title=title,
+        modality=str(dataset.get("Modality") or "").upper(),
+        sequence=(*sorted(scanning), re.sub(r"\d", "", str(name)), thickness and round(thickness, 1), *kinds),
+        flip_degrees=number("MRTimingAndRelatedParametersSequence", "FlipAngle"),
+        repetition_ms=number("MRTimingAndRelatedParametersSequence", "RepetitionTime"),
+        inversion_ms=_number(inversion[0] if isinstance(inversion, MultiValue | list) else inversion),
+        inverted=inverted,
+        echo=(_number(dataset.get("EchoNumbers")) or 0, round(number("MREchoSequence", "EffectiveEchoTime") or 0, 1)),
+        kind=_kind(words, dataset),
+        flow=flow,
+        derived=derived,
+        stated_phases=phases,
         plane=plane,
-        thickness_mm=_number(get("PixelMeasuresSequence", "SpacingBetweenSlices")) or thickness,
-        times=(
-            _number(dataset.get("TriggerTime") if trigger is None else trigger),
-            _number(get("FrameContentSequence", "TemporalPositionIndex") or dataset.get("TemporalPositionIdentifier")),
+        thickness_mm=thickness,
+        spacing_mm=number("PixelMeasuresSequence", "SpacingBetweenSlices") or thickness,
+        times=Times(
+            number("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime", "TriggerTime"),
+            number("FrameContentSequence", "TemporalPositionIndex", "TemporalPositionIdentifier"),
             clock,
-            _clock(dataset.get("ContentTime")),
+            _seconds(dataset.get("ContentTime")),
         ),
         acquired=(
             str(dataset.get("AcquisitionDate") or dataset.get("SeriesDate") or ""),
-            clock or _clock(dataset.get("SeriesTime")) or 0,
+            clock or _seconds(dataset.get("SeriesTime")) or 0,
             series_number,
             _number(dataset.get("AcquisitionNumber")) or 0,
         ),
         rescale=(
-            _number(get("PixelValueTransformationSequence", "RescaleSlope")) or 1.0,
-            _number(get("PixelValueTransformationSequence", "RescaleIntercept")) or 0.0,
+            number("PixelValueTransformationSequence", "RescaleSlope") or 1.0,
+            number("PixelValueTransformationSequence", "RescaleIntercept") or 0.0,
         ),
-        facts=_facts(dataset),
+        facts=_facts(attributes),
     )
 
 
-def read_images(path: Path) -> list[Image]:
-    """The placed, grey images of a DICOM file: none for a report, a screenshot or a DICOMDIR."""
+def referenced_uids(dataset: Dataset) -> set[str]:
+    return {str(element.value) for element in dataset.iterall() if element.keyword == "ReferencedSOPInstanceUID"}
+
+
+def read_images(path: Path) -> Sequence[Image | Other]:
+    """The placed, grey images of a DICOM file, or what else it is."""
     try:
         with lenient():
             dataset = read_file(path, pixels=False)
-            if "Rows" not in dataset and "MR Image" in getattr(
-                dataset.file_meta.get("MediaStorageSOPClassUID"), "name", ""
-            ):
+            kind = getattr(dataset.file_meta.get("MediaStorageSOPClassUID"), "name", "")
+            if "Rows" not in dataset and "MR Image" in kind:
                 raise InputError("cut short: an MR image with no pixels")
-            if "Rows" not in dataset or dataset.get("SamplesPerPixel", 1) != 1:
-                return []
-            shared = list(dataset.get("SharedFunctionalGroupsSequence") or [])
-            frames = [[own, *shared] for own in dataset.get("PerFrameFunctionalGroupsSequence") or []] or [shared]
-            return [image for n, groups in enumerate(frames) if (image := _describe(path, dataset, n, groups))]
+            drawn = dataset.get("Modality") == "SEG" or "SegmentationType" in dataset
+            if "Rows" in dataset and dataset.get("SamplesPerPixel", 1) == 1 and not drawn:
+                described = (_describe(path, *frame) for frame in enumerate(frames_of(dataset)))
+                if images := list(filter(None, described)):
+                    return images
+            uids = frozenset(referenced_uids(dataset) if drawn else ())
+            made = f"{dataset.get('ContentDate')} {dataset.get('ContentTime')}"
+            return [Other(path, _study(dataset), _series(dataset)[1], uids, made)]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # a damaged file can make pydicom raise nearly anything

@@ -1,0 +1,19 @@
+"""A package's names, each imported when it is first used: torch, MONAI and timm take seconds."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from .bundle.legacy.names import old_names
+
+
+def on_demand(package: str, **modules: str) -> tuple[list[str], Callable[[str], Any]]:
+    """`__all__` and `__getattr__` for `package`, from each of its modules' names, parted by spaces."""
+    homes = {name: module for module, names in modules.items() for name in names.split()}
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            return old_names(package)(name)
+        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+
+    return sorted(homes), find

@@ -1,0 +1,79 @@
+"""What `uavit COMMAND --help` says of a command's options. Their names and defaults are read from the configs."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .files import bundle_root
+
+# What each does and, where the config has an expression, what that comes to.
+MEANINGS: dict[str, str | tuple[str, str]] = {
+    "output_dir": ("where the results go", "a new folder under runs/"),
+    "checkpoint": ("the weights: a model.pt, or its folder", "the shipped ones"),
+    "initial_weights": ("weights to start from", "none, or for adapt the shipped ones"),
+    "label_order": ("the names of the values 1, 2, 3, ...", "the weights' own, or RV,MYO,LV"),
+    "series": ("the DICOM series to use, as in 8,9,10", "the cine's"),
+    "anonymous": "leave names, ids, dates and paths out of all that is written",
+    "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),
+    "clean_up": ("keep each structure in one piece, and one run of slices", "the weights' own"),
+    "device": "auto, cpu, cuda, cuda:N or mps",
+    "precision": "auto, fp32, bf16 or fp16",
+    "datalist": "a JSON file that lists the training, validation and test patients",
+    "split": "the part of the datalist to score",
+    "include_trained": "count the patients that the weights were trained on",
+    "labeled_patients": ("keep the labels of only the first so many", "all"),
+    "labeled_percent": ("or of this share of them", "all"),
+    "ignore_value": "the value of voxels that are not labelled",
+    "complete_labels": "whatever a label lacks is absent",
+    "count": "how many subjects to choose",
+    "epochs": ("the run's length", "8"),
+    "steps_per_epoch": ("steps between checkpoints", "500"),
+    "batch_size": "slices a step",
+    "learning_rate": ("of the decoder", "0.002, or a quarter from weights that know the structures"),
+    "pixel_mm": ("the network's pixel size", "planned"),
+    "window": ("the side of its window in pixels, a multiple of 16", "planned"),
+    "pretrained": "True, False, or a file of the encoder's weights",
+    "uncertainty_mask": "whether training uses the teacher's uncertainty",
+    "calibrate": "fit the intervals to the validation patients at the end",
+    "compare": "end with a before and after, if there are initial weights",
+    "ckpt_dir": ("a second place for the weights", "none"),
+    "resume": "go on from the run's checkpoint",
+    "seed": "of all that is random",
+    "overlays": ("further configs, as in methods/supervised,networks/unet", "none"),
+    "port": "to listen on; 0 for any that is free",
+    "remove": "structures to take out of --slice, or all",
+    "restore": "structures to put back there",
+    "slice": "one or several, from 1",
+    "frame": ("from 1, or ED or ES", "all"),
+    "mask": "a file with one frame's mask",
+    "ed_frame": "the frame of end-diastole",
+    "es_frame": "the frame of end-systole",
+    "accept": "make labels of the frames that are measured",
+    "undo": "take back the last edit",
+    "setting": "cpu or paper",
+    "steps": ("of each run", "1,000, or 30,000 for paper"),
+    "seeds": "as in 0,1,2",
+    "rows": ("the rows to run, by their names", "all"),
+    "shares": ("percentages of labelled patients", "the sweep's own"),
+    "minutes": "of training for each network",
+}
+_OF_SCORING = {"datalist", "ignore_value", "complete_labels", "device", "precision", "output_dir"}
+
+
+def config_options(configs: Sequence[str]) -> dict[str, Any]:
+    """The options that users set among the ids of these configs."""
+    ids: dict[str, Any] = {}
+    for name in configs:
+        # Evaluation borrows only its data and its device from training.
+        ids = {key: value for key, value in ids.items() if name != "evaluate" or key in _OF_SCORING}
+        ids |= json.loads(Path(bundle_root(), "configs", f"{name}.json").read_bytes())
+    planned = {"pixel_mm", "window"} if configs[-1] == "inference" else set()
+    return {key: ids[key] for key in MEANINGS if key in ids.keys() - planned}
+
+
+def option_lines(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, default in options.items():
+        meaning, computed = own if isinstance(own := MEANINGS[name], tuple) else (own, "none")
+        shown = computed if default in (None, ()) or str(default).startswith(("$", "@")) else default
+        yield f"  --{name:18} {meaning} (default: {shown})"

@@ -1,0 +1,134 @@
+"""Who is who in a folder of results. A result belongs to its source, and no other scan takes its name."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..faults import InputError
+from ..scans import archives
+from ..scans.formats.dicom import Cine
+from ..scans.names import as_name, phase_of
+from ..scans.reading import read_scan
+from ..scans.scan import Entry
+from .review import short_digest
+
+Record = dict[str, Any]
+WITHHELD = "(withheld)"  # a record's `scan` under `anonymous`
+
+
+def cine_key(source: object) -> str | None:
+    """Tells apart the cines that one folder holds, or has held in turn."""
+    return short_digest(source.study, source.numbers[0]) if isinstance(source, Cine) else None
+
+
+def place_of(entry: Entry) -> str:
+    return os.path.realpath(entry["image"])
+
+
+def is_gone(record: Mapping[str, Any]) -> bool:
+    """Whether its source is no longer where it was."""
+    path = Path(record["scan"])
+    if path.suffix.lower() in (".h5", ".hdf5"):  # a stack of slices goes by a name that no file has
+        return not path.exists() and not any(path.parent.glob(f"{path.stem}_slice*"))
+    return not archives.on_disk(path).exists()
+
+
+def pseudonymised(entries: Sequence[Entry]) -> list[Entry]:
+    """One subject's, under names that stay the same from run to run and say nothing of whose they are."""
+    first = entries[0]
+    home = (cine_key(first.get("source")), os.path.dirname(place_of(first)), first["subject"])
+    subject, renamed = f"subject_{short_digest(*home)[:10]}", []
+    for number, entry in enumerate(entries, 1):
+        phase = phase_of(entry["name"])
+        ending = f"_frame{phase:02}" if isinstance(phase, int) else f"_{phase}" if phase else ""
+        name = subject + (f"/{number}" if len(entries) > 1 else "") + ending
+        renamed.append(entry | {"subject": subject, "name": name, "anonymous": True})
+    return renamed
+
+
+def _has_its_voxels(record: Record, entry: Entry) -> bool:
+    if "scan_digest" not in record:  # of an earlier release
+        return is_gone(record)
+    try:
+        return read_scan(Path(entry["image"]), entry.get("source")).digest == record["scan_digest"]
+    except InputError:
+        return False
+
+
+def _other_names(name: str, entry: Entry, by_folder: bool) -> Iterator[str]:
+    """`name`, then that after more and more of the folders above its source, and then with a number."""
+    yield name
+    said = {*entry["name"].split("/"), *entry["subject"].split("/")}
+    folders = [part for part in map(as_name, Path(place_of(entry)).parts[1:-1]) if part not in said and part[0] != "."]
+    yield from ("/".join([*folders[-n:], name]) for n in range(1, len(folders) + 1) if by_folder)
+    yield from (f"{number}/{name}" if phase_of(name) else f"{name}_{number}" for number in count(2))
+
+
+class Claims:
+    """Gives the subjects that were found the names of their own earlier results, or else names that are free.
+
+    `stale` are then the records that they replace under another name, or whose frame is no longer among theirs.
+    """
+
+    def __init__(self, stored: Sequence[Record], found: Sequence[Sequence[Entry]]) -> None:
+        self._by_name = {record["name"].lower(): record for record in stored}
+        self._by_place, self._by_subject = defaultdict(list), defaultdict(list)
+        for record in stored:
+            self._by_place[record["scan"]].append(record)
+            self._by_subject[record["subject"]].append(record)
+        matches = [[self._own_record(entry) for entry in entries] for entries in found]
+        self._finder = {record["name"]: n for n, own in enumerate(matches) for record in own if record}
+        owners = [self._owner(n, entries, own) for n, (entries, own) in enumerate(zip(found, matches, strict=True))]
+        self.stale: list[Record] = []
+        for own, owner in zip(matches, owners, strict=True):
+            self.stale += [record for record in own if record and record["subject"] != owner]
+            others = (record for record in self._by_subject.get(owner, ()) if record["name"] not in self._finder)
+            self.stale += filter(is_gone, others)
+        left = {record["name"] for record in self.stale}
+        self._names = {record["name"].lower() for record in stored if record["name"] not in left}
+        self._subjects = {record["subject"].lower() for record in stored if record["name"] not in left}
+        self.moved: list[Record] = []  # with their new places
+        self.subjects = [self._named(*parts) for parts in zip(found, matches, owners, strict=True)]
+
+    def _own_record(self, entry: Entry) -> Record | None:
+        namesake, key = self._by_name.get(entry["name"].lower()), cine_key(entry.get("source"))
+        if entry.get("anonymous"):
+            return namesake
+        here = self._by_place.get(place_of(entry), [])
+        for record in here:
+            # Earlier releases kept no key, and made one result of a study.
+            first = record is namesake or (len(here) == 1 and not re.search(r"_(series|study)\d+$", entry["name"]))
+            if record.get("cine", key if first else None) == key:
+                return record
+        elsewhere = namesake and namesake.get("cine", key) == key and _has_its_voxels(namesake, entry)
+        return namesake if elsewhere else None
+
+    def _owner(self, number: int, entries: Sequence[Entry], own: Sequence[Record | None]) -> str | None:
+        """The stored subject that is this one: it has some of these scans, or has its name and lay where it does."""
+        owners = {record["subject"] for record in own if record}
+        if not owners and not cine_key(entries[0].get("source")):
+            folders = {os.path.dirname(place_of(entry)) for entry in entries}
+            namesakes = self._by_subject.get(entries[0]["subject"], ())
+            owners = {x["subject"] for x in namesakes if x["scan"] == WITHHELD or os.path.dirname(x["scan"]) in folders}
+        if len(owners) != 1:
+            return None
+        [owner] = owners
+        return owner if all(self._finder.get(x["name"], number) == number for x in self._by_subject[owner]) else None
+
+    def _free(self, name: str, entry: Entry, taken: set[str]) -> str:
+        names = _other_names(name, entry, by_folder=place_of(entry) not in self._by_place)
+        taken.add((free := next(other for other in names if other.lower() not in taken)).lower())
+        return free
+
+    def _named(self, entries: Sequence[Entry], own: Sequence[Record | None], owner: str | None) -> list[Entry]:
+        subject, named = owner or self._free(entries[0]["subject"], entries[0], self._subjects), []
+        for entry, record in zip(entries, own, strict=True):
+            name = record["name"] if record and owner else self._free(entry["name"], entry, self._names)
+            named.append(entry | {"subject": subject, "name": name})
+            if record and owner and record["scan"] not in (WITHHELD, place_of(entry)):
+                self.moved.append(record | {"scan": place_of(entry)})
+        return named
