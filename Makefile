@@ -30,8 +30,9 @@ test-label: .venv-label/installed
 test-install: .venv/installed
 	$(BIN)/python -m pytest -o addopts=-ra tests/install
 
+# Debian's Orthanc listens on every address that there is, so it gets a network with 127.0.0.1 alone.
 test-pacs: .venv/installed
-	$(BIN)/python -m pytest -o addopts=-ra tests/pacs
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/python -m pytest -o addopts=-ra tests/pacs'
 
 .ci/node_modules/installed: .ci/package.json
 	npm install --prefix .ci --no-package-lock --no-audit --no-fund

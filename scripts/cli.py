@@ -225,7 +225,7 @@ _CONFIGS = {
     "evaluate": ["train", "evaluate"],
     **{name: [name] for name in ("measure", "check", "select")},
 }
-_OF_EXPERIMENTS = {
+_OF_EXPERIMENTS: dict[str, dict[str, Any]] = {
     "sweep": {"setting": "cpu", "steps": None, "seeds": 0, "rows": None, "shares": None, "output_dir": None},
     "benchmark": {"minutes": 5, "output_dir": None},
 }

@@ -1,7 +1,11 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 
-from scripts.hardware import autocast, choose_precision
+from scripts.hardware import autocast, choose_device, choose_precision
+
+from .helpers import refused
 
 
 @pytest.mark.parametrize(
@@ -19,3 +23,22 @@ def test_autocast_reaches_the_cpu():
     for precision, dtype in (("bf16", torch.bfloat16), ("fp32", torch.float32)):
         with autocast(torch.device("cpu"), precision):
             assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == dtype
+
+
+def test_each_process_has_its_own_gpu_if_torch_can_compute_there(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch, "ones", lambda *_, device: torch.zeros(2))
+    assert [str(choose_device(name)) for name in ("auto", "cuda", "cuda:0")] == ["cuda:1", "cuda:1", "cuda:0"]
+    monkeypatch.setattr(torch, "ones", Mock(side_effect=RuntimeError("no kernel image is available")))
+    assert str(choose_device("auto")) == "cpu"
+    with refused("no kernel image"):
+        choose_device("cuda")
+
+
+def test_an_apple_gpu_is_used_only_if_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert (choose_device("mps").type, choose_device("auto").type) == ("mps", "cpu")
+    assert choose_precision(torch.device("mps")) == "fp32"

@@ -107,9 +107,7 @@ def read_info(folder: Path) -> Facts:
     facts: dict[str, Any] = {}
     with archives.open_binary(path) as file:
         text = "\n".join(file.read().decode("utf-8-sig", errors="replace").splitlines())
-    lines = re.findall(
-        r"^\s*\"?([a-z][^:=\t\n\"]*?)\"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)", text, re.IGNORECASE | re.MULTILINE
-    )
+    lines = _LINE.findall(text)
     if text.strip() and not lines:
         raise InputError(f"{path}: has no line like `ED: 1`; save it as plain UTF-8 text")
     for name, written in lines:

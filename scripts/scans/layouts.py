@@ -66,7 +66,7 @@ def _content(path: Path) -> object:
 
 def _without_copies(volumes: Sequence[Path]) -> list[Path]:
     """Of files that differ in their suffix or in being zipped, and hold the same voxels, the first."""
-    namesakes, kept = defaultdict(list), []
+    namesakes, kept = defaultdict(list), list[Path]()
     for path in volumes:
         namesakes[as_name(str(path.with_name(stem(path)))), path.name.lower().endswith(".seg.nrrd")].append(path)
     for paths in namesakes.values():

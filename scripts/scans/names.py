@@ -105,6 +105,7 @@ def places_of(images: Sequence[Path], root: Path) -> dict[Path, Path]:
         parts = image.parent.relative_to(root).parts
         by_folder[base.joinpath(*(part for part in parts if not _PHASE.fullmatch(part)))].append(image)
     places: dict[Path, Path] = {}
+    nameless: dict[Path, Path] = {}  # folders within `root` whose names on the way there say of nobody whose they are
     for folder, members in by_folder.items():
         names = {image: patient_of(stem(image)) for image in members}
         own = {name.lower() for name in names.values() if not _KIND.fullmatch(name)}
@@ -112,7 +113,9 @@ def places_of(images: Sequence[Path], root: Path) -> dict[Path, Path]:
         for image, name in names.items():
             is_patient = _KIND.fullmatch(name) or alone or own == {folder.name.lower()}
             places[image] = whose_folder(folder) if is_patient else folder / name
-    return places
+            if base in folder.parents and base not in places[image].parents:
+                nameless[image] = folder
+    return places | nameless if len(set(places.values())) > 1 else places
 
 
 def names_of(places: set[Path], root: Path) -> dict[Path, str]:

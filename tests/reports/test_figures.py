@@ -3,7 +3,8 @@ import pytest
 
 from scripts.anatomy import HEART
 from scripts.reports.figures import outcomes
-from scripts.reports.pictures import COLOURS, area_around, contours
+from scripts.reports.colours import COLOURS
+from scripts.reports.pictures import area_around, contours
 from scripts.scans.phantoms import phantom
 
 

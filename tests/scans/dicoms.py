@@ -6,6 +6,8 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
+from scripts.scans.phantoms import phantom
+
 SHORT_AXIS = (0.712221, 0.701112, -0.0343949, -0.307716, 0.267798, -0.913015)
 LONG_AXIS = (0.712221, 0.701112, -0.0343949, -0.630916, 0.660852, 0.406475)
 ORIGIN = np.array([-30.0, -200.0, 110.0])
@@ -42,6 +44,11 @@ def cine(voxels, one_series=True, **tags):
         for z in range(voxels.shape[1])
         for t in range(len(voxels))
     ]
+
+
+def beating(seed=31):
+    """A phantom's voxels for `cine`: six frames, with end-systole in the fourth."""
+    return np.stack([phantom(seed, np.sin(np.pi * n / 6) ** 2)[0].T for n in range(6)])
 
 
 def enhanced(datasets):

@@ -58,7 +58,7 @@ def test_sorting_finds_the_cine_in_any_mess(tmp_path, seed):
     (tmp_path / "notes.txt").write_text("not an image")
     voxels, scan = read(tmp_path)
     np.testing.assert_array_equal(voxels, VOXELS)
-    assert scan.flags == ()
+    assert [flag.partition(",")[0] for flag in scan.flags] == [f"slice {z + 1} was scanned 2 times"] * (seed % 4 < 2)
     assert sorted(scan.grid.spacing_mm) == pytest.approx([1.8, 2.0, 10.0], abs=1e-3)  # not the thickness, 6
 
 
@@ -114,7 +114,7 @@ def test_rescaling_and_the_patients_facts(tmp_path):
     tags = {"RescaleSlope": 2, "RescaleIntercept": -5, "PatientSize": 1.8, "PatientWeight": 0, "NominalInterval": 800}
     voxels, scan = read(write(tmp_path, cine(VOXELS, **tags)))
     np.testing.assert_array_equal(voxels, 2 * VOXELS - 5)
-    assert scan.facts == {"heart_rate_bpm": 75, "height_cm": 180}
+    assert scan.facts == {"heart_rate_bpm": 75, "height_cm": 180, "frame_ms": 42, "patient_id": "1.2.3", "series": "5"}
 
 
 def test_patients_are_named_after_their_folders_and_series_are_accounted_for(tmp_path):
@@ -144,4 +144,5 @@ def test_sunnybrook():
     voxels, scan = read(DATA / "sunnybrook")
     assert voxels.shape == (20, 10, 256, 256)
     assert scan.grid.spacing_mm == pytest.approx((8, 1.2891, 1.2891), abs=0.01)
-    assert (scan.flags, scan.facts) == ((), {"heart_rate_bpm": 65})
+    assert (scan.flags, scan.facts["heart_rate_bpm"], scan.facts["patient_id"]) == ((), 65, "SCD0000301")
+    assert scan.facts["frame_ms"] == pytest.approx(60_000 / 65 / 20, rel=0.01)

@@ -46,7 +46,7 @@ def _contour(region: np.ndarray, pixel_mm: Sequence[float], count: int) -> np.nd
     smooth = ndimage.gaussian_filter(region.astype(np.float32), SMOOTHING, mode="constant", truncate=3)
     if not (lines := contour_generator(z=smooth).lines(0.5)):
         return None
-    line = np.asarray(max(lines, key=len)) @ [pixel_mm[1], 1j * pixel_mm[0]]
+    line = max(map(np.asarray, lines), key=len) @ [pixel_mm[1], 1j * pixel_mm[0]]
     along = np.concatenate([[0], np.abs(np.diff(line)).cumsum()])
     return np.interp(np.linspace(0, along[-1], count, endpoint=False), along, line)
 

@@ -8,6 +8,7 @@ from ...measures.table import Measurement
 
 PRIVATE = "99UAVIT"
 FOR_RESEARCH = Code("113009", "DCM", "For Research")
+EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 CARDIAC_MRI = Code("241620005", "SCT", "Cardiac MRI")
 MRI = Code("25056-3", "LN", "MRI unspecified body region")
 ANATOMY = Code("91723000", "SCT", "Anatomical Structure")

@@ -85,11 +85,13 @@ def make_report(subject: Subject, drawn: Mapping[str, Drawn]) -> Dataset:
         imaging_measurements=[*_regions(subject, drawn, seed), *_function(subject, seed)],
         title=codes.DCM.ImagingMeasurementReport,
     )
-    remarks = hd.sr.ContainerContentItem(codes.UMLS.QualitativeEvaluations, relationship_type="CONTAINS")
-    remarks.ContentSequence = [
-        hd.sr.CodeContentItem(own.private("Intended use"), own.FOR_RESEARCH, "CONTAINS"),
-        *(hd.sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS") for text in _comments(subject.row)),
-    ]
+    remarks = hd.sr.ContainerContentItem(own.EVALUATIONS, relationship_type="CONTAINS")
+    remarks.ContentSequence = hd.sr.ContentSequence(
+        [
+            hd.sr.CodeContentItem(own.private("Intended use"), own.FOR_RESEARCH, "CONTAINS"),
+            *(hd.sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS") for text in _comments(subject.row)),
+        ]
+    )
     report[0].ContentSequence.append(remarks)
     images = {image.SOPInstanceUID: image for part in drawn.values() for image in part.images}
     return hd.sr.ComprehensiveSR(

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from highdicom import UID
 from pydicom import Dataset
@@ -12,7 +13,7 @@ from ... import __version__
 from ...scans.formats.dicom.cine import Frame
 from ...scans.formats.dicom.images import read_file
 
-EQUIPMENT = {
+EQUIPMENT: dict[str, Any] = {
     "manufacturer": "uavit",
     "manufacturer_model_name": "uavit",
     "software_versions": __version__,
@@ -20,6 +21,7 @@ EQUIPMENT = {
 }
 _OF_PERSON = ("PatientID", "PatientName", "PatientSex", "StudyID", "AccessionNumber", "ReferringPhysicianName")
 _OF_TIME: dict[str, Callable[[str], object]] = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM}
+_OF_PIXELS = ("NumberOfFrames", "LossyImageCompression")
 _OF_IMAGE = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
 
 
@@ -40,10 +42,10 @@ def _if_valid(value: object, parse: Callable[[str], object]) -> str:
 def source_image(frame: Frame, anonymous: bool) -> Dataset:
     """Who and what an image is. Its UIDs are kept as they are, valid or not, or nothing would find it by them."""
     header, image = read_file(Path(frame.path), pixels=False), Dataset()
-    image.update({key: str(header.get(key) or uid_of(key, Path(frame.path).parent)) for key in _OF_IMAGE})
-    image.update({key: "" if anonymous else str(header.get(key) or "") for key in _OF_PERSON})
-    image.update({key: "" if anonymous else _if_valid(header.get(key), parse) for key, parse in _OF_TIME.items()})
-    image.update({key: header.get(key) for key in ("NumberOfFrames", "LossyImageCompression") if header.get(key)})
+    values: dict[str, Any] = {key: str(header.get(key) or uid_of(key, Path(frame.path).parent)) for key in _OF_IMAGE}
+    values |= {key: "" if anonymous else str(header.get(key) or "") for key in _OF_PERSON}
+    values |= {key: "" if anonymous else _if_valid(header.get(key), parse) for key, parse in _OF_TIME.items()}
+    image.update(values | {key: header[key].value for key in _OF_PIXELS if header.get(key)})
     image.SpecificCharacterSet, image.Modality = "ISO_IR 192", "MR"
     return image
 

@@ -118,7 +118,7 @@ def _loops(images: list[Image]) -> list[Loop]:
 
 def find_loops(images: Sequence[Image]) -> list[Loop]:
     """By series. Series of single images are one cine if together they beat, as when each phase has its own."""
-    by_series, stills = defaultdict(list), defaultdict(list)
+    by_series, stills = defaultdict(list), defaultdict[object, list[Loop]](list)
     for image in sorted(images, key=lambda image: (image.acquired, image.plane.origin)):
         by_series[image.series, image.sequence].append(image)
     loops = []

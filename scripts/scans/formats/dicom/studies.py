@@ -74,7 +74,8 @@ def _cines(pieces: Sequence[Study], others: Sequence[Other], series: set[int] | 
         raise InputError(f"it has none of the series that --series names, but {listed}")
     key = hashlib.sha256(ascii(min(image.study for image in study)).encode()).hexdigest()[:16]
     cines = choose_cines(_candidates(wanted), key, asked=series is not None)
-    titles = {item.title for item in (*study, *others)}.difference(*(cine.used for cine in cines))
+    titles = {image.title for image in study} | {other.title for other in others}
+    titles = titles.difference(*(cine.used for cine in cines))
     finished = []
     for cine in cines:
         uids = {frame.uid for piece in cine.slices for frame in piece.frames}
@@ -97,11 +98,14 @@ def find_cines(
     files: Iterable[Path], root: Path, series: set[int] | None = None
 ) -> tuple[list[tuple[Path, Cine]], list[str]]:
     """Each cine with the folder that holds its study, and the faults met on the way."""
-    images, others, faults = [], defaultdict(list), []
+    images, others, faults = list[Image](), defaultdict[str, list[Other]](list), []
     for path in files:
         try:
             for item in read_images(path):
-                (images if isinstance(item, Image) else others[item.study[1]]).append(item)  # type: ignore[arg-type]
+                if isinstance(item, Image):
+                    images.append(item)
+                else:
+                    others[item.study[1]].append(item)
         except InputError as error:
             faults.append(str(error))
     cines = []
