@@ -5,7 +5,7 @@ BUNDLE := $(BIN)/python -m monai.bundle run
 APP ?= runs/label
 PORT ?= 8000
 
-.PHONY: demo test lint label test-label test-install test-pacs
+.PHONY: demo test lint label test-label test-install test-lowest test-pacs
 
 demo: .venv/installed
 	folder=runs/demo_$$(date +%Y-%m-%d_%H-%M-%S) && \
@@ -30,6 +30,9 @@ test-label: .venv-label/installed
 test-install: .venv/installed
 	$(BIN)/python -m pytest -o addopts=-ra tests/install
 
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/python -m pytest --numprocesses 2
+
 # Debian's Orthanc listens on every address that there is, so it gets a network with 127.0.0.1 alone.
 test-pacs: .venv/installed
 	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/python -m pytest -o addopts=-ra tests/pacs'
@@ -41,6 +44,12 @@ test-pacs: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[test]"
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/bounds.txt
+	.venv-lowest/bin/python -m pip install --editable ".[test]" --constraint .venv-lowest/bounds.txt
 	touch $@
 
 # MONAI Label's own pins clash with current packages, so it gets a venv of its own and is installed without them.

@@ -22,7 +22,7 @@ def _cannot_compute(device: torch.device) -> str | None:
 
 
 def choose_device(device: object = "auto") -> torch.device:
-    """Under `torchrun`, each process has the GPU of its own rank."""
+    """Several processes on one machine each have the GPU of their own rank: MONAI Label names one for them all."""
     own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
     if name == "auto":
@@ -30,7 +30,8 @@ def choose_device(device: object = "auto") -> torch.device:
             log.warning("Warning: the CPU is used, as %s.", cause)
             return torch.device("cpu")
         return torch.device(own if torch.cuda.is_available() else "cpu")
-    name = own if name in ("cuda", "gpu") else name
+    several = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1
+    name = own if name in ("cuda", "gpu") or (several and name.startswith("cuda:")) else name
     try:
         chosen = torch.device(name)
     except RuntimeError:

@@ -31,6 +31,8 @@ def test_each_process_has_its_own_gpu_if_torch_can_compute_there(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch, "ones", lambda *_, device: torch.zeros(2))
     assert [str(choose_device(name)) for name in ("auto", "cuda", "cuda:0")] == ["cuda:1", "cuda:1", "cuda:0"]
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert str(choose_device("cuda:0")) == "cuda:1"
     monkeypatch.setattr(torch, "ones", Mock(side_effect=RuntimeError("no kernel image is available")))
     assert str(choose_device("auto")) == "cpu"
     with refused("no kernel image"):

@@ -4,8 +4,11 @@ This file becomes the app's `main.py`, outside the package, so it imports uavit 
 """
 
 import os
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import uavit
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.epistemic import Epistemic
@@ -13,6 +16,8 @@ from monailabel.tasks.activelearning.random import Random
 from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 from monailabel.tasks.train.bundle import BundleTrainTask
+from uavit.files import read_json, write_json
+from uavit.results.review import short_digest
 from uavit.scans import LoadScand
 from uavit.selection import FRAMES, Traits, ranking, traits_of
 
@@ -21,35 +26,45 @@ RANKED = 100
 
 
 class DoubtScoring(EpistemicScoring):
-    """Gives each unlabelled scan its `doubt`, and as `priority` its place in the ranking of `uavit select`."""
+    """Gives each unlabelled scan its `doubt`, and as `priority` its place in the ranking of `uavit select`.
+
+    The server scores after every Next Sample, each time in a new process. So what the weights made of a scan is kept
+    in a file, until either changes.
+    """
 
     def __init__(self, infer_task: Any) -> None:
         super().__init__(infer_task)
-        self.weights_time = 0
-        self.traits: dict[str, Traits | None] = {}  # under those weights; None for a file that does not open
+        self.weights = Path(infer_task.get_path())
+        self.kept = self.weights.parent.with_name(".traits")
 
-    def _look_at_new_scans(self, datastore: Any) -> None:
-        path = self.infer_task.get_path()
-        if (weights_time := int(os.stat(path).st_mtime)) != self.weights_time:
-            self.model, self.weights_time, self.traits = uavit.Model.load(path), weights_time, {}
-        for image in datastore.list_images():
-            if image not in self.traits:
-                try:
-                    scan = LoadScand(None, FRAMES).read({"image": datastore.get_image_uri(image)})
-                    self.traits[image] = traits_of([scan], self.model, views=1)
-                except uavit.InputError as error:
-                    print(error)
-                    self.traits[image] = None
+    @cached_property
+    def model(self) -> uavit.Model:
+        return uavit.Model.load(self.weights)
+
+    def _traits(self, scan: Path) -> Traits | None:
+        """None for a file that does not open."""
+        made_of = [uavit.__version__, *(path.stat().st_mtime_ns for path in (self.weights, scan))]
+        file = self.kept / f"{short_digest(str(scan))}.json"
+        if not file.exists() or (stored := read_json(file))["made_of"] != made_of:
+            try:
+                own = traits_of([LoadScand(None, FRAMES).read({"image": str(scan)})], self.model, views=1)
+            except uavit.InputError as error:
+                print(error)
+                return None
+            write_json(file, stored := {"made_of": made_of, "traits": [np.asarray(part).tolist() for part in own]})
+        appearance, sizes, *rest = stored["traits"]
+        return Traits(np.array(appearance), np.array(sizes), *rest)
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> Any:
-        self._look_at_new_scans(datastore)
-        traits = {image: own for image in datastore.list_images() if (own := self.traits.get(image))}
+        weights_time = int(self.weights.stat().st_mtime)
+        places = {image: Path(datastore.get_image_uri(image)) for image in datastore.list_images()}
+        traits = {image: own for image, place in places.items() if (own := self._traits(place))}
         images, unlabelled = list(traits), set(datastore.get_unlabeled_images())
         order = ranking(list(traits.values()), [image not in unlabelled for image in images], RANKED) if traits else []
         priorities = {images[index]: RANKED - place for place, index in enumerate(order)}
         for image in unlabelled:
             doubt = traits[image].doubt if image in traits else 0.0
-            info = {"doubt": doubt, "priority": priorities.get(image, 0), "doubt_ts": self.weights_time}
+            info = {"doubt": doubt, "priority": priorities.get(image, 0), "doubt_ts": weights_time}
             datastore.update_image_info(image, info)
         return {"total": len(unlabelled)}
 

@@ -48,7 +48,8 @@ _UNITS = {
     **{"l": ("ml", 1000.0), "mm3": ("ml", 0.001), "kg": ("g", 1000.0), "cm": ("mm", 10.0), "m2": ("m²", 1.0)},
     **{"grams": ("g", 1.0), "ml/min": ("l/min", 0.001), "fraction": ("%", 100.0)},
 }
-_UNIT = re.compile(rf"(?:^|\s)({'|'.join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))})([/ ]m[2²])?$")
+_UNIT_NAMES = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
+_UNIT = re.compile(rf"(?:^|(?<!ejection)\s)({_UNIT_NAMES})([/ ]m[2²])?$")
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?)\s*(.*)")
 
 

@@ -16,6 +16,7 @@ from ..anatomy import HEART, LabelOrder, parse_label_order
 from ..bundle.legacy.keys import old_sample_keys
 from ..bundle.settings import parse_bool
 from ..faults import InputError
+from .formats.nifti import itk_affine
 from .grid import Grid
 from .labelling import Labelling
 from .reading import MAX_VOXELS, read_scan, refuse_a_label
@@ -174,7 +175,7 @@ class ToFileOrderd(Transform):
         grid, anatomy = data["scan"].grid, data["anatomy"]
         if len(data["scan"].frames) < grid.shape[0]:  # some frames of a cine make no file
             return data
-        meta = {"affine": grid.affine_mm, "original_affine": grid.affine_mm}  # MONAI Label saves its result with these
+        meta = dict.fromkeys(("affine", "original_affine"), itk_affine(grid.header))  # MONAI Label saves with these
         if isinstance(data.get("image"), MetaTensor):  # or it would take this one's, which are not the file's
             data = data | {"image": data["image"].as_tensor()}
         if self.probabilities:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tomllib
 
 import numpy as np
 import onnxruntime
@@ -60,6 +61,14 @@ def test_layout_and_size(bundle):
     assert metadata["version"] in metadata["changelog"]
     with refused("already holds"):
         write_bundle(bundle, bundle / "models")
+
+
+def test_metadata_asks_for_what_pip_installs():
+    metadata = json.loads((CONFIGS / "metadata.json").read_text())
+    own = {"torch": "pytorch_version", "monai": "monai_version", "numpy": "numpy_version"}
+    named = metadata["required_packages_version"] | {name: metadata[key] for name, key in own.items()}
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert named == dict(line.split(">=") for line in required)
 
 
 @needs_data

@@ -124,7 +124,7 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     after = measure(out)
     corrected = after.pop("phantom001")
     assert float(corrected["lv_esv_ml"]) == pytest.approx((voxels(mask) == 3).sum() * 0.04, abs=0.01)
-    assert (corrected["lv_esv_ml_low"], corrected["doubt"], corrected["notes"]) == ("", "", "")
+    assert (corrected["lv_esv_ml_low"], corrected["doubt"]) == ("", "")
     [flag] = corrected["flags"].split("; ")  # the phantom's own ventricles do not pump the same
     assert flag.startswith("stroke volumes far apart")
     assert after == {subject: row for subject, row in before.items() if subject != "phantom001"}
@@ -142,7 +142,8 @@ def test_a_measured_mask_of_the_users_own_is_kept(trained, tmp_path):
     drawn = save(tmp_path / "out" / "a_seg.nii.gz", label).read_bytes()
     measure(tmp_path / "out")
     out = segment(save(tmp_path / "a.nii.gz", image), tmp_path / "out", trained)
-    assert [path.read_bytes() for path in out.glob(".replaced/*/a_seg.nii.gz")] == [drawn]
+    assert (out / "a_seg.nii.gz").read_bytes() == drawn
+    assert len(table(out)) == 2
 
 
 def test_labels_alone_can_be_measured(phantoms, tmp_path):

@@ -111,8 +111,12 @@ def finished(client, task):
     return (status := client.get(f"/{task}/").json()).get("status") in ("DONE", "ERROR") and status
 
 
-def train(client, epochs):
-    assert client.post("/train/uavit", json={"max_epochs": epochs, "multi_gpu": False}).is_success
+def train(client, epochs, **more):
+    """As Slicer's button does: with every option of `/info`, and of a list its first item."""
+    options = client.get("/info/").json()["trainers"]["uavit"]["config"]
+    chosen = {key: value[0] if isinstance(value, list) else value for key, value in options.items()}
+    assert chosen["run_id"] == ""
+    assert client.post("/train/uavit", json=chosen | {"max_epochs": epochs} | more).is_success
 
 
 def test_the_stock_app(trained, studies, tmp_path):
@@ -201,5 +205,10 @@ def test_our_app_offers_the_scan_that_select_chooses(trained, studies, tmp_path)
         train(client, 1)
         assert until(lambda: finished(client, "train"))["status"] == "DONE"
         until(lambda: scored(weights))
+        until(lambda: finished(client, "scoring"))
+        kept = {path: path.stat().st_mtime_ns for path in weights.parents[1].glob(".traits/*")}
         [expected] = select_subjects(studies, 1, weights, views=1)
         assert client.post("/activelearning/uncertain", json={}).json()["id"] == expected
+        assert until(lambda: finished(client, "scoring"))["status"] == "DONE"  # Next Sample starts it again
+        assert len(kept) == 4
+        assert {path: path.stat().st_mtime_ns for path in kept} == kept

@@ -122,6 +122,7 @@ def test_agreement_by_hand():
     ours = [{"lv_edv_ml": v, "lv_edv_ml_low": v - 3, "lv_edv_ml_high": v + 3} for v in (102, 96)] + [{}]
     result = agreement(ours, [{"lv_edv_ml": 100}] * 3, ["lv_edv_ml"])["lv_edv_ml"]
     assert result.pop("limits") == pytest.approx([-1 - 1.96 * 18**0.5, -1 + 1.96 * 18**0.5])
+    assert result.pop("icc") == pytest.approx(0)
     assert result == {"subjects": 2, "missed": 1, "mean_absolute_error": 3, "bias": -1, "coverage": 0.5}
 
 

@@ -84,7 +84,8 @@ def test_the_report_has_the_tables_numbers(exported):
     walls = {m.finding_sites[0].value.meaning: m.value for m in reversed(found) if m.finding_sites}
     second = next(x for x in rows(exported / "out" / "segments.csv") if (x["subject"], x["segment"]) == ("ann", "2"))
     assert walls["left ventricle basal anteroseptal segment"] == float(second["thickness_ed_mm"])
-    assert "RV in slice 2" in str(report) and "For Research" in str(report)
+    texts = [str(element.value) for element in report.iterall() if element.VR != "SQ"]
+    assert {"Edited: RV in slice 2 of frame 1-6", "For Research"} <= set(texts)
 
 
 def test_the_codes_are_the_standards():
@@ -121,7 +122,7 @@ def test_another_tools_segmentation_is_a_label_too(tmp_path):
     other.save_as(write(tmp_path, images) / "drawn")
     scan = LoadScand("MYO,LV").read(survey(tmp_path).entries[0])
     assert scan.frames == (2,)
-    np.testing.assert_array_equal(scan.grid.one_frame().to_file(scan.label.values)[..., 0].T, mask)
+    np.testing.assert_array_equal(scan.grid.one_frame().to_file(scan.label.values).T, mask)
 
 
 def test_images_that_changed_are_not_exported_on(exported, trained, tmp_path):
@@ -134,8 +135,8 @@ def test_images_that_changed_are_not_exported_on(exported, trained, tmp_path):
 
 def test_nothing_anonymous_says_whose_it_is(exported, trained, tmp_path):
     scans = shutil.copytree(exported / "scans" / "ann", tmp_path / "Zwerg" / "Rumpel")
-    (scans / "Rumpel.nii").write_text("?")
-    with refused("Rumpel.nii"):
+    (scans.parent / "Rumpel2.nii").write_text("?")
+    with refused("Rumpel2.nii"):
         segment(scans.parent, tmp_path / "out", trained, anonymous=True)
     main(["export", str(exported / "out"), "--output_dir", str(tmp_path / "out" / "dicom"), "--anonymous"])
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
@@ -148,6 +149,7 @@ def test_nothing_anonymous_says_whose_it_is(exported, trained, tmp_path):
 
 @needs_data
 @needs_validator
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
 def test_sunnybrooks_own_uids_are_kept(trained, tmp_path):
     main(["export", str(segment(DATA / "sunnybrook" / "SCD0000301", tmp_path, trained))])
     own = {pydicom.dcmread(path).SOPInstanceUID for path in (DATA / "sunnybrook" / "SCD0000301").iterdir()}

@@ -41,7 +41,7 @@ def said(caplog, monkeypatch):
 @pytest.mark.parametrize(
     "subjects",
     [
-        {"a/patient01_ED.nii": "a/patient01", "b/patient01_ES.nii": "b/patient01"},
+        {"a/patient01_ED.nii": "a", "b/patient01_ES.nii": "b"},
         {"anna_ED.nii": "anna", "anna_ES.nii": "anna", "bert_ED.nii": "bert"},
         {"ann.nii": "ann", "cine/cine.nii": "cine"},
         {"ED/carl.nii": "carl", "ES/carl.nii": "carl"},

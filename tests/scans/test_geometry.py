@@ -3,11 +3,12 @@ import itertools
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
 from scipy.spatial.transform import Rotation
 
 from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd, labels, reading
-from scripts.scans.formats.nifti import save_nifti
+from scripts.scans.formats.nifti import itk_affine, save_nifti
 from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC, needs_data, refused, save, voxels
@@ -128,3 +129,17 @@ def test_acdc_frames_are_those_of_the_cine():
     cine, grid = read_scan(folder / "patient090_4d.nii.gz")
     assert grid.spacing_mm == pytest.approx((10, 1.78571, 1.78571))
     np.testing.assert_array_equal(grid.to_file(cine)[..., 3], voxels(folder / "patient090_frame04.nii.gz"))
+
+
+@pytest.mark.parametrize(("qform", "sform", "unit"), list(itertools.product((0, 1, 2), (0, 1, 2), ("mm", "meter"))))
+def test_monai_label_is_given_itks_affine(tmp_path, qform, sform, unit):
+    image = nib.Nifti1Image(np.zeros((20, 18, 4), np.int16), None)
+    image.set_qform(oblique(0), qform)
+    image.set_sform(oblique(1) + np.eye(4, k=3), sform)
+    image.header.set_xyzt_units(unit)
+    nib.save(image, tmp_path / "scan.nii")
+    theirs = sitk.ReadImage(tmp_path / "scan.nii")
+    affine = itk_affine(nib.load(tmp_path / "scan.nii").header)
+    for index in ((0, 0, 0), (19, 3, 1), (2, 17, 3)):
+        ours = nib.affines.apply_affine(affine, index) * [-1, -1, 1]
+        assert ours == pytest.approx(theirs.TransformIndexToPhysicalPoint(index), rel=1e-4, abs=1e-3)

@@ -14,6 +14,7 @@ from .shapes import OPEN_SHARE, open_share
 SMOOTHING = 1.0  # pixels; it takes the steps out of a contour
 MARGIN = 5  # pixels around the wall
 POINTS = 72  # of the endocardium; the epicardium has three times as many
+ALONG_WALL = 9  # points that a thickness is averaged over, or the largest would be that of the noise
 SMALLEST_CAVITY = 6  # pixels
 TOUCHING_MM = 3.0  # the RV is at the septum if it lies this far outside the epicardium
 # The segments of each level, from the middle of the septum by way of the anterior wall, and where the first begins.
@@ -75,7 +76,7 @@ def _ring(piece: np.ndarray, pixel_mm: Sequence[float]) -> _Ring | None:
     right = (np.argwhere(piece == RV) - corner) @ [1j * pixel_mm[0], pixel_mm[1]] - centre
     return _Ring(
         angles=np.angle(inner - centre),
-        thickness_mm=ndimage.uniform_filter1d(thickness, 5, mode="wrap"),
+        thickness_mm=ndimage.uniform_filter1d(thickness, ALONG_WALL, mode="wrap"),
         length_mm=(_length(inner) + _length(outer[::3])) / 2,
         septum=complex((ways * at_rv).mean()),
         right=complex(np.exp(1j * np.angle(right)).sum()),

@@ -65,6 +65,8 @@ def _export(folder: ResultFolder, name: str, target: Path, find: Finder, anonymo
     cine, stored = _cine_of(folder, record, find), editor.stored[record["name"]]
     mask, structures = stored.grid.to_file(stored.mask), Structures(record["label_order"])
     phases = {"ED": subject.beat.ed, "ES": subject.beat.es} if subject.beat.beats else {"": subject.beat.ed}
+    if any(moment and moment.record["name"] != record["name"] for moment in phases.values()):
+        raise InputError("a frame of it is measured from another file than its DICOM cine; segment the cine by itself")
     with lenient():
         for phase, moment in phases.items():
             edited = bool(moment and moment.frame["doubt"] is None)

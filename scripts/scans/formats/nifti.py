@@ -12,8 +12,8 @@ from nibabel.wrapstruct import WrapStructError
 
 from ...faults import InputError
 from ...files import atomic_write
-from ..grid import Grid
-from .opened import Opened
+from ..grid import MM_PER_UNIT, Grid
+from .opened import LPS_TO_RAS, Opened
 
 SUFFIXES = (".nii.gz", ".nii")
 
@@ -52,3 +52,17 @@ def save_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
     with atomic_write(path) as draft:
         nib.save(kind(array, None, header), draft)  # given an affine, nibabel would rewrite the header from it
+
+
+def itk_affine(header: nib.Nifti1Header) -> np.ndarray:
+    """Where ITK, and so 3D Slicer, puts a scan, as an affine to RAS in mm. nibabel takes any sform before the qform."""
+    sform, qform = header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]
+    if sform is not None and qform is not None:
+        ways = sform[:3, :3] / nib.affines.voxel_sizes(sform)
+        is_scanners = header["sform_code"] == 1 and np.allclose(ways.T @ ways, np.eye(3), atol=1e-4)
+        sform = sform if is_scanners else None
+    form = next(form for form in (sform, qform, LPS_TO_RAS) if form is not None)
+    sizes = np.ones(3)
+    sizes[: len(header.get_zooms())] = header.get_zooms()[:3]
+    to_mm = MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    return nib.affines.from_matvec(form[:3, :3] / nib.affines.voxel_sizes(form) * sizes * to_mm, form[:3, 3] * to_mm)
