@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ Row = Mapping[str, Any]
 
 def _plain(name: str) -> str:
     """Without letter case, punctuation, leading zeros or a file's suffix. `1_1` is still not `11`."""
+    name = unicodedata.normalize("NFKC", name)
     words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"\.(nii(\.gz)?|nrrd|zip)$|(?<=^\d)\.0$", "", name.lower()))
     return " ".join(word.lstrip("0") or "0" for word in words)
 

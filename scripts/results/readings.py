@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,9 @@ _UNITS = {
 _UNIT_NAMES = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
 _UNIT = re.compile(rf"(?:^|(?<!ejection)\s)({_UNIT_NAMES})([/ ]m[2²])?$")
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?)\s*(.*)")
+_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
+
+Rows = list[tuple[int, list[str]]]  # with their lines' numbers
 
 
 @dataclass
@@ -93,12 +97,21 @@ def _is_subjects(heading: str) -> bool:
     return bool((word := re.sub(r"[\W_]", "", heading.lower())) and _SUBJECT.fullmatch(word))
 
 
-def _table(path: Path, measurements: Sequence[Measurement]) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header, and the rows under it with their lines' numbers. It is the row that names most measurements."""
+def _with_units(header: list[str], rows: Rows, measurements: Sequence[Measurement]) -> tuple[list[str], Rows]:
+    """A row of units under the header is a part of it."""
+    pairs = list(zip(header, rows[0][1], strict=False)) if rows else []
+    under = [_split_unit(cell) for heading, cell in pairs if cell and _column(heading, measurements)]
+    if not under or any(words or not unit for words, unit in under):
+        return header, rows
+    return [heading if _split_unit(heading)[1] else f"{heading} {cell}".strip() for heading, cell in pairs], rows[1:]
+
+
+def _table(path: Path, measurements: Sequence[Measurement]) -> tuple[list[str], Rows]:
+    """The header is the row that names most measurements."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: oversize: a table may have {MAX_BYTES >> 20} MiB")
-        text, best = path.read_text(encoding="utf-8-sig", errors="replace"), []
+        text, best = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig", errors="replace")), []
         if "\0" in text:
             raise InputError(f"{path}: not a UTF-8 table; save it as CSV UTF-8")
         for separator in ",;\t|":
@@ -113,12 +126,14 @@ def _table(path: Path, measurements: Sequence[Measurement]) -> tuple[list[str], 
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from error
     if not best or not (found := max(best, key=lambda option: option[:3]))[0]:
         raise InputError(f"{path}: no row names a subject's column and a measurement's, as in `subject,LVEF (%)`")
-    return found[3], [(line, row + [""] * (len(found[3]) - len(row))) for line, row in found[4] if row != found[3]]
+    header = found[3]
+    rows = [(line, row + [""] * (len(header) - len(row))) for line, row in found[4] if row != header]
+    return _with_units(header, rows, measurements)
 
 
 def _number(cell: str, measurement: Measurement, factor: float | None, decimal: set[str]) -> float:
     """`decimal` has the marks that other cells of its column show to be decimal."""
-    if not (match := _NUMBER.fullmatch(cell.lower().lstrip("'").replace("\u2212", "-"))):
+    if not (match := _NUMBER.fullmatch(_THOUSANDS.sub("", cell).lower().lstrip("'").replace("\u2212", "-"))):
         raise ValueError("is no number")
     digits, unit = match[1], _split_unit(match[2])
     if unit[0] or (unit[1] and unit[1][0] != measurement.unit):

@@ -45,9 +45,11 @@ def test_the_icc_is_pingouins(seed):
     "text",
     [
         "subject,lv_ef_percent,lv_edv_ml\npatient001,{ef0},{edv0}\npatient002,{ef1},{edv1}\npatient010,{ef2},{edv2}",
-        "\ufeffReadings; 2024\n\nPatient ID;LVEF (%);LV EDV [mL]\nPatient 1;{ef0c};{edv0c}\n;;\nPATIENT-002;{ef1c};{edv1c}"
-        "\npatient_10;{ef2c} %;{edv2c} ml\n",
-        "Reader\tNo\tEjection fraction\tend-diastolic volume\nA\t1\t{ef0}\t{edv0}\nA\t2\t{ef1}\t{edv1}\nB\t10\t{ef2}\t{edv2}",
+        "\ufeffReadings; 2024\n\nPatient ID;LVEF (%);LV EDV [mL]\nPatient 1;{ef0c};{edv0c}\n;;"
+        "\nPATIENT-002;{ef1c};{edv1c}\npatient_10;{ef2c} %;{edv2c} ml\n",
+        "Reader\tNo\tEjection fraction\tend-diastolic volume\nA\t1\t{ef0}\t{edv0}"
+        "\nA\t2\t{ef1}\t{edv1}\nB\t10\t{ef2}\t{edv2}",
+        "id,LVEF\uff08%\uff09,LVEDV\n,%,ml\npatient001,{ef0},{edv0}\npatient002,{ef1},{edv1}\npatient010,{ef2},{edv2}",
         'case,EF LV,LVEDV,RVEF\npatient001,"{ef0c}",{edv0},n/a\npatient002,{ef1},{edv1},\npatient010,{ef2},{edv2},-',
     ],
 )

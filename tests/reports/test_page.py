@@ -120,6 +120,8 @@ def test_a_flag_leads_to_its_slice_and_frame(results, page):
 
 def test_a_subject_prints_on_one_page_saves_alone_and_fits_a_phone(study, page, tmp_path):
     visit(page, (study / "out" / "report.html").as_uri(), "cine")
+    page.evaluate("document.getElementById('flags').innerHTML = '<li>a flag</li>'.repeat(6)")
+    page.evaluate("document.getElementById('flag-box').hidden = false")
     pdf = page.pdf(prefer_css_page_size=True)
     assert (len(re.findall(rb"/Type /Page\b", pdf)), page.locator("#sheets canvas").count()) == (1, 12)
     assert re.search(rb"/MediaBox \[0 0 59[45][.\d]* 84[12]", pdf)

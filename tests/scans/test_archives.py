@@ -115,7 +115,8 @@ def test_finding_scans_lists_their_folder_once(tmp_path, monkeypatch):
     (lay_out(tmp_path, *(f"s{n}.nii" for n in range(5))) / "Info.cfg").write_text("Height: 180")
     listed = []
     for name in ("scandir", "listdir"):
-        monkeypatch.setattr(os, name, lambda path, own=getattr(os, name): listed.append(str(path)) or own(path))
+        own = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda path, own=own: listed.append(str(path)) or own(path))
     assert [LoadScand(None).read(entry).facts for entry in survey(tmp_path).entries] == [{"height_cm": 180}] * 5
     assert listed.count(str(tmp_path)) == 1
 

@@ -11,7 +11,9 @@ const SIDE = 360; // pixels
 /** Every slice of the frames that are measured, in rows that fit on the one page. */
 function fillSheets() {
   if (!state.subject) return;
-  const across = Math.max(6, Math.ceil(Math.sqrt(3 * sliceCount())));
+  const moments = [state.subject.ed, state.subject.es].filter((moment) => moment !== null);
+  const rows = Math.max(1, Math.ceil(Math.sqrt(sliceCount() / 9)));
+  const style = `--across: ${Math.max(4, Math.ceil(sliceCount() / rows))}; --rows: ${rows * moments.length}`;
   const sheet = (moment) => {
     const { scan, frame } = frameAt(moment);
     const tiles = Array.from({ length: scan?.shape[1] ?? 0 }, (_, slice) => {
@@ -22,10 +24,9 @@ function fillSheets() {
       if (!slice) drawScale(context, scan, state.field, SIDE / 20);
       return canvas;
     });
-    return [element("h2", {}, frameName(moment)), element("div", { style: `--across: ${across}` }, tiles)];
+    return [element("h2", {}, frameName(moment)), element("div", { style }, tiles)];
   };
-  const { ed, es } = state.subject;
-  byId("sheets").replaceChildren(...[ed, es].filter((moment) => moment !== null).flatMap(sheet));
+  byId("sheets").replaceChildren(...moments.flatMap(sheet));
 }
 
 /** The page as it was before anything was drawn on it, with this subject and its views as all its data. */

@@ -33,6 +33,11 @@ function valueRow(measurement) {
   );
 }
 
+function headlineValue(measurement) {
+  const [value] = inWords(state.subject, measurement);
+  return element("span", {}, `${measurement.label} `, element("b", {}, value), ` ${measurement.unit}`);
+}
+
 function facts({ scans, notes, edited, accepted, values, ...study }) {
   const each = (words) => [...new Set(scans.map(words))].filter(Boolean).join("; ");
   return Object.entries({
@@ -56,6 +61,7 @@ function show({ subject }) {
   byId("flags").replaceChildren(...subject.flags.map(flagItem));
   const known = cohort.measurements.filter(({ column }) => column in subject.values);
   byId("values").tBodies[0].replaceChildren(...known.map(valueRow));
+  byId("headline").replaceChildren(...known.filter(({ headline }) => headline).map(headlineValue));
   byId("facts").replaceChildren(...facts(subject));
   const names = Object.keys(cohort.colours).filter((name) => state.scans.some((x) => x?.structures.includes(name)));
   byId("key").replaceChildren(...names.map((name) => element("span", {}, swatch(name), MEANINGS[name] ?? name)));
