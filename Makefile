@@ -5,9 +5,12 @@ BUNDLE := $(BIN)/python -m monai.bundle run
 APP ?= runs/label
 PORT ?= 8000
 
-.PHONY: demo test lint label test-label test-install test-lowest test-pacs
+.PHONY: demo demo-training test lint label test-label test-install test-lowest test-pacs
 
 demo: .venv/installed
+	$(BUNDLE) inference --config_file configs/inference.json
+
+demo-training: .venv/installed
 	folder=runs/demo_$$(date +%Y-%m-%d_%H-%M-%S) && \
 	$(BUNDLE) training --config_file configs/train.json --output_dir $$folder && \
 	$(BUNDLE) inference --config_file configs/inference.json --checkpoint $$folder/model.pt --output_dir $$folder/masks

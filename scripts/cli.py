@@ -1,5 +1,7 @@
 """The `uavit` command. It only composes the bundle's configs, and imports nothing heavy until one runs."""
 
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -272,5 +274,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise InputError(f"{words[0]!r} is not a command; use {', '.join(COMMANDS)}")
     else:
         _refuse_unknown_options(words[0], words[1:])
+        atexit.register(gc.freeze)  # collecting torch's and MONAI's objects would add a second to the exit
         sys.path.append(os.fspath(Path.cwd()))  # where a user's own method lies, as with `python -m monai.bundle`
         fire.Fire(COMMANDS[words[0]], words[1:], name=f"uavit {words[0]}")

@@ -61,7 +61,7 @@ class Grid:
 
     def to_file(self, stack: np.ndarray) -> np.ndarray:
         array = np.flip(stack.transpose(np.argsort(self._order)), self.flipped)
-        return np.array(array, order="C").reshape(self.file_shape)
+        return np.array(array, order="F").reshape(self.file_shape, order="F")  # as NIfTI stores it, so a plain copy
 
     def corners(self) -> np.ndarray:
         """World positions (4, 3) of the stack's first voxel, and of the last along each of its three axes."""
