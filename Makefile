@@ -56,8 +56,10 @@ test-pacs: .venv/installed
 	touch $@
 
 # MONAI Label's own pins clash with current packages, so it gets a venv of its own and is installed without them.
+# It needs pydicom 2, with which all but `uavit export` works.
 .venv-label/installed: pyproject.toml configs/monai-label-requirements.txt
 	$(PYTHON) -m venv .venv-label
-	.venv-label/bin/python -m pip install --editable . pytest --requirement configs/monai-label-requirements.txt
+	.venv-label/bin/python -m pip install --editable . pytest
+	.venv-label/bin/python -m pip install --no-warn-conflicts --requirement configs/monai-label-requirements.txt
 	.venv-label/bin/python -m pip install --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
 	touch $@

@@ -134,7 +134,15 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     segment(phantoms / "phantom001", out / "phantom001", trained, views=2)
     assert mask.read_bytes() == drawn
     segment(save(tmp_path / "new" / "phantom001_frame08.nii.gz", phantom(9)[0]), out / "phantom001", trained)
-    assert [path.read_bytes() for path in out.glob(f"phantom001/.replaced/*/{mask.name}")] == [drawn]
+    assert mask.read_bytes() == drawn  # another scan of that name does not take its place
+
+
+def test_a_corrected_mask_of_a_scan_that_has_changed_is_put_aside(trained, tmp_path):
+    out = segment(save(tmp_path / "a.nii.gz", phantom(2)[0]), tmp_path / "out", trained)
+    drawn = save(out / "a_seg.nii.gz", phantom(2)[1]).read_bytes()
+    segment(save(tmp_path / "a.nii.gz", phantom(9)[0]), out, trained)
+    assert [path.read_bytes() for path in out.glob(".replaced/*/a_seg.nii.gz")] == [drawn]
+    assert table(out)["a"]["edited"] == ""
 
 
 def test_a_measured_mask_of_the_users_own_is_kept(trained, tmp_path):

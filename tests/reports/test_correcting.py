@@ -104,11 +104,12 @@ def test_one_frame_from_another_viewer(results, tmp_path, by_name):
 
 
 def test_edits_survive_a_rerun_with_new_facts_and_settings(study, trained, tmp_path):
-    scans, out = shutil.copytree(study / "scans" / "cine", tmp_path / "scans" / "cine").parent, tmp_path / "out"
+    scans, out = shutil.copytree(study / "scans" / "cine", tmp_path / "ann" / "cine").parent, tmp_path / "out"
     segment(scans, out, trained)
-    before, drawn = correct(out, "--remove", "RV", "--slice", 1, "--es_frame", 5, "--accept"), mask(out)
+    before = correct(out, "--remove", "RV", "--slice", 1, "--es_frame", 5, "--accept", subject="ann")
+    drawn = mask(out)
     (scans / "cine" / "Info.cfg").write_text("Height: 180\nWeight: 80\nES: 9")
-    after = table(segment(scans, out, trained, views=2))["cine"]
+    after = table(segment(scans, out, trained, views=2))["ann"]
     np.testing.assert_array_equal(mask(out), drawn)
     assert [after[key] == before[key] for key in ("rv_edv_ml", "es_frame", "accepted")] == [True] * 3
     assert after["bsa_m2"] == "2"

@@ -242,6 +242,7 @@ def test_paper_json_is_section_3_2(phantoms, tmp_path):
     [group] = trainer.optimizer.param_groups
     assert type(trainer.optimizer) is torch.optim.SGD
     assert (trainer.steps, group["lr"], group["momentum"], group["weight_decay"]) == (30_000, 0.01, 0.9, 0.0001)
+    trainer.sampler.unlabeled.renew(trainer)
     batch = trainer.sampler.draw(0, torch.device("cpu"))
     assert (batch.image.shape, batch.labeled) == ((24, 1, 256, 256), 12)
     assert parser.get_parsed_content("scored_network") is trainer.network
