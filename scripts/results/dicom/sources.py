@@ -45,7 +45,8 @@ def source_image(frame: Frame, anonymous: bool) -> Dataset:
     values: dict[str, Any] = {key: str(header.get(key) or uid_of(key, Path(frame.path).parent)) for key in _OF_IMAGE}
     values |= {key: "" if anonymous else str(header.get(key) or "") for key in _OF_PERSON}
     values |= {key: "" if anonymous else _if_valid(header.get(key), parse) for key, parse in _OF_TIME.items()}
-    image.update(values | {key: header[key].value for key in _OF_PIXELS if header.get(key)})
+    for key, value in (values | {key: header[key].value for key in _OF_PIXELS if header.get(key)}).items():
+        setattr(image, key, value)
     image.SpecificCharacterSet, image.Modality = "ISO_IR 192", "MR"
     return image
 
