@@ -42,7 +42,8 @@ function draw({ subject: { segments } }) {
       shape("text", { y: -73, "font-size": 12 }, style.title),
       segments.map((values, n) => segment(SEGMENTS[n], n + 1, values[column], style)),
     );
-  const key = shape("text", { x: 200, y: 172, fill: "#505a66" }, "Anterior at the top, septum on the left, base outside");
+  const words = "Anterior at the top, septum on the left, base outside";
+  const key = shape("text", { x: 200, y: 172, fill: "#505a66" }, words);
   byId("segments").replaceChildren(...PLOTS.map(plot), key);
 }
 
