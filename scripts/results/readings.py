@@ -36,21 +36,17 @@ _SHORT = {
     "heart rate": "hr",
     "body surface( area)?": "bsa",
 }
-# Each unit as it may be typed: the unit that uavit has for it, and the factor to that.
+# Each unit as it may be typed, after NFKC has made 2 of ²: the unit that uavit has for it, and the factor to that.
 _UNITS = {
-    **{
-        text: (unit, 1.0)
-        for unit in ("ml", "g", "mm", "ml/s", "l/min", "m²")
-        for text in (unit, unit.replace("/", " "))
-    },
+    **{text: (unit, 1.0) for unit in ("ml", "g", "mm", "ml/s", "l/min") for text in (unit, unit.replace("/", " "))},
     **dict.fromkeys(("%", "percent", "pct"), ("%", 1.0)),
-    **dict.fromkeys(("cc", "cm3", "cm³"), ("ml", 1.0)),
+    **dict.fromkeys(("cc", "cm3"), ("ml", 1.0)),
     **dict.fromkeys(("bpm", "/min", "1/min"), ("/min", 1.0)),
     **{"l": ("ml", 1000.0), "mm3": ("ml", 0.001), "kg": ("g", 1000.0), "cm": ("mm", 10.0), "m2": ("m²", 1.0)},
     **{"grams": ("g", 1.0), "ml/min": ("l/min", 0.001), "fraction": ("%", 100.0)},
 }
 _UNIT_NAMES = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
-_UNIT = re.compile(rf"(?:^|(?<!ejection)\s)({_UNIT_NAMES})([/ ]m[2²])?$")
+_UNIT = re.compile(rf"(?:^|(?<!ejection)\s)({_UNIT_NAMES})([/ ]m2)?$")
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?)\s*(.*)")
 _THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 

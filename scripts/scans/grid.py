@@ -135,6 +135,10 @@ def _as_4d(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*(*shape, 1, 1)[:3], int(np.prod(shape[3:])))
 
 
+def mm_per_unit(header: nib.Nifti1Header) -> float:
+    return MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+
+
 def _is_thin_sliced(header: nib.Nifti1Header) -> bool:
     """Whether the header names its unit, and the scan has slices enough for them to be 1 mm apart."""
     extent = _as_4d(header.get_data_shape())[:3]
@@ -159,7 +163,7 @@ def _voxel_size(header: nib.Nifti1Header, sized: bool) -> np.ndarray | None:
     if not np.allclose(stated[0][:spatial], stated[-1][:spatial], rtol=0.01):
         sizes = (" x ".join(f"{value:.3g}" for value in size) for size in stated)
         raise InputError("its header gives two voxel sizes, {} in pixdim and {} in the affine".format(*sizes))
-    return stated[0] * MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    return stated[0] * mm_per_unit(header)
 
 
 def _slice_axis(extent: tuple[int, ...], size_mm: np.ndarray | None, world_axis: np.ndarray) -> int:

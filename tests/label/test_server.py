@@ -111,12 +111,12 @@ def finished(client, task):
     return (status := client.get(f"/{task}/").json()).get("status") in ("DONE", "ERROR") and status
 
 
-def train(client, epochs, **more):
+def train(client, epochs):
     """As Slicer's button does: with every option of `/info`, and of a list its first item."""
     options = client.get("/info/").json()["trainers"]["uavit"]["config"]
     chosen = {key: value[0] if isinstance(value, list) else value for key, value in options.items()}
     assert chosen["run_id"] == ""
-    assert client.post("/train/uavit", json=chosen | {"max_epochs": epochs} | more).is_success
+    assert client.post("/train/uavit", json=chosen | {"max_epochs": epochs}).is_success
 
 
 def test_the_stock_app(trained, studies, tmp_path):

@@ -41,10 +41,8 @@ def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
     assert len(held) == 7 and min(held) >= 8 / 9  # the worst is on its bound
     [row] = rows(segment(scans / names[1], tmp_path / "masks", run) / "measurements.csv")
     scored = rows(tmp_path / "scores" / "subjects.csv")[0]
-    assert ("calibrated" in row["notes"], float(row["lv_edv_ml_high"])) == (
-        False,
-        pytest.approx(float(scored["lv_edv_ml_high"]), abs=0.01),
-    )
+    assert [note for note in row["notes"].split("; ") if note and not note.startswith("anterior ")] == []
+    assert float(row["lv_edv_ml_high"]) == pytest.approx(float(scored["lv_edv_ml_high"]), abs=0.01)
 
 
 def test_bare_pairs_of_files_calibrate_their_volumes(trained, tmp_path):

@@ -12,7 +12,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from ...faults import InputError
 from ...files import atomic_write
-from ..grid import MM_PER_UNIT, Grid
+from ..grid import Grid, mm_per_unit
 from .opened import LPS_TO_RAS, Opened
 
 SUFFIXES = (".nii.gz", ".nii")
@@ -64,5 +64,5 @@ def itk_affine(header: nib.Nifti1Header) -> np.ndarray:
     form = next(form for form in (sform, qform, LPS_TO_RAS) if form is not None)
     sizes = np.ones(3)
     sizes[: len(header.get_zooms())] = header.get_zooms()[:3]
-    to_mm = MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    to_mm = mm_per_unit(header)
     return nib.affines.from_matvec(form[:3, :3] / nib.affines.voxel_sizes(form) * sizes * to_mm, form[:3, 3] * to_mm)
