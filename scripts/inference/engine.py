@@ -139,4 +139,5 @@ class Predictor(CaseEngine):
         inferred = list(map(self._infer, samples))
         if all("evidence" in sample for sample in inferred):  # an inferer of the user's own sends none
             inferred = [x | {"held": held} for x, held in zip(inferred, decide_together(inferred), strict=True)]
-        return map(self.process, inferred)
+        while inferred:  # each scan's input and raw probabilities are freed before its result is saved
+            yield self.process(inferred.pop(0))

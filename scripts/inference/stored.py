@@ -61,7 +61,8 @@ def _load_weights(network: nn.Module, path: Path) -> None:
     found = {key: value.shape for key, value in state.items()}
     if misfits := sorted(key for key in expected.keys() | found.keys() if expected.get(key) != found.get(key)):
         raise InputError(f"{path}: does not fit the network: {len(misfits)} tensors differ, such as {misfits[0]}")
-    network.load_state_dict(state)
+    typed = {key: state[key].to(own.dtype) for key, own in network.state_dict().items()}
+    network.load_state_dict(typed, assign=True)
 
 
 def build_network(definition: Mapping[str, Any]) -> nn.Module:
@@ -76,7 +77,8 @@ def load_network(checkpoint: object, dropout: float = 0.0) -> nn.Module:
     """The stored network with its weights and its `anatomy`. A `dropout` above 0 replaces the stored rate."""
     path = weights_path(checkpoint)
     description = read_description(path)
-    network = build_network(description["network"] | ({"dropout": dropout} if dropout > 0 else {}))
+    with torch.device("meta"):  # drawing random weights would take longer than reading the real ones
+        network = build_network(description["network"] | ({"dropout": dropout} if dropout > 0 else {}))
     _load_weights(network, path)
     network.anatomy = Anatomy.from_stored(description)  # type: ignore[assignment]
     log.info("Weights: %s", path.resolve())

@@ -73,8 +73,8 @@ class StackTransformer(nn.Module):
         self.answer = nn.Linear(WIDTH, 2)
         nn.init.zeros_(self.answer.weight)
         nn.init.zeros_(self.answer.bias)
-        self.register_buffer("preferred_mm", torch.tensor(PREFERRED_MM)[:, None, None], persistent=False)
-        self.register_buffer("reach_mm", torch.tensor(REACH_MM)[:, None, None], persistent=False)
+        for name, values in (("preferred_mm", PREFERRED_MM), ("reach_mm", REACH_MM)):
+            self.register_buffer(name, torch.tensor(values, device="cpu")[:, None, None], persistent=False)
 
     @torch.jit.unused  # an exported network maps slices to logits, and no more
     def forward(self, summaries: Tensor, positions_mm: Tensor) -> tuple[Tensor, Tensor]:

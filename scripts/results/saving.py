@@ -2,6 +2,7 @@
 
 import logging
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,13 @@ from .records import RECORD_ENDING, source_of
 from .review import Review, review_path
 
 log = logging.getLogger("uavit")
+
+
+def _compact(voxels: np.ndarray) -> np.ndarray:
+    """As 16-bit integers, which most scanners store, if that loses nothing."""
+    with np.errstate(invalid="ignore"):
+        whole = voxels.astype(np.int16)
+    return whole if np.array_equal(whole, voxels) else voxels
 
 
 class ResultSaver:
@@ -75,20 +83,23 @@ class ResultSaver:
         assert prediction.uncertainty is not None and prediction.file_mask is not None
         scan, grid = prediction.scan, prediction.scan.grid
         self.folder.file(scan.name, RECORD_ENDING).unlink(missing_ok=True)
-        # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
-        volumes = {"uncertainty": grid.to_file(np.round(prediction.uncertainty, 3)), "seg": prediction.file_mask}
-        # No viewer would lay a NIfTI mask on these files in the same order, or find them.
-        if scan.source or scan.anonymous or not scan.path.is_file():
-            volumes["image"] = grid.to_file(scan.voxels)
-        for kind, array in volumes.items():
+
+        def write(kind: str, array: np.ndarray) -> None:
             save_nifti(self.folder.file(scan.name, f"_{kind}.nii.gz"), array, grid)
-        mask = grid.to_stack(prediction.file_mask)
-        guess = (
-            0 * mask
-            if prediction.guess is None
-            else prediction.anatomy.structures.values_in(structures)[prediction.guess]
-        )
-        write_automatic(self.folder.file(scan.name, ""), Automatic(mask, guess))
+
+        with ThreadPoolExecutor(1) as other_core:  # compressing holds no lock of Python's
+            # No viewer would lay a NIfTI mask on these files in the same order, or find them.
+            copied = scan.source or scan.anonymous or not scan.path.is_file()
+            image = copied and other_core.submit(write, "image", grid.to_file(_compact(scan.voxels)))
+            uncertainty = grid.to_file(prediction.uncertainty)
+            # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
+            write("uncertainty", uncertainty.round(3, out=uncertainty))
+            write("seg", prediction.file_mask)
+            mask, values = grid.to_stack(prediction.file_mask), prediction.anatomy.structures.values_in(structures)
+            guess = 0 * mask if prediction.guess is None else values[prediction.guess]
+            write_automatic(self.folder.file(scan.name, ""), Automatic(mask, guess))
+        if isinstance(image, Future):
+            image.result()
 
     def save(self, prediction: Prediction, record: dict[str, Any] | None) -> dict[str, Any] | None:
         """Returns the record as it was stored, or None if this prediction was not."""

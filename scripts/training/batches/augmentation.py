@@ -90,7 +90,8 @@ class RandomWarp:
             low, high = self.cavity
             factor = between(grid, low, high, self.cavity_chance, otherwise=1.0)
             grid = contracted(grid, (batch.label == cavity).float(), factor)
-        values = torch.cat([batch.label.new_zeros(1), batch.label.unique()]).unique()  # 0 first, for what lies outside
+        counts = F.pad(batch.label.flatten(), (1, 0)).bincount()  # with a 0, for what lies outside
+        values = counts.nonzero().flatten()
         shares = one_hot(torch.bucketize(batch.label.contiguous(), values)[:, None], len(values))
         layers = torch.cat([batch.image, batch.entropy[:, None], shares], dim=1)
         layers = F.grid_sample(layers, grid, align_corners=False)
