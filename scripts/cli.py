@@ -1,8 +1,9 @@
 """The `uavit` command. It only composes the bundle's configs, and imports nothing heavy until one runs."""
 
-import atexit
 import gc
+import importlib
 import inspect
+import logging.config
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -13,7 +14,9 @@ import fire
 from fire.decorators import SetParseFn
 
 from . import __version__
+from .bundle.settings import PATHS
 from .faults import InputError, report_plainly
+from .files import bundle_root
 from .options import MEANINGS, config_options, option_lines
 
 # fire would turn a folder named 1e3 or a,b into a number or a tuple.
@@ -24,6 +27,7 @@ _paths_stay_text = SetParseFn(
     "folder",
     "subject",
     "mask",
+    "cine",
     "readings",
     "series",
     "dataset_dir",
@@ -35,7 +39,17 @@ _paths_stay_text = SetParseFn(
 )
 
 
+def _import_monai() -> None:
+    """With no search for garbage among its objects and torch's, which would take a third of the time."""
+    if "monai" not in sys.modules:
+        gc.disable()
+        importlib.import_module("monai.bundle")
+        gc.freeze()
+        gc.enable()
+
+
 def _run(run_id: str, configs: Sequence[str], overlays: object = (), **overrides: Any) -> None:
+    _import_monai()
     from .bundle.workflows import overlay_names, run_config
 
     run_config(run_id, [*configs, *overlay_names(overlays)], {k: v for k, v in overrides.items() if v is not None})
@@ -173,7 +187,16 @@ def check(scans: str | None = None, **overrides: Any) -> None:
 
     uavit check SCANS
     """
-    _run("checking", ["check"], **{"dataset_dir": scans} | overrides)
+    defaults = config_options(["check"])
+    given = {key: value for key, value in ({"dataset_dir": scans} | overrides).items() if value is not None}
+    computed = (str(value).startswith(("$", "@", "%")) for key, value in given.items() if key not in PATHS)
+    if given.keys() - {"dataset_dir", *defaults} or any(computed):
+        _run("checking", ["check"], **given)
+    else:  # plain settings need no MONAI, which takes far longer to import than most folders do to check
+        from .scans.check import check_scans
+
+        logging.config.fileConfig(Path(bundle_root(), "configs", "logging.conf"), disable_existing_loggers=False)
+        check_scans(**{"dataset_dir": ""} | defaults | given)
 
 
 @_paths_stay_text
@@ -229,7 +252,7 @@ _CONFIGS = {
 }
 _OF_EXPERIMENTS: dict[str, dict[str, Any]] = {
     "sweep": {"setting": "cpu", "steps": None, "seeds": 0, "rows": None, "shares": None, "output_dir": None},
-    "benchmark": {"minutes": 5, "output_dir": None},
+    "benchmark": {"minutes": 5, "cine": None, "output_dir": None},
 }
 _OWN_PLACES = {"measure": "the masks' folder", "export": "OUT/dicom"}
 
@@ -274,6 +297,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise InputError(f"{words[0]!r} is not a command; use {', '.join(COMMANDS)}")
     else:
         _refuse_unknown_options(words[0], words[1:])
-        atexit.register(gc.freeze)  # collecting torch's and MONAI's objects would add a second to the exit
         sys.path.append(os.fspath(Path.cwd()))  # where a user's own method lies, as with `python -m monai.bundle`
         fire.Fire(COMMANDS[words[0]], words[1:], name=f"uavit {words[0]}")

@@ -18,7 +18,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),
     "clean_up": ("keep each structure in one piece, and one run of slices", "the weights' own"),
     "device": "auto, cpu, cuda, cuda:N or mps",
-    "precision": "auto, fp32, bf16 or fp16",
+    "precision": "auto, fp32, bf16, fp16 or int8",
     "datalist": "a JSON file that lists the training, validation and test patients",
     "split": "the part of the datalist to score",
     "include_trained": "count the patients that the weights were trained on",
@@ -57,6 +57,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "rows": ("the rows to run, by their names", "all"),
     "shares": ("percentages of labelled patients", "the sweep's own"),
     "minutes": "of training for each network",
+    "cine": ("the scan on which segment is timed", "a phantom of 200 images"),
 }
 _OF_SCORING = {"datalist", "ignore_value", "complete_labels", "device", "precision", "output_dir"}
 

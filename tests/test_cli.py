@@ -20,6 +20,27 @@ def test_help_has_an_example_of_each_command_and_imports_nothing_heavy():
     assert "torch" not in result.stderr
 
 
+def test_what_needs_no_network_does_not_import_one(phantoms, trained, tmp_path):
+    out = segment(phantoms / "phantom001", tmp_path, trained)
+    code = f"""
+import sys
+from scripts.cli import main
+import scripts.reports.server
+main(["check", {str(phantoms)!r}, "--labeled_patients", "2"])
+main(["correct", {str(out)!r}, "phantom001", "--accept"])
+print("Heavy:", "torch" in sys.modules)
+main(["measure", {str(out)!r}])
+print("Networks:", "timm" in sys.modules)
+"""
+    said = shell([sys.executable, "-c", code]).stdout
+    assert all(line in said for line in ("Labelled: 2 subjects", "Heavy: False", "Networks: False")), said
+
+
+def test_check_still_takes_a_configs_expressions(phantoms, capsys):
+    main(["check", str(phantoms), "--labeled_patients", "$1 + 1"])
+    assert "Labelled: 2 subjects" in capsys.readouterr().out
+
+
 def test_version_and_one_commands_help(capsys):
     main(["--version"])
     main(["check", "--help"])

@@ -2,9 +2,9 @@
 
 import math
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
 from ..files import output_folder, write_json
-from ..hardware import DTYPES
 from ..reports.figures import draw_race, save_figure
-from ..scans.formats.opened import ArraySource
-from ..scans.phantoms import phantom
-from .timing import clock, run_steps, scratch_trainer
+from ..scans.layouts import find_scans
+from .segmenting import time_cine, volume_seconds, write_cine
+from .timing import clock, median_seconds, peak_flops, run_steps, scratch_trainer
 
 BENCHMARK_FORMAT = 1
 NETWORKS = {"Segmenter": [], "U-Net": ["networks/unet"]}
@@ -27,21 +26,6 @@ BASELINE = ["paper", "methods/uncertainty_aware", "networks/unet"]
 BASELINE_STEPS, BASELINE_DICE = 30_000, 0.817
 GOALS = (BASELINE_DICE, 0.9)
 RACE_EPOCHS = 6
-
-
-def _seconds(action: Any, repeats: int) -> float:
-    times = []
-    for _ in range(repeats + 1):
-        started = clock()
-        action()
-        times.append(clock() - started)
-    return median(times[1:])  # the first call warms up
-
-
-def _peak_flops(device: torch.device, precision: str) -> float:
-    sides = (512, 1024, 2048) if device.type == "cpu" else (4096, 8192)
-    squares = (torch.rand(side, side, device=device, dtype=DTYPES[precision]) for side in sides)
-    return max(2 * len(square) ** 3 / _seconds(lambda square=square: square @ square, 5) for square in squares)
 
 
 def _step(overlays: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,8 +44,8 @@ def _step(overlays: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, An
             "precision": trainer.precision,
             "step_s": seconds,
             "step_gflop": flops / 1e9,
-            "share_of_peak": flops / seconds / _peak_flops(device, trainer.precision),
-            "data_share": _seconds(lambda: trainer.sampler.draw(1.0, device), 10) / seconds,
+            "share_of_peak": flops / seconds / peak_flops(device, trainer.precision),
+            "data_share": median_seconds(lambda: trainer.sampler.draw(1.0, device), 10) / seconds,
         }
 
 
@@ -84,26 +68,19 @@ def _race(overlays: Sequence[str], overrides: Mapping[str, Any], steps: int, fol
     ]
 
 
-def _volume_seconds(checkpoint: Path, views: int, overrides: Mapping[str, Any]) -> float:
-    """From the array to its mask and uncertainty, for 10 slices of 256 x 216 pixels of 1.5 mm, which is usual."""
-    image = np.kron(phantom(0)[0][16:-16, 14:-14], np.ones((4, 4, 2)))[::3, ::3, :10]
-    margins = [(pad // 2, pad - pad // 2) for pad in np.subtract((256, 216, 10), image.shape)]
-    source = ArraySource(np.pad(image, margins, mode="edge"), (1.5, 1.5, 10))
-    settings = {key: overrides[key] for key in ("device", "precision") if key in overrides}
-    settings |= {"checkpoint": str(checkpoint), "views": views, "dataset#data": [], "handlers": []}
-    part = load_config("inference", ["inference"], settings).parser.get_parsed_content
-    prepare, predictor = part("preprocessing"), part("evaluator")
-    return _seconds(lambda: predictor.process(prepare({"image": "volume", "source": source})), 3)
-
-
-def run_benchmark(minutes: float = 5, output_dir: object = None, **overrides: Any) -> None:
-    """Time both networks' steps, give each `minutes` of training, and time the result on a volume."""
+def run_benchmark(minutes: float = 5, output_dir: object = None, cine: object = None, **overrides: Any) -> None:
+    """Time both networks' steps, give each `minutes` of training, and time the result on a volume and a cine."""
     if not isinstance(minutes, int | float) or minutes <= 0:
         raise InputError(f"minutes is {minutes!r}; give each network's training time as a number above 0")
     overrides = {key: value for key, value in overrides.items() if value is not None}
     folder = output_folder(output_dir, "benchmark_")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: already holds something; choose another --output_dir")
+    if cine is None:
+        folder.mkdir(parents=True, exist_ok=True)
+        cine = write_cine(folder / "phantom_cine.nii.gz")
+    elif (count := len(find_scans(cine))) != 1:
+        raise InputError(f"{cine}: holds {count} scans; --cine is one file, or the folder of one DICOM cine")
     results: dict[str, Any] = {}
     for name, overlays in NETWORKS.items():
         own = {key: value for key, value in overrides.items() if not (overlays and key.startswith("network_def"))}
@@ -112,7 +89,10 @@ def run_benchmark(minutes: float = 5, output_dir: object = None, **overrides: An
         result["minutes_to_dice"] = {
             goal: next((m for m, dice in result["curve"] if dice >= goal), None) for goal in GOALS
         }
-        result["volume_s_by_views"] = {views: _volume_seconds(folder / name.lower(), views, own) for views in (4, 1)}
+        settings = {key: own[key] for key in ("device", "precision") if key in own}
+        settings["checkpoint"] = str(folder / name.lower())
+        result["volume_s_by_views"] = {views: volume_seconds(settings | {"views": views}) for views in (4, 1)}
+        result["cine"] = time_cine(settings | {"dataset_dir": str(cine), "views": 1})
     with scratch_trainer(
         BASELINE, {key: value for key, value in own.items() if key not in ("window", "pixel_mm")}
     ) as trainer:
@@ -131,14 +111,21 @@ def run_benchmark(minutes: float = 5, output_dir: object = None, **overrides: An
     print(_summary(results, baseline), f"Details: {folder}", sep="\n")
 
 
+def _lines(name: str, result: Mapping[str, Any]) -> Iterator[str]:
+    volume, cine = result["volume_s_by_views"], result["cine"]
+    yield f"{name}, in {result['precision']}"
+    yield (
+        f"  A step: {result['step_s']:.2f} s, at {result['share_of_peak']:.0%} of the matmul peak, "
+        f"{result['data_share']:.0%} of it on data"
+    )
+    yield from (f"  Dice {dice:.3f} after {minutes:.1f} minutes" for minutes, dice in result["curve"][-1:])
+    yield f"  A volume: {volume[4]:.2f} s, or {volume[1]:.2f} s with --views 1"
+    memory = f" and {cine['peak_gb']:.2f} GB" if cine["peak_gb"] else ""
+    yield f"  A cine with --views 1: {cine['command_s']:.1f} s{memory} for the whole command"
+    yield f"  Each further cine: {cine['further_s']:.1f} s, at {cine['share_of_fp32_peak']:.0%} of the peak in fp32"
+
+
 def _summary(results: Mapping[str, Any], baseline: Mapping[str, Any]) -> str:
-    lines = [
-        f"{name}: {r['step_s']:.2f} s a step, at {r['share_of_peak']:.0%} of the matmul peak, "
-        f"{r['data_share']:.0%} of it on data; "
-        f"a volume in {r['volume_s_by_views'][4]:.2f} s, or {r['volume_s_by_views'][1]:.2f} s with --views 1"
-        + "".join(f"; Dice {dice:.3f} after {minutes:.1f} minutes" for minutes, dice in r["curve"][-1:])
-        for name, r in results.items()
-    ]
-    ratio = f"{baseline['times_ours']:.0f} times ours" if baseline["times_ours"] else "which this run did not reach"
-    total = f"{baseline['total_minutes'] / 60:.0f} hours to its published {BASELINE_DICE}"
-    return "\n".join([*lines, f"UA-MT on a U-Net: {baseline['step_s']:.1f} s a step, so {total}, {ratio}"])
+    lines = [line for name, result in results.items() for line in _lines(name, result)]
+    total = f"{baseline['total_minutes'] / 60:.0f} hours for its {BASELINE_STEPS:,}"
+    return "\n".join([*lines, f"UA-MT on a U-Net: {baseline['step_s']:.1f} s a step, so {total}"])

@@ -1,16 +1,19 @@
-"""Timing the steps of a training config, as the trainer really runs them."""
+"""Clocks, the matmul peak, and the steps of a training config as the trainer really runs them."""
 
 import logging
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from statistics import median
 from typing import Any
 
 import torch
 from ignite.engine import Events
 
 from ..bundle.workflows import load_config
+from ..hardware import DTYPES
 
 
 def clock() -> float:
@@ -19,19 +22,41 @@ def clock() -> float:
     return time.perf_counter()
 
 
+def median_seconds(action: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats + 1):
+        started = clock()
+        action()
+        times.append(clock() - started)
+    return median(times[1:])  # the first call warms up
+
+
+def peak_flops(device: torch.device, precision: str) -> float:
+    """For int8, that of fp32, in which all that learns is computed."""
+    sides = (512, 1024, 2048) if device.type == "cpu" else (4096, 8192)
+    squares = (torch.rand(side, side, device=device, dtype=DTYPES.get(precision, torch.float32)) for side in sides)
+    return max(2 * len(square) ** 3 / median_seconds(partial(torch.mm, square, square), 5) for square in squares)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    log = logging.getLogger("uavit")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 @contextmanager
 def scratch_trainer(overlays: Sequence[str], overrides: Mapping[str, Any]) -> Iterator[Any]:
     """A silent trainer with a folder that is thrown away."""
     with tempfile.TemporaryDirectory() as folder:
         workflow = load_config("training", ["train", *overlays], {**overrides, "output_dir": folder})
-        log = logging.getLogger("uavit")
-        level = log.level
-        log.setLevel(logging.ERROR)
-        try:
+        with silenced():
             workflow.parser.get_parsed_content("training#1")  # refuses misspelt settings
             yield workflow.parser.get_parsed_content("train#trainer")
-        finally:
-            log.setLevel(level)
 
 
 def run_steps(trainer: Any, count: int) -> list[float]:

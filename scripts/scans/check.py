@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from ..anatomy import LabelOrder
 from ..faults import raise_faults
-from .datasets import LoadedScans
+from .entries import EntryReader, checked_and_emptied, read_each
 from .findings import describe_labels, warn_of_mistakes
 from .scan import Scan
 from .splits import split_scans
-from .transforms import LoadScand
 
 log = logging.getLogger("uavit")
 
@@ -31,7 +30,7 @@ def check_scans(
     series: object = None,
 ) -> None:
     """Read every scan and label that training would, say what was found, and raise every fault."""
-    load = LoadScand(label_order, ignore_value=ignore_value, complete_labels=complete_labels)
+    reader = EntryReader(label_order, ignore_value=ignore_value, complete_labels=complete_labels)
     split = split_scans(dataset_dir, datalist, labeled_patients, series=series)
     parts = {
         "labelled": split.labeled,
@@ -42,10 +41,10 @@ def check_scans(
     scans: list[Scan] = []
     faults = list(split.faults)
     for name, entries in parts.items():
-        dataset = LoadedScans(entries, lambda entry: {"scan": load.read(entry)})
+        read, unread = read_each(entries, lambda entry: checked_and_emptied(reader.read(entry)))
         log.info("%s: %d subjects, %d scans", name.capitalize(), len({e["subject"] for e in entries}), len(entries))
-        scans += dataset.scans
-        faults += dataset.faults
+        scans += read
+        faults += unread
     if grids := [scan.grid for scan in scans]:
         sizes = [" x ".join(f"{mm:.3g}" for mm in g.spacing_mm[::-1]) if g.spacing_mm else "unknown" for g in grids]
         log.info("Shapes: %s", _spread([" x ".join(map(str, grid.file_shape)) for grid in grids]))

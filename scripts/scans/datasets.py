@@ -1,45 +1,25 @@
 """Scans that were all decoded and resampled once, before they are needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from monai.data import Dataset
 from torch import Tensor
-from tqdm import tqdm
 
-from ..faults import InputError, input_fault
-from .overlay import misplacement_mm
+from ..faults import InputError
+from .entries import checked_and_emptied, read_each
 from .reading import read_scan
 from .scan import Sample, Scan
-
-
-def _kept(scan: Scan) -> Scan:
-    """Without its voxels, which the sample has as the network takes them, after the one check that needs them."""
-    if scan.label and (offset_mm := misplacement_mm(scan)):
-        warning = f"it seems to lie off its scan: its outline fits the image's edges {offset_mm:.0f} mm away"
-        scan = replace(scan, label=replace(scan.label, warnings=(*scan.label.warnings, warning)))
-    return scan.without_voxels()
 
 
 class LoadedScans(Dataset):
     """Transforms every entry at once. Bad files are gathered in `faults`, so that all can be named together."""
 
     def _keep(self, sample: Sample) -> Sample:
-        return sample | {"scan": _kept(sample["scan"])}
+        return sample | {"scan": checked_and_emptied(sample["scan"])}
 
     def __init__(self, data: Sequence[Any], transform: Callable[[Sample], Sample]) -> None:
-        loaded = []
-        self.faults: list[str] = []
-        for entry in tqdm(data, desc="Reading scans", unit="scan", leave=False, disable=None):
-            try:
-                sample = transform(entry)
-            except Exception as error:
-                if not (fault := input_fault(error)):
-                    raise
-                self.faults.append(str(fault))
-            else:
-                loaded.append(self._keep(sample))
+        loaded, self.faults = read_each(data, lambda entry: self._keep(transform(entry)))
         super().__init__(loaded)
 
     @property

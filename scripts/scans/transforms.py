@@ -1,8 +1,6 @@
 """Dictionary transforms between files, the scan's own grid and the network's pixels."""
 
 import math
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,51 +10,18 @@ from monai.transforms import ScaleIntensityRangePercentilesd, Transform
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..anatomy import HEART, LabelOrder, parse_label_order
+from ..anatomy import LabelOrder
 from ..bundle.legacy.keys import old_sample_keys
-from ..bundle.settings import parse_bool
 from ..faults import InputError
+from .entries import EntryReader
 from .formats.nifti import itk_affine
 from .grid import Grid
-from .labelling import Labelling
-from .reading import MAX_VOXELS, read_scan, refuse_a_label
+from .reading import MAX_VOXELS
 from .scan import Sample, Scan
 
 
-class LoadScand(Transform):
-    """Reads an entry as `scan`, with its voxels as `image` and any label as `label`.
-
-    Args:
-        label_order: names the values in the label's file. With None, no label is read.
-        max_frames: of a cine with no label, keeps so many frames, evenly spread.
-        ignore_value, complete_labels: see `Labelling`.
-    """
-
-    def __init__(
-        self,
-        label_order: LabelOrder | None = HEART,
-        max_frames: int | None = None,
-        ignore_value: int | None = None,
-        complete_labels: object = False,
-    ) -> None:
-        self.labelling = None
-        if label_order is not None:
-            complete = parse_bool("complete_labels", complete_labels)
-            self.labelling = Labelling(parse_label_order(label_order), ignore_value, complete)
-        self.max_frames = max_frames
-
-    def read(self, entry: Sample) -> Scan:
-        scan = read_scan(Path(entry["image"]), entry.get("source"))
-        scan = replace(scan, **{key: entry[key] for key in ("name", "subject") if key in entry})
-        scan = replace(scan, flags=(*scan.flags, *entry.get("flags", ())))
-        scan = scan.anonymised() if entry.get("anonymous") else scan
-        if self.labelling and entry.get("label"):
-            if "label_order" in entry:
-                return self.labelling.attach_accepted(scan, Path(entry["label"]), entry["frames"], entry["label_order"])
-            return self.labelling.attach(scan, Path(entry["label"]), entry.get("slices"))
-        if not scan.source:
-            refuse_a_label(scan)
-        return scan.thinned(self.max_frames)
+class LoadScand(EntryReader, Transform):
+    """Reads an entry as `scan`, with its voxels as `image` and any label as `label`."""
 
     def __call__(self, data: Sample) -> Sample:
         scan = data["scan"] if "scan" in data else self.read(data)
@@ -157,7 +122,8 @@ class RestoreSlicesd(Transform):
         for frame, own in zip(restored.unbind(1), pred.unbind(1), strict=True):
             frame[1:] = down @ own[1:] @ across.T
             frame[0] = 1 - down @ (1 - own[0]) @ across.T
-        return with_evidence(data) | {"pred": restored, "within": (rows, columns)}
+        data |= with_evidence(data) | {"pred": restored, "within": (rows, columns)}  # in place, which frees the old one
+        return data
 
 
 class ToFileOrderd(Transform):

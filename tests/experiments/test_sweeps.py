@@ -122,7 +122,10 @@ def test_the_documented_way_to_add_a_method(phantoms, tmp_path, monkeypatch):
 
 
 def test_the_benchmark_measures_each_network(phantoms, tmp_path):
-    run_benchmark(minutes=1e-9, output_dir=tmp_path, **small(phantoms) | {"resize": 64})  # less than any step
+    with refused("holds 14 scans"):
+        run_benchmark(output_dir=tmp_path, cine=phantoms)
+    settings = small(phantoms) | {"resize": 64, "cine": phantoms / "phantom001" / "phantom001_frame01.nii.gz"}
+    run_benchmark(minutes=1e-9, output_dir=tmp_path, **settings)  # less than any step
     result = json.loads((tmp_path / "benchmark.json").read_text())
     for name in ("Segmenter", "U-Net"):
         history = rows(tmp_path / name.lower() / "history.csv")
@@ -130,5 +133,7 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path):
             [float(row["val_dice"]) for row in history], abs=1e-5
         )
         assert result[name]["step_gflop"] > 0.1
+        assert result[name]["cine"]["gflop"] > 0.01
+        assert 0.1 < result[name]["cine"]["peak_gb"] < 10
     assert result["UA-MT"]["times_ours"] is None  # six steps do not reach its Dice
     assert (tmp_path / "dice_minutes.png").exists()
