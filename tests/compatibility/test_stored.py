@@ -55,7 +55,17 @@ def test_stored_results_can_be_corrected_and_get_back_their_numbers(stored):
     main(["correct", "masks", "phantom001", "--restore", "LV", "--slice", "2"])
     [after] = rows("masks/measurements.csv")
     assert (after["lv_edv_ml"], after["lv_edv_ml_low"]) == (before["lv_edv_ml"], before["lv_edv_ml_low"])
-    assert any("pictures" in path.read_text() and "UklGR" in path.read_text() for path in stored.glob("masks/report/*"))
+    had_pictures = '"pictures"' in (stored / "masks" / "phantom001_frame01_record.json").read_text()
+    assert any("UklGR" in path.read_text() for path in stored.glob("masks/report/*")) == had_pictures
+
+
+@pytest.mark.parametrize("stored", [STORED / "version3"], indirect=True)
+def test_a_stored_acceptance_makes_labels_and_can_be_undone(stored, capsys):
+    main(["check", "masks"])
+    assert "Labelled: 1 subjects, 2 scans" in capsys.readouterr().out
+    assert rows("masks/measurements.csv")[0]["accepted"]
+    main(["correct", "masks", "phantom001", "--undo"])
+    assert not rows("masks/measurements.csv")[0]["accepted"]
 
 
 def test_stored_records_give_the_table_that_they_gave(stored):
