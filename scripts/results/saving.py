@@ -25,10 +25,11 @@ log = logging.getLogger("uavit")
 
 
 def _compact(voxels: np.ndarray) -> np.ndarray:
-    """As 16-bit integers, which most scanners store, if that loses nothing."""
+    """As 16-bit integers, which most scanners store, if they give back the very bytes that its digest is of."""
     with np.errstate(invalid="ignore"):
         whole = voxels.astype(np.int16)
-    return whole if np.array_equal(whole, voxels) else voxels
+    same = all(own.astype(frame.dtype).tobytes() == frame.tobytes() for own, frame in zip(whole, voxels, strict=True))
+    return whole if same else voxels
 
 
 class ResultSaver:

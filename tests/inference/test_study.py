@@ -45,6 +45,14 @@ def test_the_same_scan_saved_another_way_gives_the_same_mask(trained, tmp_path):
     assert "one slice only" in table(out)["slice"]["notes"]
 
 
+@pytest.mark.parametrize(("scale", "stored"), [(1, "int16"), (0.5, "float32"), (1000, "float32")])
+def test_a_scans_copy_loses_nothing(trained, tmp_path, scale, stored):
+    image = phantom(31)[0].astype(np.float32) * scale
+    [copy] = segment(save(tmp_path / "a.nii", image), tmp_path / "out", trained, anonymous=True).glob("*_image.nii.gz")
+    assert nib.load(copy).get_data_dtype() == stored
+    np.testing.assert_array_equal(voxels(copy), image)
+
+
 def test_a_dicom_cine_gives_its_ejection_fraction(trained, tmp_path):
     images, labels = zip(*(phantom(31, contraction) for contraction in (0.3, 0, 0.5, 1, 0.7)), strict=True)
     dicoms.write(tmp_path / "in" / "case 7", dicoms.cine(np.stack([image.T for image in images]), HeartRate=70))

@@ -63,6 +63,11 @@ def test_readings_as_people_type_them(out, text):
     assert (out / "agreement.png").stat().st_size
 
 
+def test_thousands_may_be_parted_by_a_space_or_an_apostrophe(out):
+    plain = compare(out, "id;LVEDV\n1;1200\n2;1300,5\n10;90")
+    assert compare(out, "id;LVEDV\n1;1 200\n2;1'300,5\n10;90") == plain
+
+
 def test_what_is_not_matched_is_named(out, caplog):
     from scripts.reports import comparing
 
