@@ -35,6 +35,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "window": ("the side of its window in pixels, a multiple of 16", "planned"),
     "pretrained": "True, False, or a file of the encoder's weights",
     "uncertainty_mask": "whether training uses the teacher's uncertainty",
+    "uncertainty_form": "how: entropy, neighbours or slices",
     "calibrate": "fit the intervals to the validation patients at the end",
     "compare": "end with a before and after, if there are initial weights",
     "ckpt_dir": ("a second place for the weights", "none"),

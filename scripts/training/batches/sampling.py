@@ -19,6 +19,11 @@ def random_index(limit: int) -> int:
     return int(torch.randint(limit, ()))
 
 
+def _any_place(source: Source) -> tuple[int, int]:
+    number = random_index(len(source.volumes))
+    return number, random_index(len(source.volumes[number].image))
+
+
 class Sampler:
     """Cuts squares from the cached slices, and augments them as one batch on the device.
 
@@ -71,8 +76,10 @@ class Sampler:
         if source is self.labeled and self.rare and torch.rand(()) < self.rare_share:
             places = list(self.rare.values())[random_index(len(self.rare))]
             return places[random_index(len(places))]
-        number = random_index(len(source.volumes))
-        return number, random_index(len(source.volumes[number].image))
+        first = _any_place(source)
+        if not source.volumes[first[0]].doubts:
+            return first
+        return min(first, _any_place(source), key=lambda place: source.volumes[place[0]].doubts[place[1]])
 
     def _box(self, volume: Volume, centred: bool) -> Box:
         rows, columns = volume.image.shape[-2:]

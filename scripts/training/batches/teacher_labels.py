@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from ... import parallel
 from ...anatomy import anatomy_of
+from ...faults import InputError
 from ...inference.inferer import Box, WindowInferer
 from ...inference.masks import most_likely
 from ...inference.parts import keep_largest
 from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..trainer import SemiSupervisedTrainer
 from .turns import TurnPool
+from .uncertainty_forms import FORMS
 from .volumes import Volume, VolumePool
 
 SHORTEST_INTERVAL = 2
@@ -34,6 +36,7 @@ class TeacherLabels:
         interval: it shrinks, down to `SHORTEST_INTERVAL`, if the run would otherwise not reach every patient.
         anchor: a network that does not learn. Its probabilities are averaged with the teacher's, so where it is sure it
             holds the student back from drifting.
+        form: one of `FORMS`.
     """
 
     def __init__(
@@ -46,7 +49,11 @@ class TeacherLabels:
         lifetime: float,
         capacity: int,
         anchor: nn.Module | None = None,
+        form: str = "entropy",
     ) -> None:
+        if form not in FORMS:
+            raise InputError(f"uncertainty_form is {form!r}; use {', '.join(FORMS)}")
+        self.form = form
         self.pool = pool
         self.teacher = teacher
         self.inferer = inferer
@@ -63,7 +70,7 @@ class TeacherLabels:
 
     def _volume(self, label: Mapping[str, Any], image: Tensor) -> Volume:
         mask, uncertainty = (Box(*label["box"]).paste(label[key], *image.shape[-2:]) for key in ("mask", "entropy"))
-        return Volume(image, mask, uncertainty)
+        return FORMS[self.form](image, mask, uncertainty)
 
     def _logits(self, slices: Tensor) -> Tensor:
         logits = self.teacher(add_noise(slices, self.noise))

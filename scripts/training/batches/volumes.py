@@ -25,6 +25,7 @@ class Volume:
     left_out: tuple[bool, ...] = ()  # for each class, whether its scan's label leaves it out
     spacing_mm: float = USUAL_SLICE_MM
     slices: Sequence[int] | None = None  # which of the scan's slices these are, if not all
+    doubts: Sequence[float] = ()  # of each slice, if the surer ones are to be drawn more often
 
     def __post_init__(self) -> None:
         drawn = None if self.label is None else Box.around(((self.label > 0) & (self.label != IGNORED)).numpy())
