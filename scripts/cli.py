@@ -187,16 +187,16 @@ def check(scans: str | None = None, **overrides: Any) -> None:
 
     uavit check SCANS
     """
-    defaults = config_options(["check"])
-    given = {key: value for key, value in ({"dataset_dir": scans} | overrides).items() if value is not None}
+    defaults: dict[str, Any] = config_options(["check"]) | {"dataset_dir": ""}
+    given: dict[str, Any] = {k: v for k, v in ({"dataset_dir": scans} | overrides).items() if v is not None}
     computed = (str(value).startswith(("$", "@", "%")) for key, value in given.items() if key not in PATHS)
-    if given.keys() - {"dataset_dir", *defaults} or any(computed):
+    if given.keys() - defaults.keys() or any(computed):
         _run("checking", ["check"], **given)
     else:  # plain settings need no MONAI, which takes far longer to import than most folders do to check
         from .scans.check import check_scans
 
         logging.config.fileConfig(Path(bundle_root(), "configs", "logging.conf"), disable_existing_loggers=False)
-        check_scans(**{"dataset_dir": ""} | defaults | given)
+        check_scans(**defaults | given)
 
 
 @_paths_stay_text

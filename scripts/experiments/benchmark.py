@@ -89,7 +89,7 @@ def run_benchmark(minutes: float = 5, output_dir: object = None, cine: object = 
         result["minutes_to_dice"] = {
             goal: next((m for m, dice in result["curve"] if dice >= goal), None) for goal in GOALS
         }
-        settings = {key: own[key] for key in ("device", "precision") if key in own}
+        settings: dict[str, Any] = {key: own[key] for key in ("device", "precision") if key in own}
         settings["checkpoint"] = str(folder / name.lower())
         result["volume_s_by_views"] = {views: volume_seconds(settings | {"views": views}) for views in (4, 1)}
         result["cine"] = time_cine(settings | {"dataset_dir": str(cine), "views": 1})
