@@ -2,12 +2,10 @@
 
 import logging
 import os
-from contextlib import AbstractContextManager
 
 import torch
 
 from .faults import InputError
-from .int8 import Int8
 
 log = logging.getLogger("uavit")
 
@@ -58,26 +56,17 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def has_int8(device: torch.device) -> bool:
-    avx2 = bool(torch.cpu.get_capabilities().get("avx2"))
-    return device.type == "cpu" and avx2 and torch.backends.mkldnn.is_available()
-
-
 def choose_precision(device: torch.device, precision: object = "auto") -> str:
     name = str(precision).lower()
     if name == "auto":
         if has_native_bf16(device):
             return "bf16"
         return "fp16" if device.type == "cuda" else "fp32"
-    if name not in (*DTYPES, "int8"):
-        raise InputError(f"precision is {precision!r}; use auto, {', '.join(DTYPES)} or int8")
-    if name == "int8" and not has_int8(device):
-        raise InputError("precision is 'int8', which needs a CPU with AVX2 as the device; use auto")
+    if name not in DTYPES:
+        raise InputError(f"precision is {precision!r}; use auto, {', '.join(DTYPES)}")
     return name
 
 
-def autocast(device: torch.device, precision: str) -> AbstractContextManager[object]:
-    if precision == "int8":
-        return Int8()
+def autocast(device: torch.device, precision: str) -> torch.autocast:
     mixed = precision != "fp32"
     return torch.autocast(device.type, dtype=DTYPES[precision] if mixed else None, enabled=mixed)

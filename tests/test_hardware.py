@@ -19,12 +19,6 @@ def test_precision_follows_the_hardware(monkeypatch, device, native, expected):
     assert choose_precision(torch.device(device), "FP32") == "fp32"
 
 
-def test_int8_is_refused_where_there_is_no_kernel(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"neon": True})
-    with refused("AVX2"):
-        choose_precision(torch.device("cpu"), "int8")
-
-
 def test_autocast_reaches_the_cpu():
     for precision, dtype in (("bf16", torch.bfloat16), ("fp32", torch.float32)):
         with autocast(torch.device("cpu"), precision):

@@ -32,9 +32,8 @@ def median_seconds(action: Callable[[], object], repeats: int) -> float:
 
 
 def peak_flops(device: torch.device, precision: str) -> float:
-    """For int8, that of fp32, in which all that learns is computed."""
     sides = (512, 1024, 2048) if device.type == "cpu" else (4096, 8192)
-    squares = (torch.rand(side, side, device=device, dtype=DTYPES.get(precision, torch.float32)) for side in sides)
+    squares = (torch.rand(side, side, device=device, dtype=DTYPES[precision]) for side in sides)
     return max(2 * len(square) ** 3 / median_seconds(partial(torch.mm, square, square), 5) for square in squares)
 
 

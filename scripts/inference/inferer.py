@@ -150,10 +150,8 @@ class WindowInferer(Inferer):
         inwards = [int(depth * len(volume)) for depth in SCOUT_DEPTHS]
         scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
-        # A window that lies one pixel further on changes a mask more than int8 itself does.
-        scout = WindowInferer(self.window) if self.precision == "int8" else self
         for indices in filter(None, (scouts, others)):
-            if found := self._found(scout._view(whole.cut(volume[indices]), network), whole):
+            if found := self._found(self._view(whole.cut(volume[indices]), network), whole):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 

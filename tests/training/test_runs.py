@@ -193,7 +193,7 @@ def test_initial_weights_need_no_download(phantoms, trained, tmp_path):
         ({"label_order": ("LV", "lv")}, ["'LV,LV'", "once"]),
         ({"ignore_value": 2}, ["ignore_value is 2"]),
         ({"device": "cuda:99"}, ["--device cpu"]),
-        ({"precision": "int4"}, ["fp32"]),
+        ({"precision": "int8"}, ["fp32"]),
         ({"initial_weights": "gone.pt"}, ["gone.pt", "no such weights"]),
     ],
 )
