@@ -22,10 +22,10 @@ from .results.folder import ResultFolder
 from .results.measuring import Measurer
 from .results.saving import ResultSaver
 from .results.table import table_rows
+from .scans.entries import EntryReader
 from .scans.formats.opened import ArraySource
 from .scans.layouts import find_scans
 from .scans.scan import Entry
-from .scans.transforms import LoadScand
 
 PathLike = str | os.PathLike[str]
 
@@ -96,7 +96,7 @@ class Model(model.Model):
             voxel_size_mm: along an array's spatial axes. Without it there are no millilitres.
             label_order: for other values in the mask than those of `structures`.
         """
-        read = LoadScand(None).read(_entry(scan, voxel_size_mm))
+        read = EntryReader(None).read(_entry(scan, voxel_size_mm))
         prediction = self.predict_scan(read, **_given({"label_order": label_order, "device": device, "views": views}))
         assert prediction.file_mask is not None and prediction.uncertainty is not None
         record = Measurer(label_order, calibration=self.description.get("calibration")).measure(prediction)

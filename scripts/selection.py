@@ -17,9 +17,10 @@ from .measures.cardiac.shapes import NOT_A_HEART
 from .measures.subjects import measure_subject
 from .networks.encoder import Encoder
 from .results.records import make_record
+from .scans.entries import EntryReader
 from .scans.scan import Scan
 from .scans.splits import split_scans
-from .scans.transforms import LoadScand, resize_slices
+from .scans.transforms import resize_slices
 
 log = logging.getLogger("uavit")
 
@@ -103,7 +104,7 @@ def select_subjects(
     split, model = split_scans(dataset_dir, datalist, labeled_patients), Model.load(checkpoint)
     predict = label_order is None or bool(parse_label_order(label_order).among(anatomy_of(model.network).learnt))
     done = {entry["subject"] for entry in (*split.labeled, *split.validation)}
-    subjects, load = defaultdict(list), LoadScand(None, FRAMES)
+    subjects, load = defaultdict(list), EntryReader(None, FRAMES)
     for entry in (*split.labeled, *split.unlabeled):
         subjects[entry["subject"]].append(entry)
     if not subjects.keys() - done:

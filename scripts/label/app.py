@@ -18,7 +18,7 @@ from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 from monailabel.tasks.train.bundle import BundleTrainTask
 from uavit.files import read_json, write_json
 from uavit.results.review import short_digest
-from uavit.scans import LoadScand
+from uavit.scans.entries import EntryReader
 from uavit.selection import FRAMES, Traits, ranking, traits_of
 
 NAME = "uavit"
@@ -47,7 +47,7 @@ class DoubtScoring(EpistemicScoring):
         file = self.kept / f"{short_digest(str(scan))}.json"
         if not file.exists() or (stored := read_json(file))["made_of"] != made_of:
             try:
-                own = traits_of([LoadScand(None, FRAMES).read({"image": str(scan)})], self.model, views=1)
+                own = traits_of([EntryReader(None, FRAMES).read({"image": str(scan)})], self.model, views=1)
             except uavit.InputError as error:
                 print(error)
                 return None

@@ -18,8 +18,8 @@ from ..inference.inferer import MULTIPLE
 from ..inference.model import Model
 from ..inference.parts import largest_component
 from ..inference.stored import read_description
+from ..scans.entries import EntryReader
 from ..scans.scan import Label, Scan
-from ..scans.transforms import LoadScand
 
 WINDOW = 144
 FIELD_MM = 180.0  # of a window. It is halved or doubled until the structures span between these shares of it:
@@ -164,7 +164,7 @@ def _known_before(labelled: Structures, stored: Anatomy | None) -> Anatomy:
     return Anatomy(labelled, labelled.among(stored.learnt), single, present, joined, stored.upright)
 
 
-def plan_training(entries: Sequence[Any], load: LoadScand, initial_weights: object = None) -> Plan:
+def plan_training(entries: Sequence[Any], load: EntryReader, initial_weights: object = None) -> Plan:
     """From the labelled training scans. Initial weights keep the preprocessing that they were trained with."""
     assert load.labelling is not None
     stored = None if initial_weights is None else stored_plan(read_description(initial_weights))
@@ -187,6 +187,6 @@ def plan_floor(entries: Sequence[Any], initial_weights: object) -> float | None:
     model, darkest = Model.load(initial_weights), []
     for entry in entries[:: math.ceil(len(entries) / PREDICTED_SCANS) or 1]:
         with suppress(InputError):
-            scan = LoadScand(None, max_frames=1).read(entry)
+            scan = EntryReader(None, max_frames=1).read(entry)
             darkest.append(_darkest(scan.voxels, model.predict_scan(scan, views=1, device="cpu").mask > 0))
     return FLOOR if darkest and np.median(darkest) > WASHED_OUT else model.description["preprocessing"].get("floor")

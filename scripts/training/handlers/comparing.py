@@ -16,7 +16,7 @@ from ...inference.model import Model
 from ...reports.changes import describe_change, draw_changes
 from ...reports.figures import save_figure
 from ...results.changes import compare_models
-from ...scans.transforms import LoadScand
+from ...scans.entries import EntryReader
 from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
 
@@ -46,7 +46,7 @@ class BeforeAndAfter:
         initial_weights: object,
         network: nn.Module,
         description: Mapping[str, Any],
-        load: LoadScand,
+        load: EntryReader,
         held_out: Sequence[Any],
         unlabeled: Sequence[Any],
         labeled: Sequence[Any],
