@@ -14,7 +14,8 @@ from ..scans.scan import Scan
 log = logging.getLogger("uavit")
 
 
-def _slices(scan: Scan) -> int:
+def count_slices(scan: Scan) -> int:
+    """Those with a label, or all of a scan that has none."""
     return int((scan.label.values != IGNORED).any(axis=(2, 3)).sum()) if scan.label else scan.blank.size
 
 
@@ -26,7 +27,7 @@ def _describe(dataset: LoadedScans) -> dict[str, Any]:
     ]
     return {
         "patients": list(dict.fromkeys(scan.subject for scan in scans)),
-        "slices": sum(map(_slices, scans)),
+        "slices": sum(map(count_slices, scans)),
         "frames": [digest for scan in scans if scan.label for digest in scan.label.frame_digests],
         "digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:16],
     }
