@@ -33,6 +33,8 @@ class Sampler:
         side: of the squares, which leave room for the turning and zooming of `transform`. None takes whole
             slices, which must be squares of one size.
         near_heart: the share of squares centred within `jitter` pixels of the structures; the rest lie anywhere.
+        near_ends: the share of labelled squares that are taken from where a structure begins or ends.
+        blend_chance: that a labelled slice is mixed with up to as much of the next, as if it lay between the two.
     """
 
     def __init__(
@@ -45,7 +47,11 @@ class Sampler:
         near_heart: float,
         jitter: int,
         transform: Callable[[Batch], Batch],
+        near_ends: float = 0.0,
+        blend_chance: float = 0.0,
     ) -> None:
+        self.near_ends = near_ends
+        self.blend_chance = blend_chance
         self.labeled = labeled
         self.unlabeled = unlabeled
         self.batch_size = batch_size
@@ -77,6 +83,9 @@ class Sampler:
             places = list(self.rare.values())[random_index(len(self.rare))]
             return places[random_index(len(places))]
         first = _any_place(source)
+        if source is self.labeled and self.near_ends and torch.rand(()) < self.near_ends:
+            ends = source.volumes[first[0]].ends
+            return first[0], ends[random_index(len(ends))]
         if not source.volumes[first[0]].doubts:
             return first
         return min(first, _any_place(source), key=lambda place: source.volumes[place[0]].doubts[place[1]])
@@ -109,7 +118,13 @@ class Sampler:
         for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
             number, index = self._place(source)
             volume, centred = source.volumes[number], self.side is None or bool(torch.rand(()) < self.near_heart)
-            squares.append(self._cut(volume, index, self._box(volume, centred)))
+            box = self._box(volume, centred)
+            image, *rest = self._cut(volume, index, box)
+            if source is self.labeled and self.blend_chance and torch.rand(()) < self.blend_chance:
+                other = index + 2 * random_index(2) - 1
+                if volume.slices is None and 0 <= other < len(volume.image):
+                    image = image.lerp(box.cut(volume.image[other]).float(), torch.rand(()) / 2)
+            squares.append((image, *rest))
             origins.append(Origin(number, index, centred))
             left_out.append(volume.left_out)
         image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -32,6 +33,14 @@ class Volume:
         box = drawn or Box(0, 0, *self.image.shape[-2:])
         self.centre = (box.top + box.height // 2, box.left + box.width // 2)
         self.positions_mm = self.spacing_mm * torch.tensor(self.slices or range(len(self.image)))
+
+    @cached_property
+    def ends(self) -> list[int]:
+        """The slices that hold other structures than a slice next to them, where none lies outside the stack."""
+        assert self.label is not None
+        shown = [set(piece.unique().tolist()) - {0, IGNORED} for piece in self.label]
+        around = [set(), *shown, set()]
+        return [n for n, own in enumerate(shown) if own != around[n] or own != around[n + 2]] or [0]
 
 
 class Source(Protocol):
