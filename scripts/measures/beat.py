@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..anatomy import VENTRICLES
-from .frames import Frame
+from .frames import Frame, counted_voxels
 
 # A scan's record: `frames`, `voxel_ml`, `slices`, `phase` (what its name says), `facts`, `flags` and `calibration`.
 Record = Mapping[str, Any]
@@ -45,12 +45,12 @@ class Moment(NamedTuple):
     @property
     def size(self) -> float:
         """What is largest at end-diastole: the LV, or failing that the RV. No correction changes it."""
-        voxels = self.record.get("automatic_frames", self.record["frames"])[self.place]["voxels"]
-        return voxels.get("LV", voxels.get("RV", 0)) * self.unit
+        frame = self.record.get("automatic_frames", self.record["frames"])[self.place]
+        return counted_voxels(frame, "LV" if "LV" in frame["voxels"] else "RV") * self.unit
 
     def volume(self, structure: str) -> float | None:
         """None for a structure that was not found, and for a single slice."""
-        voxels = self.frame["voxels"].get(structure)
+        voxels = counted_voxels(self.frame, structure)
         return voxels * self.unit if voxels and self.record["slices"] > 1 else None
 
 

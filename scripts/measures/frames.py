@@ -36,6 +36,7 @@ class Frame(TypedDict):
     doubt: float | None  # from 0 to 1: about what the model expects to lose in Dice
     flags: list[str]
     slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the rest
+    shares: NotRequired[dict[str, list[float]]]  # of each slice that counts, for a structure with any under 1
     open_ends: NotRequired[list[OpenEnd]]
     unsure_ends: NotRequired[list[UnsureEnd]]
     wall: NotRequired[Wall | None]
@@ -97,3 +98,29 @@ def measure_frame(
         flags.append("a large part of the prediction was dropped in clean-up")
     unsure_ends = list(_unsure_ends(slice_voxels, anatomy, ends)) if ends else []
     return frame | {"unsure_voxels": unsure, "doubt": doubt, "unsure_ends": unsure_ends}
+
+
+def carry_over(automatic: Frame, edited: Frame) -> Frame:
+    """`edited`, in which a structure keeps its share and its doubt in the slices where its size is unchanged."""
+
+    def unchanged(name: str, index: int) -> bool:
+        return automatic["slice_voxels"][name][index] == edited["slice_voxels"][name][index]
+
+    shares = {
+        name: [share if unchanged(name, index) else 1.0 for index, share in enumerate(own)]
+        for name, own in automatic.get("shares", {}).items()
+    }
+    ends = [end for end in automatic.get("unsure_ends", ()) if unchanged(end["structure"], end["slice"] - 1)]
+    return edited | {"shares": shares, "unsure_ends": ends}
+
+
+def counted_by_slice(frame: Frame, structure: str) -> np.ndarray:
+    """A structure's voxels in each slice, times that slice's share. Empty for a record of format 1."""
+    voxels = np.array(frame.get("slice_voxels", {}).get(structure, []), dtype=float)
+    return voxels * frame.get("shares", {}).get(structure, 1.0)
+
+
+def counted_voxels(frame: Frame, structure: str) -> float:
+    if structure in frame.get("shares", {}):
+        return float(counted_by_slice(frame, structure).sum())
+    return frame["voxels"].get(structure, 0)

@@ -12,7 +12,7 @@ from scipy import ndimage
 from ..anatomy import Anatomy
 from ..faults import InputError
 from ..files import atomic_write
-from ..measures.frames import Frame, UnsureEnd, measure_frame
+from ..measures.frames import Frame, carry_over, measure_frame
 from ..scans.grid import Grid
 from ..scans.labels import read_label
 from ..scans.reading import read_grid
@@ -75,16 +75,9 @@ def _changes(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy, grid: Gr
 
 
 def _measured(frame: np.ndarray, first: Frame, anatomy: Anatomy, grid: Grid) -> Frame:
-    """The end slices that were unsure at `first` still are, unless they have been changed."""
     [box] = ndimage.find_objects(frame.any(axis=0).view(np.uint8)) or [(slice(0, 1),) * 2]
     near = np.pad(frame[:, box[0], box[1]], [(0, 0), (1, 1), (1, 1)])
-    measured = measure_frame(grid.numbered(near), grid.spacing_mm, anatomy)
-
-    def voxels(of: Frame, end: UnsureEnd) -> int:
-        return of["slice_voxels"][end["structure"]][end["slice"] - 1]
-
-    ends = first.get("unsure_ends", ())
-    return measured | {"unsure_ends": [end for end in ends if voxels(first, end) == voxels(measured, end)]}
+    return carry_over(first, measure_frame(grid.numbered(near), grid.spacing_mm, anatomy))
 
 
 def remeasured(record: Mapping[str, Any], mask: np.ndarray, grid: Grid, automatic: Automatic | None) -> dict[str, Any]:
