@@ -59,3 +59,11 @@ def report_plainly() -> None:
         sys.excepthook = _print_plainly
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be in the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def parse_bool(name: str, value: object) -> bool:
+    """A yes-or-no setting. fire passes `false` as text, which Python would take for true."""
+    answers = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+    if str(value).lower() not in answers:
+        raise InputError(f"{name} is {value!r}; use True or False")
+    return answers[str(value).lower()]

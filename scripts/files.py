@@ -17,6 +17,7 @@ from .faults import InputError, NewerFormat
 
 __getattr__ = old_names(__name__)
 
+PACKAGE = __name__.partition(".")[0]  # `scripts` in a bundle, `uavit` once installed
 RUNS = Path("runs")
 
 

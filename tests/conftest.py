@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from scripts.scans.phantoms import phantom, write_phantoms
-
 from .helpers import MARKUP, refused, save, segment, train
+from .phantoms import phantom, write_phantoms
 
 torch.set_num_threads(1)  # the tests' tensors are small, and two threads crawl when another job has a core
 

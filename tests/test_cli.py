@@ -8,9 +8,9 @@ import pytest
 
 import scripts
 from scripts.cli import COMMANDS, main
-from scripts.scans.phantoms import phantom
 
 from .helpers import flags, refused, rows, save, segment, shell, tiny, voxels
+from .phantoms import phantom
 
 
 def test_help_has_an_example_of_each_command_and_imports_nothing_heavy():

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from scripts.cli import main
-from scripts.scans.phantoms import phantom
 from scripts.selection import Traits, ranking
 
 from .helpers import refused, save
+from .phantoms import phantom
 
 
 def cohort(places, doubts=None, recognised=True):

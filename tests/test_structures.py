@@ -13,9 +13,9 @@ from monai.bundle import load
 import scripts
 from scripts.bundle.packaging import write_bundle
 from scripts.cli import main
-from scripts.scans.phantoms import phantom
 
 from .helpers import TINY, evaluate, part, refused, rows, save, segment, shell, train, voxels, workflow
+from .phantoms import phantom
 
 NAMES = ("LV", "MYO", "SCAR", "right side")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import parallel
-from ..faults import InputError, raise_faults, report_plainly
+from ..faults import InputError, parse_bool, raise_faults, report_plainly  # noqa: F401
 from ..files import bundle_root, read_json
 from .legacy.names import PACKAGE
 
@@ -126,11 +126,3 @@ def check_settings(device: Any = None, **counts: object) -> None:
             raise InputError(f"{name} is {value!r}; use a whole number of at least 1")
     if device is not None:
         parallel.join(device)
-
-
-def parse_bool(name: str, value: object) -> bool:
-    """A yes-or-no setting. fire passes `false` as text, which Python would take for true."""
-    answers = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-    if str(value).lower() not in answers:
-        raise InputError(f"{name} is {value!r}; use True or False")
-    return answers[str(value).lower()]

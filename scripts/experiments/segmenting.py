@@ -11,9 +11,9 @@ import nibabel as nib
 import numpy as np
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..bundle.legacy.names import PACKAGE
 from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
+from ..files import PACKAGE
 from ..scans.formats.opened import ArraySource
 from ..scans.phantoms import phantom
 from .timing import clock, median_seconds, peak_flops, silenced

@@ -7,7 +7,7 @@ from scipy import special
 from torch import Tensor
 
 from ..anatomy import Anatomy
-from ..bundle.settings import parse_bool
+from ..faults import parse_bool
 from ..measures.beat import WHOLE_BEAT
 from ..measures.frames import Ends
 from ..networks.stochastic import entropy

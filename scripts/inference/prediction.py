@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from ..anatomy import Anatomy
-from ..bundle.legacy.keys import OldCaseKeys
 from ..measures.frames import Ends
 from ..scans.scan import Sample, Scan
 
@@ -20,7 +19,7 @@ def uncropped(array: np.ndarray, within: tuple[slice, slice], size: tuple[int, .
 
 
 @dataclass(frozen=True)
-class Prediction(OldCaseKeys):
+class Prediction:
     """Arrays are on the scan's own grid, as (frames, slices, rows, columns). A person's mask has no probabilities."""
 
     scan: Scan

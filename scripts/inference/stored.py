@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from ..anatomy import HEART, Anatomy
-from ..bundle.legacy.formats import migrated_description
 from ..faults import InputError
 from ..files import atomic_write, read_json, versioned, weights_path
 from ..networks.enet import ENet
@@ -21,6 +20,13 @@ log = logging.getLogger("uavit")
 
 MODEL_FORMAT = 3
 NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
+
+
+def _migrated(description: dict[str, Any]) -> dict[str, Any]:
+    """Before format 3, every network had ACDC's classes, and `structures` named those that it had learnt."""
+    if description["format_version"] >= 3:
+        return description
+    return Anatomy.usual(HEART).stored() | description | {"format_version": 3}
 
 
 def read_description(checkpoint: object) -> dict[str, Any]:
@@ -35,7 +41,7 @@ def read_description(checkpoint: object) -> dict[str, Any]:
     needed += Anatomy.usual(HEART).stored() if description["format_version"] == MODEL_FORMAT else ()
     if missing := [key for key in dict.fromkeys(needed) if key not in description]:
         raise InputError(f"{path}: not a uavit model description; it lacks {', '.join(missing)}")
-    return migrated_description(description)
+    return _migrated(description)
 
 
 def read_tensors(path: Path) -> Any:

@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from ..bundle.settings import parse_bool
-from ..faults import InputError
+from ..faults import InputError, parse_bool
 from ..files import as_path
 from ..measures.table import from_masks
 from ..results.editing import Editor, NoChange

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..anatomy import Structures
-from ..bundle.legacy.names import old_names
 from ..files import atomic_write
 from ..inference.prediction import Prediction
 from ..measures.agreement import agreement_of
@@ -20,8 +19,6 @@ from ..measures.beat import find_beat
 from ..measures.table import Measurement
 from .colours import hex_colours
 from .pictures import TILE, strips
-
-__getattr__ = old_names(__name__)
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
 OUTCOMES = {"true negative": "black", "false positive": "red", "false negative": "lime", "true positive": "yellow"}

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from ..bundle.legacy.names import old_names
 from ..files import write_text
 from ..results.folder import ResultFolder
 from ..results.subjects import Subjects
@@ -14,8 +13,6 @@ from ..scans.accepted import write_accepted
 from ..scans.scan import Entry
 from .rendering import render_page, views_of
 from .views import VIEWS, fill_views
-
-__getattr__ = old_names(__name__)
 
 UNNAMED = "a file could not be read; the command's own messages name it"
 

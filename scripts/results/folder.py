@@ -14,8 +14,7 @@ from typing import Any
 from filelock import FileLock
 
 from .. import __version__, parallel
-from ..bundle.settings import parse_bool
-from ..faults import InputError, NewerFormat, raise_faults
+from ..faults import InputError, NewerFormat, parse_bool, raise_faults
 from ..files import output_folder, weights_name, write_json
 from ..scans import archives
 from ..scans.formats.nrrd import data_files

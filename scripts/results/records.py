@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..anatomy import HEART, Anatomy, Structures
-from ..bundle.legacy.formats import migrated_record
 from ..faults import InputError
 from ..files import read_json, versioned
 from ..inference.prediction import Prediction
@@ -20,7 +19,7 @@ from ..scans.names import phase_of
 from ..scans.scan import Scan
 from .identity import WITHHELD, cine_key
 
-RECORD_FORMAT = 3
+RECORD_FORMAT = 4
 RECORD_ENDING = "_record.json"
 FAR_APART_MM = 12.5  # guidelines ask for 10 mm from one slice to the next
 
@@ -39,11 +38,26 @@ def mask_digest(mask: np.ndarray, structures: Structures) -> str:
     return hashlib.sha256(mask.tobytes().translate(values.tobytes())).hexdigest()[:16]
 
 
+def _migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """Before format 3, a record had no anatomy, and a frame's `unsure_ends` were its `doubtful_ends`.
+
+    That its mask was `corrected` was all that it said of edits.
+    """
+    if record["format_version"] >= 3:
+        return record
+    if record.pop("corrected", False):
+        record["edited"] = ["corrected mask"]
+    for frame in record["frames"]:
+        if "doubtful_ends" in frame:
+            frame["unsure_ends"] = frame.pop("doubtful_ends")
+    return Anatomy.usual(Structures(record["label_order"])).stored() | record | {"format_version": 3}
+
+
 def read_record(path: Path) -> dict[str, Any]:
     record = versioned(read_json(path), path, "record", RECORD_FORMAT)
     if not record.keys() >= {"subject", "frames", "scan", "label_order"}:
         raise InputError(f"{path}: not a whole record")
-    return migrated_record(record)
+    return _migrated(record)
 
 
 def _blank_flags(blank: np.ndarray) -> Iterator[str]:

@@ -11,9 +11,8 @@ import numpy as np
 
 from .. import parallel
 from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
-from ..bundle.settings import parse_bool
 from ..events import CaseEvents
-from ..faults import InputError
+from ..faults import InputError, parse_bool
 from ..files import write_csv, write_json
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction

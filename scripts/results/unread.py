@@ -1,11 +1,11 @@
 """`unread.json`: the files that `segment` could not read, kept from run to run."""
 
+import csv
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..bundle.legacy.formats import unread_in_table
 from ..files import read_json, versioned, write_json
 
 UNREAD = "unread.json"
@@ -14,9 +14,19 @@ UNREAD_FORMAT = 1
 Fault = dict[str, Any]  # its `subject`, if it has one, and its `cause`, which starts with its file
 
 
+def _unread_in_table(table: Path) -> list[dict[str, Any]]:
+    """Before its format 3, only `measurements.csv` said which subjects could not be read."""
+    if not table.is_file():
+        return []
+    with table.open(newline="", encoding="utf-8", errors="replace") as file:
+        rows = [row for row in csv.DictReader(file) if row.get("format_version") in ("1", "2")]
+    causes = ((row["subject"], cause) for row in rows for cause in row["flags"].split("not read: ")[1:])
+    return [{"subject": subject, "cause": cause.removesuffix("; ")} for subject, cause in causes]
+
+
 def read_unread(folder: Path) -> list[Fault]:
     if not (path := folder / UNREAD).is_file():
-        return unread_in_table(folder / "measurements.csv")
+        return _unread_in_table(folder / "measurements.csv")
     return versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
 
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from ..anatomy import HEART, LabelOrder, parse_label_order
-from ..bundle.settings import parse_bool
-from ..faults import input_fault
+from ..faults import input_fault, parse_bool
 from .labelling import Labelling
 from .overlay import misplacement_mm
 from .reading import read_scan, refuse_a_label

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..anatomy import LabelOrder
-from ..bundle.legacy.keys import old_sample_keys
 from ..faults import InputError
 from .entries import EntryReader
 from .formats.nifti import itk_affine
@@ -25,7 +24,7 @@ class LoadScand(EntryReader, Transform):
 
     def __call__(self, data: Sample) -> Sample:
         scan = data["scan"] if "scan" in data else self.read(data)
-        sample = data | old_sample_keys(scan) | {"name": scan.name, "subject": scan.subject}
+        sample = data | {"name": scan.name, "subject": scan.subject}
         sample |= {"scan": scan, "image": torch.from_numpy(scan.voxels)}
         if scan.label:
             sample["label"] = torch.from_numpy(scan.label.values)

@@ -8,8 +8,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from .. import parallel
-from ..bundle.settings import current_config, parse_bool
-from ..faults import InputError
+from ..bundle.settings import current_config
+from ..faults import InputError, parse_bool
 from ..files import RUNS, output_folder
 
 log = logging.getLogger("uavit")

@@ -12,8 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..anatomy import HEART, IGNORED, PART_OF, Anatomy, Structures
-from ..bundle.settings import parse_bool
-from ..faults import InputError
+from ..faults import InputError, parse_bool
 from ..inference.inferer import MULTIPLE
 from ..inference.model import Model
 from ..inference.parts import largest_component

@@ -15,10 +15,10 @@ from monai.bundle import ConfigWorkflow, ckpt_export, load, onnx_export, verify_
 import scripts
 from scripts.bundle.packaging import write_bundle
 from scripts.inference import load_network
-from scripts.scans.phantoms import phantom
 from scripts.scans.reading import read_scan
 
 from ..helpers import ACDC, CONFIGS, DATA, ROOT, bundle_command, needs_data, refused, shell, train
+from ..phantoms import phantom
 
 
 @pytest.fixture(scope="module", params=["shipped", "own"])

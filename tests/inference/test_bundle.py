@@ -8,9 +8,8 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from scripts.scans.phantoms import phantom
-
 from ..helpers import dice, evaluate, refused, rows, save, segment, train, voxels
+from ..phantoms import phantom
 from ..scans.test_geometry import ORIENTATIONS, oblique
 
 

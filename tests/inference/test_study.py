@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from scripts.bundle.workflows import run_config
-from scripts.scans.phantoms import phantom
 
 from ..helpers import CONFIGS, dice, flags, refused, save, segment, shell, table, torchrun, voxels
+from ..phantoms import phantom
 from ..scans import dicoms
 from ..scans.test_formats import AFFINE, SPACE, write_bad_files
 

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from scripts.scans.phantoms import phantom
 from scripts.selection import select_subjects
 
 from ..helpers import rows, save, segment, shell
+from ..phantoms import phantom
 from ..scans.test_geometry import oblique, with_header
 
 PATIENCE_S = 300

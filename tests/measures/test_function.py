@@ -10,9 +10,9 @@ from scripts.measures.calibration import Calibration, near_label
 from scripts.measures.frames import measure_frame
 from scripts.measures.intervals import INTERVAL_WIDTH
 from scripts.measures.subjects import measure_subject
-from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC_ANATOMY
+from ..phantoms import phantom
 
 ALL = ("RV", "MYO", "LV")
 

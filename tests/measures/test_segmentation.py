@@ -6,9 +6,9 @@ import pytest
 
 from scripts.anatomy import HEART
 from scripts.measures.segmentation import Comparison, confusion, distances, overlap, score_volume, summarise
-from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC, needs_data, voxels
+from ..phantoms import phantom
 
 STRUCTURES = HEART
 SPACING = (1.5, 1.7, 10.0)

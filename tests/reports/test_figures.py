@@ -5,7 +5,8 @@ from scripts.anatomy import HEART
 from scripts.reports.colours import COLOURS
 from scripts.reports.figures import outcomes
 from scripts.reports.pictures import area_around, contours
-from scripts.scans.phantoms import phantom
+
+from ..phantoms import phantom
 
 
 def test_contours_lie_on_an_image_of_another_resolution():

@@ -11,9 +11,9 @@ import pytest
 from scripts.cli import main
 from scripts.inference import Maskd
 from scripts.results.folder import OTHER_WEIGHTS
-from scripts.scans.phantoms import phantom
 
 from ..helpers import CONFIGS, bundle_command, refused, save, segment, shell, table
+from ..phantoms import phantom
 from ..scans.dicoms import beating, cine, write
 
 

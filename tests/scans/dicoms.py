@@ -6,7 +6,7 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
-from scripts.scans.phantoms import phantom
+from ..phantoms import phantom
 
 SHORT_AXIS = (0.712221, 0.701112, -0.0343949, -0.307716, 0.267798, -0.913015)
 LONG_AXIS = (0.712221, 0.701112, -0.0343949, -0.630916, 0.660852, 0.406475)

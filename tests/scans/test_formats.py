@@ -13,9 +13,9 @@ import SimpleITK as sitk
 from scripts.measures.cardiac.shapes import contradicts_order
 from scripts.scans import LoadScand, check_scans, split_scans
 from scripts.scans.info import read_info
-from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC, DATA, needs_data, refused, save
+from ..phantoms import phantom
 from .test_geometry import oblique, read_label, read_scan
 
 IMAGE, LABEL = phantom(2)

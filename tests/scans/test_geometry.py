@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd, labels, reading
 from scripts.scans.formats.nifti import itk_affine, save_nifti
-from scripts.scans.phantoms import phantom
 
 from ..helpers import ACDC, needs_data, refused, save, voxels
+from ..phantoms import phantom
 
 ORIENTATIONS = [
     np.stack([order, signs], axis=1) for order in itertools.permutations(range(3)) for signs in ([1, 1, 1], [-1, 1, -1])

@@ -7,10 +7,10 @@ import pytest
 
 from scripts.anatomy import IGNORED
 from scripts.scans import LoadScand, check_scans
-from scripts.scans.phantoms import phantom
 from scripts.scans.reading import read_scan
 
 from ..helpers import ACDC, DATA, needs_data, refused, save, voxels
+from ..phantoms import phantom
 
 IMAGE, LABEL = (np.pad(array, [(0, 0), (0, 0), (1, 1)]) for array in phantom(3))  # slices 2 to 7 of 8 hold the heart
 IMAGE = IMAGE + np.random.default_rng(0).integers(9, size=IMAGE.shape, dtype=np.int16)

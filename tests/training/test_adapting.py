@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from scripts.cli import main
-from scripts.scans.phantoms import phantom
 
 from ..helpers import flags, part, refused, rows, save, tiny, train, workflow
+from ..phantoms import phantom
 
 SETTINGS = {key: value for key, value in tiny().items() if key in ("batch_size", "precision", "device")}
 

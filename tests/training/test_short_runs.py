@@ -2,9 +2,8 @@
 
 import pytest
 
-from scripts.scans.phantoms import write_phantoms
-
 from ..helpers import ACDC, DATA, needs_data, part, workflow
+from ..phantoms import write_phantoms
 
 
 @pytest.fixture(scope="module")

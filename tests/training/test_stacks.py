@@ -5,11 +5,11 @@ import json
 import pytest
 import torch
 
-from scripts.scans.phantoms import write_phantoms
 from scripts.training import RandomScanner
 from scripts.training.batches.scanners import CHANGES
 
 from ..helpers import evaluate, rows, segment, train
+from ..phantoms import write_phantoms
 from .test_augmentation import blocks
 
 

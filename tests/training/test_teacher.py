@@ -14,10 +14,10 @@ from monai.engines import IterationEvents
 from scripts.events import StepEvents
 from scripts.networks import ENet, Segmenter, UNet
 from scripts.networks.stochastic import add_noise, monte_carlo
-from scripts.scans.phantoms import phantom
 from scripts.training.losses import cross_entropy_dice
 
 from ..helpers import part, save, workflow
+from ..phantoms import phantom
 
 
 def floats(network):

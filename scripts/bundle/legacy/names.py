@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-PACKAGE = __name__.partition(".")[0]  # `scripts` in a bundle, `uavit` once installed
+PACKAGE = __name__.partition(".")[0]
 
 
 def _moved(old: str, new: str, *modules: str) -> dict[str, str]:
@@ -33,10 +33,8 @@ MODULES = {
 NAMES = {
     "files.whole": "files.atomic_write",
     "settings.begin": "bundle.settings.check_settings",
-    "settings.switch": "bundle.settings.parse_bool",
+    "settings.switch": "faults.parse_bool",
     "inference.records.Measurer": "results.Measurer",
-    "reports.report.ReportWriter": "reports.ReportWriter",
-    "reports.figures.EvaluationFigures": "reports.EvaluationFigures",
     "structures.STRUCTURES": "anatomy.HEART",
     "inference.HeartInferer": "inference.WindowInferer",
     "reports.Illustrator": "bundle.legacy.components.Illustrator",

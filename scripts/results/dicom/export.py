@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...anatomy import Structures
-from ...bundle.settings import parse_bool
-from ...faults import InputError, raise_faults
+from ...faults import InputError, parse_bool, raise_faults
 from ...files import as_path, atomic_write
 from ...scans import archives
 from ...scans.formats.dicom import Cine, find_cines

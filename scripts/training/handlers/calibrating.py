@@ -10,7 +10,7 @@ from ignite.engine import Events
 from monai.data import MetaTensor
 
 from ... import parallel
-from ...bundle.settings import parse_bool
+from ...faults import parse_bool
 from ...inference.engine import Predictor
 from ...measures.beat import find_beat
 from ...measures.intervals import MIN_PATIENTS, Fit, Trial, estimates, fit_to

@@ -10,7 +10,7 @@ from ignite.engine import Events
 from torch import nn
 
 from ... import parallel
-from ...bundle.settings import parse_bool
+from ...faults import parse_bool
 from ...files import write_json
 from ...inference.model import Model
 from ...reports.changes import describe_change, draw_changes

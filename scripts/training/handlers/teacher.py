@@ -7,8 +7,8 @@ from ignite.engine import Events
 from monai.engines import IterationEvents
 from torch import Tensor, nn
 
-from ...bundle.settings import parse_bool
 from ...events import StepEvents
+from ...faults import parse_bool
 from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..schedules import Schedule
 from ..trainer import SemiSupervisedTrainer
