@@ -22,6 +22,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "datalist": "a JSON file that lists the training, validation and test patients",
     "split": "the part of the datalist to score",
     "include_trained": "count the patients that the weights were trained on",
+    "repeatability": "also measure a turned, shifted, noisy copy of each subject",
     "labeled_patients": ("keep the labels of only the first so many", "all"),
     "labeled_percent": ("or of this share of them", "all"),
     "ignore_value": "the value of voxels that are not labelled",

@@ -18,7 +18,6 @@ from .handlers.history import History, HistoryKeeper, HistoryWriter, Progress
 from .handlers.interruptions import StopOnSignal
 from .handlers.publishing import Publisher
 from .handlers.record import RunRecord
-from .handlers.stacks import StackLoss, StackMemory
 from .handlers.teacher import EMATeacher, TeacherPasses, UncertaintyMask, make_teacher
 from .losses import SupervisedLoss
 from .optimizer import Muon, parameter_groups
@@ -50,8 +49,6 @@ __all__ = [
     "Sampler",
     "Schedule",
     "SemiSupervisedTrainer",
-    "StackLoss",
-    "StackMemory",
     "StopOnSignal",
     "SupervisedLoss",
     "TeacherLabels",

@@ -41,8 +41,6 @@ def _from_stored(
     changes = {key: value for key, value in changes.items() if stored.definition.get(key, value) != value}
     if changes.pop("encoder", None):
         log.warning("Warning: --encoder is not used: the initial weights have %s.", stored.definition["encoder"])
-    if isinstance(stored, Segmenter) and bool(stored.stack) != bool(network.stack):
-        stored.set_stack(network.definition["stack_depth"])
     if not changes and structures == anatomy_of(stored).structures:
         return stored
     network = build_network(stored.definition | changes | {"classes": structures.classes})
@@ -68,8 +66,7 @@ def initialise(
     Args:
         trained_blocks: only so many of the encoder's last blocks will learn, or with None all of it.
         anatomy: the network gets a class for each of its structures, and carries it from now on.
-        changes: settings of a Segmenter that are to differ from the initial weights'. Those also gain or lose a stack
-            transformer, as `network` has one or not.
+        changes: settings of a Segmenter that are to differ from the initial weights'.
     """
     if trained_blocks is not None and (type(trained_blocks) is not int or trained_blocks < 0):
         raise InputError(f"trained_blocks is {trained_blocks!r}; use a whole number from 0")

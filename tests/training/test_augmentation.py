@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from scripts.anatomy import IGNORED, Structures
-from scripts.training import CutMix, RandomAppearance, RandomWarp, Sampler, Schedule
+from scripts.training import CutMix, RandomAppearance, RandomScanner, RandomWarp, Sampler, Schedule
 from scripts.training.batches.batch import Batch
+from scripts.training.batches.scanners import CHANGES
 from scripts.training.batches.volumes import Volume
 
 
@@ -120,3 +121,20 @@ def test_every_step_draws_both_kinds_around_the_heart(progress, unlabeled):
     assert batch.image[:, 0, 8, 8].tolist() == [0.25] * (8 - unlabeled) + [0.75] * unlabeled
     assert batch.unlabeled == unlabeled
     assert (batch.label == 3).sum((1, 2)).tolist() == [100] * 8
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_each_scanner_effect_changes_the_image(change):
+    label = blocks(1, 96).label[:, None]
+    image = torch.tensor([0.4, 0.8, 0.2, 0.9])[label]
+    changed = torch.cat([change(image, label) for _ in range(5)])
+    assert 1e-3 < (changed - image).abs().mean() < 0.4
+
+
+def test_another_scanner_leaves_the_labels_and_the_range():
+    batch = blocks(40, 48)
+    changed = RandomScanner(2.0)(batch)
+    assert torch.equal(changed.label, batch.label)
+    assert 0 <= changed.image.min() < changed.image.max() <= 1
+    assert not torch.equal(changed.image, batch.image)
+    assert RandomScanner(0.0)(batch) is batch

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from scripts.scans import LoadScand, split_scans
 from scripts.training import plan_training
@@ -57,9 +56,10 @@ def test_acdcs_plan(patients):
 def test_a_rare_structure_is_in_a_third_of_the_squares(tmp_path):
     label = square(30, 48).repeat(10, axis=2)
     label[5:15, 5:15, 7] = 2
-    flow = workflow(write(tmp_path / "scans", label), tmp_path / "run", label_order="a,b", batch_size=300)
-    batch = part(flow, "train#trainer").sampler.draw(0, torch.device("cpu"))
-    assert np.mean([origin.slice == 32 for origin in batch.origins]) == pytest.approx(1 / 3, abs=0.08)  # from the top
+    flow = workflow(write(tmp_path / "scans", label), tmp_path / "run", label_order="a,b")
+    sampler = part(flow, "train#trainer").sampler
+    shown = [sampler.labeled.volumes[0].label[sampler._place(sampler.labeled)[1]] for _ in range(300)]
+    assert np.mean([bool((piece == 2).any()) for piece in shown]) == pytest.approx(1 / 3, abs=0.08)
 
 
 @pytest.mark.parametrize(("turns", "names", "upright"), [(0, "a,b", True), (1, "a,b", False), (0, "LV,b", False)])

@@ -1,19 +1,10 @@
 """What one step trains on."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from torch import Tensor
 
 from ...anatomy import HEART, Structures
-
-
-class Origin(NamedTuple):
-    """Where a labelled square was cut from."""
-
-    volume: int
-    slice: int
-    centred: bool  # on the structures
 
 
 @dataclass
@@ -27,7 +18,6 @@ class Batch:
     left_out: Tensor | None = None  # (labelled, classes) True for a structure that its scan's label leaves out
     target: Tensor | None = None  # (unlabelled, classes, H, W) the teacher's probabilities, from `TeacherPasses`
     mask: Tensor | None = None  # (unlabelled, H, W) 1 where the student learns: everywhere, until `UncertaintyMask`
-    origins: tuple[Origin, ...] = ()  # of the labelled slices
     structures: Structures = HEART  # names the classes
 
     @property

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...anatomy import HEART, Structures
 from ...inference.inferer import Box
 from ..schedules import Schedule
-from .batch import Batch, Origin
+from .batch import Batch
 from .volumes import Source, Volume, VolumePool
 
 RARE = 1 / 3  # a structure in fewer of the labelled slices is drawn until it is in about this share
@@ -114,7 +114,7 @@ class Sampler:
         elif len(self.unlabeled) and not labeled_only:
             unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
         labeled = self.batch_size - unlabeled
-        squares, left_out, origins = [], [], []
+        squares, left_out = [], []
         for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
             number, index = self._place(source)
             volume, centred = source.volumes[number], self.side is None or bool(torch.rand(()) < self.near_heart)
@@ -125,11 +125,10 @@ class Sampler:
                 if volume.slices is None and 0 <= other < len(volume.image):
                     image = image.lerp(box.cut(volume.image[other]).float(), torch.rand(()) / 2)
             squares.append((image, *rest))
-            origins.append(Origin(number, index, centred))
             left_out.append(volume.left_out)
         image, label, entropy = (torch.stack(stack).to(device) for stack in zip(*squares, strict=True))
         batch = Batch(image[:, None], label.long(), entropy, labeled, torch.tensor(left_out[:labeled]))
-        batch.origins, batch.structures = tuple(origins[:labeled]), self.structures
+        batch.structures = self.structures
         batch = self.transform(batch)
         batch.mask = torch.ones_like(batch.entropy[labeled:]) if unlabeled else None
         return batch

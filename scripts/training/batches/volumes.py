@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ...anatomy import HEART, IGNORED, Structures
 from ...inference.inferer import Box
-from ...scans.grid import USUAL_SLICE_MM
 from ...scans.scan import Sample
 
 
@@ -24,7 +23,6 @@ class Volume:
     label: Tensor | None = None  # (slices, h, w)
     entropy: Tensor | None = None  # (slices, h, w)
     left_out: tuple[bool, ...] = ()  # for each class, whether its scan's label leaves it out
-    spacing_mm: float = USUAL_SLICE_MM
     slices: Sequence[int] | None = None  # which of the scan's slices these are, if not all
     doubts: Sequence[float] = ()  # of each slice, if the surer ones are to be drawn more often
 
@@ -32,7 +30,6 @@ class Volume:
         drawn = None if self.label is None else Box.around(((self.label > 0) & (self.label != IGNORED)).numpy())
         box = drawn or Box(0, 0, *self.image.shape[-2:])
         self.centre = (box.top + box.height // 2, box.left + box.width // 2)
-        self.positions_mm = self.spacing_mm * torch.tensor(self.slices or range(len(self.image)))
 
     @cached_property
     def ends(self) -> list[int]:
@@ -63,9 +60,9 @@ def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume
     for image, label in zip(sample["image"].as_subclass(Tensor), labels, strict=True):
         slices = (label != IGNORED).flatten(1).any(1).nonzero().flatten().tolist()
         if len(slices) == len(label):
-            yield Volume(image, label, None, left_out, scan.grid.slice_mm)
+            yield Volume(image, label, None, left_out)
         elif slices:
-            yield Volume(image[slices], label[slices], None, left_out, scan.grid.slice_mm, slices)
+            yield Volume(image[slices], label[slices], None, left_out, slices)
 
 
 class VolumePool:

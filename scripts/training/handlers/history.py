@@ -19,17 +19,7 @@ from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
 
-FIGURES = (
-    "loss",
-    "supervised_loss",
-    "consistency_loss",
-    "tau",
-    "lambda",
-    "kept_share",
-    "learning_rate",
-    "val_dice",
-    "stack_loss",
-)
+FIGURES = ("loss", "supervised_loss", "consistency_loss", "tau", "lambda", "kept_share", "learning_rate", "val_dice")
 
 
 class History:

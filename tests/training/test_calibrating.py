@@ -1,26 +1,15 @@
-"""What a run learns of whole stacks, and how it calibrates."""
+"""How a run calibrates its intervals."""
 
 import json
 
 import pytest
-import torch
-
-from scripts.training import RandomScanner
-from scripts.training.batches.scanners import CHANGES
 
 from ..helpers import evaluate, rows, segment, train
 from ..phantoms import write_phantoms
-from .test_augmentation import blocks
 
 
 def description(run):
     return json.loads((run / "model.json").read_text())
-
-
-def test_the_stack_is_learnt_and_published(trained):
-    first, last = (float(row["stack_loss"]) for row in rows(trained / "history.csv"))
-    assert last < 0.8 * first
-    assert torch.load(trained / "model.pt")["stack.answer.weight"].any()
 
 
 def test_too_few_validation_patients_are_said_to_be(phantoms, trained, tmp_path):
@@ -52,20 +41,3 @@ def test_bare_pairs_of_files_calibrate_their_volumes(trained, tmp_path):
     settings = {"validate#dataset#data": pairs, "epochs": 1, "val_interval": 2}
     run = train(tmp_path / "scans", tmp_path / "run", initial_weights=trained, **settings)
     assert sorted(description(run)["calibration"]["widths"]) == ["lv_edv_ml", "lv_mass_g", "rv_edv_ml"]
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_each_scanner_effect_changes_the_image(change):
-    label = blocks(1, 96).label[:, None]
-    image = torch.tensor([0.4, 0.8, 0.2, 0.9])[label]
-    changed = torch.cat([change(image, label) for _ in range(5)])
-    assert 1e-3 < (changed - image).abs().mean() < 0.4
-
-
-def test_another_scanner_leaves_the_labels_and_the_range():
-    batch = blocks(40, 48)
-    changed = RandomScanner(2.0)(batch)
-    assert torch.equal(changed.label, batch.label)
-    assert 0 <= changed.image.min() < changed.image.max() <= 1
-    assert not torch.equal(changed.image, batch.image)
-    assert RandomScanner(0.0)(batch) is batch
