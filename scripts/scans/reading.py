@@ -123,6 +123,18 @@ def refuse_a_label(scan: Scan) -> None:
     )
 
 
+def _timed(facts: Facts, grid: Grid) -> tuple[Facts, Grid]:
+    """The facts with the time step and the share of the beat, and the grid with a time step for the saved masks."""
+    frames, rate = grid.shape[0], facts.get("heart_rate_bpm")
+    step_ms = grid.frame_ms or facts.get("frame_ms")
+    if not step_ms:
+        return facts, grid.timed(60_000 / rate / frames) if rate and frames > 1 else grid
+    facts = facts | {"frame_ms": step_ms}
+    if rate:
+        facts.setdefault("beat_share", round(frames * step_ms * rate / 60_000, 3))
+    return facts, grid if grid.frame_ms else grid.timed(step_ms)
+
+
 def read_scan(path: Path, source: Source | None = None) -> Scan:
     """Read the file at `path`, or the `source` that goes by that path."""
     with naming(path):
@@ -140,10 +152,7 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
             frames = grid.as_frames()
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
     facts = opened.facts | (read_info(info_folder(path, source)) if not source or source.files else Facts())
-    if frame_ms := grid.frame_ms:
-        facts["frame_ms"] = frame_ms
-    elif "frame_ms" in facts or (len(voxels) > 1 and "heart_rate_bpm" in facts):
-        grid = grid.timed(facts.get("frame_ms") or 60_000 / facts["heart_rate_bpm"] / len(voxels))
+    facts, grid = _timed(facts, grid)
     return Scan(
         name=stem(path),
         subject=patient_of(stem(path)),

@@ -11,6 +11,8 @@ from ..anatomy import Structures
 from .formats.opened import IDENTIFIERS, Facts, Source
 from .grid import Grid
 
+_OF_ALL_FRAMES = ("ed_frame", "es_frame", "frame_ms", "beat_share")  # among the `Facts`
+
 
 class Entry(TypedDict):
     """A scan that was found: one item of the `data` of a MONAI dataset."""
@@ -78,7 +80,7 @@ class Scan:
         if len(frames) == len(self.frames):
             return self
         kept = list(frames)
-        facts: Any = {key: value for key, value in self.facts.items() if "frame" not in key}
+        facts: Any = {key: value for key, value in self.facts.items() if key not in _OF_ALL_FRAMES}
         numbers = tuple(self.frames[index] for index in kept)
         return replace(self, frames=numbers, facts=facts, blank=self.blank[kept], voxels=self.voxels[kept])
 

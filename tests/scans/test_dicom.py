@@ -114,7 +114,20 @@ def test_rescaling_and_the_patients_facts(tmp_path):
     tags = {"RescaleSlope": 2, "RescaleIntercept": -5, "PatientSize": 1.8, "PatientWeight": 0, "NominalInterval": 800}
     voxels, scan = read(write(tmp_path, cine(VOXELS, **tags)))
     np.testing.assert_array_equal(voxels, 2 * VOXELS - 5)
-    assert scan.facts == {"heart_rate_bpm": 75, "height_cm": 180, "frame_ms": 42, "patient_id": "1.2.3", "series": "5"}
+    timing = {"heart_rate_bpm": 75, "frame_ms": 42, "beat_share": 6 * 42 / 800}
+    assert scan.facts == timing | {"height_cm": 180, "patient_id": "1.2.3", "series": "5"}
+
+
+@pytest.mark.parametrize(
+    "tags", [{"NominalInterval": 900, "HeartRate": 50}, {"HeartRate": 67}, {"CardiacNumberOfImages": 20}], ids=str
+)
+@pytest.mark.parametrize(
+    ("phases", "step_ms", "share"),
+    [(range(3, 8), 45, 0.25), ((0, 1, 2, 18, 19), 45, 0.25), (range(0, 20, 4), 180, 1), (range(18), 45, 0.9)],
+)
+def test_a_cine_says_how_much_of_its_beat_it_holds(tmp_path, tags, phases, step_ms, share):
+    facts = read(write(tmp_path, [image(VOXELS[t % 6, 0], ORIGIN, 45 * t, **tags) for t in phases]))[1].facts
+    assert (facts["frame_ms"], facts["beat_share"]) == pytest.approx((step_ms, share), abs=0.01)
 
 
 def test_patients_are_named_after_their_folders_and_series_are_accounted_for(tmp_path):

@@ -1,4 +1,6 @@
 import itertools
+import json
+import math
 
 import nibabel as nib
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd, labels, reading
 from scripts.scans.formats.nifti import itk_affine, save_nifti
+from scripts.scans.grid import grid_difference, grid_of
 
 from ..helpers import ACDC, needs_data, refused, save, voxels
 from ..phantoms import phantom
@@ -92,6 +95,65 @@ def test_voxel_size_and_the_saved_header(tmp_path, sform, pixdim, unit, expected
     for field in ("dim", "pixdim", "srow_x", "srow_y", "srow_z", "sform_code", "qform_code", "xyzt_units"):
         np.testing.assert_array_equal(mask.header[field], scan.header[field])
     np.testing.assert_array_equal(mask.dataobj, scan.get_fdata() > 0.5)
+
+
+def header_of(affine, pixdim=None, shape=(24, 20, 5)):
+    header = nib.Nifti1Image(np.zeros(shape, np.uint8), affine).header
+    if pixdim:
+        header["pixdim"][1:4] = pixdim
+    return header
+
+
+@pytest.mark.parametrize("degrees", [5, 30])
+@pytest.mark.parametrize("axes", [(0, 2), (1, 2), (0, 1), (1, 0)])
+@pytest.mark.parametrize("pixdim", ["lengths", "true sizes", "true sizes alone"])
+def test_shear_changes_no_volume(pixdim, axes, degrees):
+    shear, sizes = np.eye(4), (1.5, 1.5, 8.0)
+    shear[axes] = np.tan(np.radians(degrees))
+    affine = oblique(0, (1, 1, 1)) @ shear @ np.diag([1, 1, 1, 1] if "alone" in pixdim else [*sizes, 1])
+    grid = grid_of(header_of(affine, None if pixdim == "lengths" else sizes))
+    assert grid.spacing_mm == pytest.approx(sizes[::-1], rel=1e-3)
+    assert abs(np.linalg.det(grid.affine_mm)) == pytest.approx(math.prod(sizes), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_affine_gives_its_determinant_as_the_volume(seed):
+    affine = oblique(seed)
+    affine[:3, :3] += np.random.default_rng(seed).normal(0, 0.3, (3, 3))
+    assert math.prod(grid_of(header_of(affine)).spacing_mm) == pytest.approx(abs(np.linalg.det(affine)), rel=1e-4)
+
+
+def test_a_signature_tells_grids_apart_but_not_ways_of_saving(tmp_path):
+    def signature(header):
+        return json.loads(json.dumps(grid_of(header).signature))
+
+    image = nib.Nifti1Image(np.zeros((24, 20, 5), np.uint8), oblique(0))
+    own = signature(image.header)
+    nib.save(image, tmp_path / "a.nii")
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "a.nii"), tmp_path / "itk.nii")
+    same = [nib.load(tmp_path / "itk.nii"), *map(image.as_reoriented, ORIENTATIONS)]
+    acdc = header_of(np.diag([-1, -1, 1, 1]), (1.5, 1.5, 8))
+    assert [grid_difference(own, signature(other.header)) for other in same] == [None] * len(same)
+    assert grid_difference(own, signature(header_of(oblique(0), shape=(24, 20, 5, 3)))) is None
+    assert grid_difference(signature(acdc), signature(header_of(np.diag([1.5, 1.5, 8, 1]) + np.eye(4, k=3)))) is None
+    tilted = nib.affines.from_matvec(Rotation.from_euler("x", 4, degrees=True).as_matrix()) @ oblique(0)
+    others = {
+        "shape": header_of(oblique(0), shape=(24, 20, 6)),
+        "voxel size": header_of(oblique(0, (1.5, 2, 10))),
+        "orientation": header_of(tilted),
+        "position": header_of(oblique(0) + 8 * np.eye(4, k=3)),
+    }
+    assert [grid_difference(own, signature(header)) for header in others.values()] == list(others)
+
+
+@pytest.mark.parametrize(("frames", "step_ms", "share"), [(20, 40, 1), (3, 40, 0.15), (5, 160, 1), (20, 1, None)])
+def test_a_nifti_cine_says_how_much_of_its_beat_it_holds(tmp_path, frames, step_ms, share):
+    image = nib.Nifti1Image(np.random.default_rng(0).random((24, 20, 3, frames)), oblique(0))
+    image.header["pixdim"][4] = step_ms
+    image.header.set_xyzt_units("mm", "msec")
+    nib.save(image, tmp_path / "cine.nii")
+    (tmp_path / "Info.cfg").write_text("HeartRate: 75")
+    assert reading.read_scan(tmp_path / "cine.nii").facts.get("beat_share") == share
 
 
 def test_two_voxel_sizes_are_not_guessed_between(tmp_path):

@@ -23,6 +23,7 @@ class Facts(TypedDict, total=False):
     height_cm: float
     weight_kg: float
     frame_ms: float  # from one frame to the next
+    beat_share: float  # frames x `frame_ms` over the R-R interval: about 1 for a whole cine, 0.9 if gated prospectively
     group: str
     patient_id: str
     study_date: str

@@ -170,8 +170,11 @@ def _cine(stack: Stack, study: str) -> Cine:
     facts["series"] = "; ".join(used)
     if rates := [loop.first.facts["heart_rate_bpm"] for loop in chosen if "heart_rate_bpm" in loop.first.facts]:
         facts["heart_rate_bpm"] = median(rates)
-    if beats := [loop.beat_ms for loop in chosen if loop.beat_ms]:
-        facts["frame_ms"] = round(median(beats) / frames, 3)
+    whole = [loop for loop in chosen if len(loop) == frames]
+    if steps := [loop.step_ms for loop in whole if loop.step_ms]:
+        facts["frame_ms"] = round(median(steps), 3)
+    if shares := [loop.beat_share for loop in whole if loop.beat_share]:
+        facts["beat_share"] = round(median(shares), 3)
     return Cine(
         slices=tuple(_resampled(chosen[index], frames) for index in order),
         plane=replace(common, origin=tuple(middle + common.normal * depths[0])),

@@ -77,6 +77,7 @@ class Image:
     flow: bool
     derived: bool
     stated_phases: int | None
+    interval_ms: float | None  # from one R wave to the next
     plane: Plane
     thickness_mm: float | None
     spacing_mm: float | None  # between slices
@@ -104,7 +105,7 @@ class Attributes(NamedTuple):
     groups: list[Dataset]
 
     def get(self, macro: str, *keywords: str) -> Any:
-        items = [group[macro][0] for group in self.groups if group.get(macro)]
+        items = [group[macro][0] for group in self.groups if macro and group.get(macro)]
         values = (item.get(keyword) for item in (*items, self.dataset) for keyword in keywords)
         return next((value for value in values if value not in (None, "")), None)
 
@@ -171,13 +172,19 @@ def _words(value: Any) -> set[str]:
     return {str(word).upper() for word in (value if isinstance(value, MultiValue | list) else [value]) if word}
 
 
-def _facts(attributes: Attributes) -> Facts:
-    dataset = attributes.dataset
+def _rates_bpm(attributes: Attributes) -> list[float]:
+    """The heart rate as it is stated, and then as the R-R interval gives it, as far as they can be true."""
     keywords = ("RRIntervalTimeNominal", "NominalInterval", "CardiacRRIntervalSpecified")
-    interval, size = attributes.number("CardiacSynchronizationSequence", *keywords), _number(dataset.get("PatientSize"))
+    interval_ms = attributes.number("CardiacSynchronizationSequence", *keywords)
+    rates = (attributes.number("", "HeartRate"), interval_ms and 60_000 / interval_ms)
+    return [rate for rate in rates if rate and plausible({"heart_rate_bpm": rate})]
+
+
+def _facts(dataset: Dataset, rate_bpm: float | None) -> Facts:
+    size = _number(dataset.get("PatientSize"))
     facts = plausible(
         {
-            "heart_rate_bpm": _number(dataset.get("HeartRate")) or (interval and 60_000 / interval),
+            "heart_rate_bpm": rate_bpm,
             "height_cm": size * 100 if size and size < 3 else size,
             "weight_kg": _number(dataset.get("PatientWeight")),
         }
@@ -225,6 +232,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
     clock = _seconds(dataset.get("AcquisitionTime")) if clock is None else clock
     thickness = number("PixelMeasuresSequence", "SliceThickness")
     phases = int(_number(dataset.get("CardiacNumberOfImages")) or 0) or None
+    rates = _rates_bpm(attributes)
     kinds = (inverted, flow, derived, phases == 1, bool(_STRESS.search(title)))
     return Image(
         path=path,
@@ -245,6 +253,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
         flow=flow,
         derived=derived,
         stated_phases=phases,
+        interval_ms=60_000 / rates[-1] if rates else None,
         plane=plane,
         thickness_mm=thickness,
         spacing_mm=number("PixelMeasuresSequence", "SpacingBetweenSlices") or thickness,
@@ -264,7 +273,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
             number("PixelValueTransformationSequence", "RescaleSlope") or 1.0,
             number("PixelValueTransformationSequence", "RescaleIntercept") or 0.0,
         ),
-        facts=_facts(attributes),
+        facts=_facts(dataset, rates[0] if rates else None),
     )
 
 

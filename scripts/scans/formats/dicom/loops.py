@@ -1,5 +1,6 @@
 """A slice's frames in the order of time, never by file name or instance number, and whether they show a heartbeat."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from .images import Image, Plane, Times
 MIN_CINE_FRAMES = 5
 SHORTEST_SPAN_MS = 100  # frames that lie closer together all show one phase
 LONGEST_BEAT_MS = 2500
+USUAL_BEAT_MS = 850
 SEVERAL_BEATS = 1.6  # times the scanner's own length of a beat, which may be only what was typed in
 
 
@@ -53,6 +55,29 @@ class Loop:
         if _clock(self.images) != "trigger_ms":
             return None
         return float(np.ptp(self.phases)) * len(self) / (len(self) - 1)
+
+    @cached_property
+    def step_ms(self) -> float | None:
+        """From one frame to the next. A gap where frames are missing is no step."""
+        if not self.beat_ms:
+            return None
+        steps = np.diff(self.phases)
+        return float(steps[steps <= 1.5 * np.median(steps)].mean())
+
+    @property
+    def beat_share(self) -> float | None:
+        """The share of the R-R interval that its frames span."""
+        if not self.step_ms:
+            return None
+        if self.first.interval_ms:
+            return len(self) * self.step_ms / self.first.interval_ms
+        stated = self.first.stated_phases or 0
+        if stated <= len(self):
+            return None
+        # These may be every phase, every second, and so on: take the stride that gives the likeliest heart rate.
+        strides = np.arange(1, math.ceil(stated / len(self)) + 1)
+        intervals_ms = stated * self.step_ms / strides
+        return len(self) * int(strides[np.abs(np.log(intervals_ms / USUAL_BEAT_MS)).argmin()]) / stated
 
     @cached_property
     def fault(self) -> str | None:
