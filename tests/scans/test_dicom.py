@@ -154,7 +154,7 @@ def test_bad_files_are_named(tmp_path):
 
 @needs_data
 def test_sunnybrook():
-    voxels, scan = read(DATA / "sunnybrook")
+    voxels, scan = read(DATA / "sunnybrook" / "SCD0000301")
     assert voxels.shape == (20, 10, 256, 256)
     assert scan.grid.spacing_mm == pytest.approx((8, 1.2891, 1.2891), abs=0.01)
     assert (scan.flags, scan.facts["heart_rate_bpm"], scan.facts["patient_id"]) == ((), 65, "SCD0000301")

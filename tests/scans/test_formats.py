@@ -51,7 +51,7 @@ def test_time_never_becomes_depth(tmp_path, nifti):
         assert stack.shape[:2] == (10, 1)
         np.testing.assert_array_equal(stack[:, 0].sum((1, 2), dtype=int), beating.sum((0, 1)))
         np.testing.assert_array_equal(grid.to_file(stack).squeeze(), beating)
-    assert "hardly differ" in LoadScand()({"image": save(tmp_path / "either.nii", beating)})["flags"][0]
+    assert "hardly differ" in LoadScand()({"image": save(tmp_path / "either.nii", beating)})["scan"].flags[0]
 
 
 def segments(*entries):
@@ -95,15 +95,15 @@ def test_ssl4mis_slices_are_stacked_by_number(tmp_path, folder):
     split = split_scans(tmp_path)
     for [case] in (split.labeled, split.validation):
         loaded = LoadScand()(case)
-        np.testing.assert_array_equal(loaded["grid"].to_file(loaded["label"].numpy()), label)
-        assert (loaded["image"].shape[:2], loaded["grid"].spacing_mm) == ((1, 12), None)
+        np.testing.assert_array_equal(loaded["scan"].grid.to_file(loaded["label"].numpy()), label)
+        assert (loaded["image"].shape[:2], loaded["scan"].grid.spacing_mm) == ((1, 12), None)
 
 
 @needs_data
 def test_ssl4mis_holds_acdcs_labels():
     case = LoadScand()(split_scans(DATA / "acdc-ssl4mis").validation[0])
     expected = nib.load(ACDC / "patient028" / "patient028_frame01_gt.nii.gz").get_fdata().T
-    np.testing.assert_array_equal(case["grid"].to_file(case["label"].numpy()), expected)
+    np.testing.assert_array_equal(case["scan"].grid.to_file(case["label"].numpy()), expected)
 
 
 @pytest.mark.parametrize(

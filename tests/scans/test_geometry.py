@@ -171,7 +171,7 @@ def test_resampling_there_and_back_keeps_the_mask_in_place(tmp_path, settings):
             (label == 3).sum() * 4, rel=0.02
         )
     one_hot = torch.nn.functional.one_hot(there["label"].long(), 4).movedim(-1, 0).float()
-    back = case["grid"].to_file(RestoreSlicesd()(there | {"pred": one_hot})["pred"].argmax(0).numpy())
+    back = case["scan"].grid.to_file(RestoreSlicesd()(there | {"pred": one_hot})["pred"].argmax(0).numpy())
     assert (back == label)[label > 0].mean() > 0.93
     assert np.argwhere(back > 0).mean(0) == pytest.approx(np.argwhere(label > 0).mean(0), abs=0.1)
 
@@ -181,8 +181,8 @@ def test_a_cine_teaches_only_its_labelled_frames(tmp_path):
     drawn = np.zeros((*label.shape, 8), dtype=np.uint8)
     drawn[..., 0] = drawn[..., 5] = label
     case = {"image": save(tmp_path / "a.nii", np.stack([image] * 8, -1))}
-    assert LoadScand()(case | {"label": save(tmp_path / "a_gt.nii", drawn)})["frames"] == [0, 5]
-    assert LoadScand(max_frames=4)(case)["frames"] == [0, 2, 4, 6]
+    assert LoadScand()(case | {"label": save(tmp_path / "a_gt.nii", drawn)})["scan"].frames == (0, 5)
+    assert LoadScand(max_frames=4)(case)["scan"].frames == (0, 2, 4, 6)
 
 
 @needs_data
