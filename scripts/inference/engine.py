@@ -18,8 +18,7 @@ from ..anatomy import anatomy_of
 from ..events import CaseEvents
 from ..faults import InputError, input_fault, raise_faults
 from ..scans.scan import Sample
-from ..scans.transforms import with_evidence
-from .extents import decide_together
+from .extents import decide_together, gather_evidence
 from .prediction import Prediction
 
 log = logging.getLogger("uavit")
@@ -106,7 +105,7 @@ class CaseEngine(Evaluator):
 class Predictor(CaseEngine):
     """Adds the probabilities to each sample as `pred`, and makes a `Prediction` of what the postprocessing gives.
 
-    Which slices hold each structure is decided for all of a subject's scans together, and passed on as `held`.
+    Which slices hold each structure is decided for all of a subject's scans together, and passed on as `extents`.
     """
 
     def __init__(
@@ -130,14 +129,15 @@ class Predictor(CaseEngine):
     def _infer(self, sample: Sample) -> Sample:
         with self.mode(self.network):
             probabilities = self.inferer(sample["image"][None].to(self.state.device), self.network, **self.options)
-        return with_evidence(sample | {"pred": probabilities[0], "anatomy": anatomy_of(self.network)})
+        return sample | {"pred": probabilities[0], "anatomy": anatomy_of(self.network)}
 
     def process(self, sample: Sample) -> Prediction:
-        return Prediction.from_sample(self.postprocessing(sample if "pred" in sample else self._infer(sample)))
+        return next(self.process_subject([sample]))
 
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
         inferred = list(map(self._infer, samples))
-        if all("evidence" in sample for sample in inferred):  # an inferer of the user's own sends none
-            inferred = [x | {"held": held} for x, held in zip(inferred, decide_together(inferred), strict=True)]
-        while inferred:  # each scan's input and raw probabilities are freed before its result is saved
-            yield self.process(inferred.pop(0))
+        scans = [sample["scan"] for sample in inferred]
+        evidence = [gather_evidence(sample["pred"], sample["scan"].blank) for sample in inferred]
+        for extents in decide_together(scans, evidence, anatomy_of(self.network)):
+            # Each scan's input and raw probabilities are freed before its result is saved.
+            yield Prediction.from_sample(self.postprocessing(inferred.pop(0) | {"extents": extents}))

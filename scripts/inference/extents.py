@@ -1,96 +1,183 @@
-"""Which slices hold each structure in each frame, decided for a subject's whole beat at once.
+"""How much of each slice belongs to each structure, decided for a subject's whole beat at once.
 
-A structure in one piece fills one unbroken run of slices. In the heart that run can only shrink from end-diastole to
-end-systole and grow after it, so a slice leaves and enters once a beat. Nothing here knows which end is the base.
+A structure in one piece fills one unbroken run of slices. A ventricle also has no waist, and its run only shrinks from
+end-diastole to end-systole and grows after it. Nothing here knows which end is the base.
+
+Arrays are (frames, slices, structures) unless they say otherwise.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
+from scipy.optimize import isotonic_regression
+from torch import Tensor
 
 from ..anatomy import ENCLOSED, HEART, VENTRICLES, Anatomy, Structures
 from ..measures.beat import WHOLE_BEAT
 from ..scans.names import phase_of
-from ..scans.scan import Sample
+from ..scans.scan import Scan
+
+SUREST = 0.998
+# A slice of the heart starts to count at the first chance, and counts whole from the second.
+RAMP = (0.35, 0.95)
+DEEP = 0.5  # a slice with this share of its longer side on its shorter side is deep within the structure
+WAIST = 0.6  # of the areas on both sides of it; in ACDC's labels the narrowest slice of a ventricle has 0.65
+PASSAGE = 0.05  # of a beat: the standard deviation of the time over which a slice enters or leaves
+FAINT_SHARE = 0.08
 
 
-def _run_scores(log_odds: np.ndarray) -> np.ndarray:
-    """At [start, stop], the log-likelihood of that run of slices against none. With stop <= start it is empty."""
-    sums = np.concatenate([[0.0], log_odds.cumsum()])
-    return np.triu(sums[None] - sums[:, None])
+class Evidence(NamedTuple):
+    """What each slice's own pixels say."""
+
+    chances: np.ndarray  # that it holds a structure; NaN in a blank slice
+    areas: np.ndarray  # the sum of its probabilities, in pixels
 
 
-def _best_before(scores: np.ndarray, shrinking: bool) -> np.ndarray:
-    """For each run, the best score among the runs that contain it, or else among those that it contains."""
-    backwards = int(shrinking)  # the axis along which the better run may lie further on
-    scores = np.flip(np.maximum.accumulate(np.flip(scores, backwards), backwards), backwards)
-    return np.maximum.accumulate(scores, 1 - backwards)
+class Extents(NamedTuple):
+    chances: np.ndarray  # that a slice holds a structure
+    shares: np.ndarray  # of the slice, from 0 to 1, that count towards its volume; it is drawn where that is above 0
 
 
-def likeliest_runs(log_odds: np.ndarray, turn: int) -> np.ndarray:
-    """For `log_odds` (frames, slices), the runs that shrink up to frame `turn` and then grow, by Viterbi's method."""
-    totals = [_run_scores(log_odds[0])]
-    for frame in range(1, len(log_odds)):
-        totals.append(_best_before(totals[-1], frame <= turn) + _run_scores(log_odds[frame]))
-    held = np.zeros(log_odds.shape, dtype=bool)
-    stops = np.arange(log_odds.shape[1] + 1)
-    starts, allowed = stops[:, None], np.ones(totals[0].shape, dtype=bool)
-    for frame in reversed(range(len(log_odds))):
-        start, stop = divmod(int(np.where(allowed, totals[frame], -np.inf).argmax()), len(starts))
-        held[frame, start:stop] = True
-        allowed = (starts <= start) & (stops >= stop) if frame <= turn else (starts >= start) & (stops <= stop)
-    return held
+def slice_chances(probabilities: Tensor) -> Tensor:
+    """From (classes, slices, rows, columns) to the chance (slices, structures) that a slice holds a structure.
+
+    It is the mean probability of the structure's pixels, each weighted by its fourth power so that the soft outline
+    hardly counts. Half a pixel of background is added, against a lone bright one.
+    """
+    own = probabilities[1:]
+    weights = own.square().square()
+    return ((weights * own).sum((2, 3)) / (weights.sum((2, 3)) + 0.5 * own.amax((2, 3)) ** 4 + 1e-12)).T
 
 
-def _filling(presence: np.ndarray, areas: np.ndarray, structures: Structures) -> np.ndarray:
+def gather_evidence(probabilities: Tensor, blank: np.ndarray) -> Evidence:
+    """From `probabilities` (classes, frames, slices, rows, columns) and `blank` (frames, slices)."""
+    frames = probabilities.as_subclass(Tensor).cpu().unbind(1)
+    chances = np.stack([slice_chances(frame).numpy() for frame in frames])
+    areas = np.stack([frame[1:].sum((2, 3)).T.numpy() for frame in frames])
+    return Evidence(np.where(blank[..., None], np.nan, chances), areas)
+
+
+def _ramp(chances: np.ndarray) -> np.ndarray:
+    return np.interp(chances, RAMP, (0, 1))
+
+
+def _highest_around(values: np.ndarray) -> np.ndarray:
+    """For each slice, the highest value that is reached on both sides of it. Both sides include the slice."""
+    return np.minimum(np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1])
+
+
+def in_one_run(chances: np.ndarray, areas: np.ndarray | None = None) -> np.ndarray:
+    """One structure's `chances` by slice, made to fall from its middle outwards.
+
+    A slice deep within the structure is as sure as those on both sides of it. Further out, no slice is surer than the
+    one before it. With `areas`, what lies beyond a waist is doubted too: the waist is a valve.
+    """
+    found = _ramp(chances)
+    before, after = found.cumsum() - found, found.sum() - found.cumsum()
+    deep = np.minimum(before, after) > DEEP * np.maximum(before, after)
+    run = np.where(deep, _highest_around(chances), chances)
+    passable = np.ones_like(run)
+    if areas is not None:
+        passable[~deep] = ((areas + 1) / (WAIST * _highest_around(areas) + 1))[~deep] ** 2
+    middle = np.flatnonzero(np.maximum(before, after) <= found.sum() / 2 + 1e-6)
+    for side in (slice(middle[0], None), slice(middle[-1], None, -1)):
+        reached = np.concatenate([[1], passable[side][:-1]])
+        run[side] = np.minimum.accumulate(np.minimum(run[side], reached))
+    return run
+
+
+def _within_frame(chances: np.ndarray, areas: np.ndarray, anatomy: Anatomy) -> np.ndarray:
+    """Of one frame's slices that are not blank; all three arrays are (slices, structures)."""
+    column = {name: anatomy.structures.value(name) - 1 for name in anatomy.single_part}
+    runs = np.ones_like(chances)
+    for name, own in column.items():
+        outline = areas[:, own]
+        if ENCLOSED.get(name) in column:  # a cavity that closes within its wall is no valve
+            outline = outline + areas[:, column[ENCLOSED[name]]] / 2
+        runs[:, own] = in_one_run(chances[:, own], outline if name in VENTRICLES else None)
+    for cavity, wall in ENCLOSED.items():
+        if cavity in column and wall in column:  # the wall of an atrium goes with it
+            overruled = np.clip(chances - runs, 0, 1)[:, column[cavity]]
+            runs[:, column[wall]] = in_one_run(np.minimum(chances[:, column[wall]], 1 - overruled))
+    return runs
+
+
+def _filling(chances: np.ndarray, areas: np.ndarray, structures: Structures) -> np.ndarray:
     """How full the heart is in each frame, by the slices that hold a cavity throughout: no end slice sways it."""
     for cavity in (structures.value(name) - 1 for name in VENTRICLES if name in structures):
-        if (core := np.median(presence[..., cavity], axis=0) > 0).any():
-            steady = presence[..., cavity].min(0) > 0
+        core = np.median(chances[..., cavity], axis=0) > 0.5
+        if core.any():
+            steady = chances[..., cavity].min(0) > 0.5
             return areas[:, steady if steady.any() else core, cavity].sum(1)
     return np.zeros(len(areas))
 
 
-def decide(presence: np.ndarray, areas: np.ndarray, in_time: bool, anatomy: Anatomy) -> np.ndarray:
-    """Booleans for `presence`, which is log-odds, and `areas`; all three are (frames, slices, structures).
+def once_a_beat(chances: np.ndarray, turn: int) -> np.ndarray:
+    """The nearest chances, in log-odds, that fall up to frame `turn` and then rise. `chances` is one slice's."""
+    log_odds = special.logit(chances.clip(1 - SUREST, SUREST))
+    log_odds[: turn + 1] = isotonic_regression(log_odds[: turn + 1], increasing=False).x
+    rising = isotonic_regression(log_odds[turn:]).x
+    log_odds[turn + 1 :] = rising[1:].clip(log_odds[turn], log_odds[0])
+    return special.expit(log_odds)
 
-    Frames that are not `in_time`, in the order of the beat, are taken from the fullest to the emptiest. A structure
-    that may be in several parts may be in any slice.
+
+def _gradual(shares: np.ndarray, fullest: int, emptiest: int) -> np.ndarray:
+    """A cine's `shares`, smoothed in time. Those of the fullest and the emptiest frame stay as they are."""
+    smooth = ndimage.gaussian_filter1d(shares, PASSAGE * len(shares), axis=0, mode="wrap")
+    entered = (smooth - smooth[emptiest]) / np.maximum(smooth[fullest] - smooth[emptiest], 1e-6)
+    entered = np.interp(entered, (FAINT_SHARE, 1 - FAINT_SHARE), (0, 1))
+    return shares[emptiest] + entered * (shares[fullest] - shares[emptiest])
+
+
+def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
+    """Frames that are not `in_time`, in the order of the beat, are taken from the fullest to the emptiest.
+
+    Only the heart's slices count in part. A structure that may be in several parts may be in any slice.
     """
-    if in_time and len(presence) >= WHOLE_BEAT:  # a frame that stands alone is outvoted by its neighbours
-        presence, areas = (ndimage.median_filter(values, (3, 1, 1), mode="wrap") for values in (presence, areas))
-    structures = anatomy.structures
-    filling = _filling(presence, areas, structures)
+    structures, blank = anatomy.structures, np.isnan(evidence.chances[..., 0])
+    chances = np.full(evidence.chances.shape, 0.5)  # a blank slice says nothing either way
+    for frame in np.flatnonzero(~blank.all(axis=1)):
+        shown = (frame, ~blank[frame])
+        chances[shown] = _within_frame(evidence.chances[shown], evidence.areas[shown], anatomy)
+    areas, is_cine = evidence.areas, in_time and len(chances) >= WHOLE_BEAT
+    if is_cine:  # a frame that stands alone is outvoted by its neighbours
+        chances, areas = (ndimage.median_filter(values, (3, 1, 1), mode="wrap") for values in (chances, areas))
+    filling = _filling(chances, areas, structures)
     order = np.roll(np.arange(len(filling)), -filling.argmax()) if in_time else np.argsort(-filling, kind="stable")
     turn = int(filling[order].argmin())
-    held = np.ones(presence.shape, dtype=bool)
-    for name in anatomy.single_part:
-        column = structures.value(name) - 1
-        for frames in [order] if name in HEART and filling.any() else order[:, None]:
-            held[frames, :, column] = likeliest_runs(presence[frames, :, column].astype(float), turn)
-    for inner, outer in ENCLOSED.items():
-        if inner in anatomy.single_part and outer in structures:
-            held[..., structures.value(outer) - 1] |= held[..., structures.value(inner) - 1]
-    return held
+    heart = [structures.value(name) - 1 for name in anatomy.single_part if name in HEART]
+    if filling.any():
+        for index, column in product(range(chances.shape[1]), heart):
+            chances[order, index, column] = once_a_beat(chances[order, index, column], turn)
+    for cavity, wall in ENCLOSED.items():
+        if cavity in anatomy.single_part and wall in structures:
+            both = [structures.value(cavity) - 1, structures.value(wall) - 1]
+            chances[..., both[1]] = chances[..., both].max(-1)
+    shares = (chances >= 0.5).astype(float)
+    shares[..., heart] = _ramp(chances[..., heart])
+    if is_cine and filling.any():
+        shares[..., heart] = _gradual(shares[..., heart], order[0], order[turn])
+    return Extents(chances * ~blank[..., None], shares.round(2) * ~blank[..., None])
 
 
-def decide_together(samples: Sequence[Sample]) -> list[np.ndarray]:
-    """`decide` for each predicted scan of one subject. Single frames on one grid are parts of one beat."""
+def decide_together(scans: Sequence[Scan], evidence: Sequence[Evidence], anatomy: Anatomy) -> list[Extents]:
+    """`decide` for each scan of one subject. Single frames on one grid are parts of one beat."""
     beats = defaultdict(list)
-    for number, scan in enumerate(sample["scan"] for sample in samples):
+    for number, scan in enumerate(scans):
         place = (scan.grid.shape, scan.grid.slice_mm, scan.grid.corners().round().tobytes())
         beats[place if len(scan.frames) == 1 else number].append(number)
-    held: dict[int, np.ndarray] = {}
+    extents: dict[int, Extents] = {}
     for numbers in beats.values():
-        phases = {number: phase_of(samples[number]["scan"].name) for number in numbers}
+        phases = {number: phase_of(scans[number].name) for number in numbers}
         numbered = all(isinstance(phase, int) for phase in phases.values())
         if numbered:
             numbers.sort(key=lambda number: int(phases[number] or 0))
-        presence, areas = (
-            np.concatenate([samples[number]["evidence"][key] for number in numbers]) for key in ("presence", "areas")
-        )
-        decided = decide(presence, areas, numbered or len(numbers) == 1, samples[0]["anatomy"])
-        held |= zip(numbers, np.split(decided, len(numbers)), strict=True)
-    return [held[number] for number in range(len(samples))]
+        joined = Evidence(*map(np.concatenate, zip(*(evidence[number] for number in numbers), strict=True)))
+        chances, shares = decide(joined, numbered or len(numbers) == 1, anatomy)
+        parts = map(Extents, np.split(chances, len(numbers)), np.split(shares, len(numbers)))
+        extents |= zip(numbers, parts, strict=True)
+    return [extents[number] for number in range(len(scans))]

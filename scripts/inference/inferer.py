@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ from torch.nn import functional as F
 from ..anatomy import Anatomy, anatomy_of
 from ..faults import InputError
 from ..hardware import autocast
-from ..networks.stack import own_presence, recorded_tokens, stack_of, summarise
-from ..scans.grid import USUAL_SLICE_MM
+from ..measures.beat import WHOLE_BEAT
+from .extents import slice_chances
 from .masks import most_likely
 from .parts import largest_component
 
@@ -28,7 +27,7 @@ MAX_GROWTH = 1.4  # in windows: the most that structures span. An untrained netw
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
 SHIFTS = ((0, 0), (3, 3), (-3, 3), (3, -3), (-3, -3), (0, 3), (3, 0), (0, -3))  # within the margin
 PIXELS_AT_ONCE = 2**19
-EVIDENCE = ("presence", "depth_cm", "areas")
+IN_DOUBT = (0.1, 0.95)  # chances that a slice holds a structure
 
 
 class Box(NamedTuple):
@@ -73,47 +72,17 @@ class Box(NamedTuple):
         return Box(-self.top, -self.left, rows, columns).cut(window)
 
 
-class View(NamedTuple):
-    probabilities: Tensor  # (classes, slices, h, w)
-    summaries: Tensor  # (slices, structures, features), of which the first is the slice's own presence
-
-
-def _mean(views: list[View]) -> Tensor:
-    return sum((view.probabilities for view in views[1:]), views[0].probabilities) / len(views)
-
-
-def _logits_and_summaries(slices: Tensor, network: Any) -> tuple[Tensor, Tensor]:
-    with recorded_tokens(network) if stack_of(network) else nullcontext() as passes:
-        logits = network(slices).float()
-    with torch.autocast(slices.device.type, enabled=False):
-        return logits, summarise(logits, passes[0]) if passes else own_presence(logits)[..., None]
-
-
-def _ends(views: list[View], network: Network, positions_mm: Tensor) -> tuple[Tensor, Tensor]:
-    """The log-odds (slices, structures) that a slice holds a structure, and its depth there in cm, or NaN."""
-    summaries = torch.stack([view.summaries for view in views])
-    if stack := stack_of(network):
-        presence, depth_cm = stack(summaries, positions_mm.to(summaries).expand(len(views), -1))
-        presence = (presence + summaries[..., 0]) / 2  # alone, the stack is surer of new patients than it should be
-    else:
-        presence, depth_cm = summaries[..., 0], torch.full_like(summaries[..., 0], torch.nan)
-    blank = positions_mm.isnan()[:, None]  # these say nothing either way
-    return presence.mean(0).cpu().masked_fill(blank, 0), depth_cm.mean(0).cpu().masked_fill(blank, torch.nan)
-
-
 class WindowInferer(Inferer):
     """Maps scans (N, frames, slices, h, w) to probabilities (N, classes, frames, slices, h, w).
 
-    What concerns whole slices travels in the tensors' `meta`, as MONAI Label passes on nothing else. In come
-    `positions_mm` (frames, slices), NaN for a blank slice. Out goes `evidence`: for each scan, its `presence` in
-    log-odds, `depth_cm` and `areas` in pixels, each (frames, slices, structures). The network's `anatomy` goes along.
+    The network's `anatomy` goes along in the result's `meta`, as MONAI Label passes on nothing else.
 
     Args:
         window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
             window is centred on the structures and grows if they do not fit. All outside it is background. Structures
             that are not one piece may lie anywhere, and are predicted on whole slices.
         views: how many views are averaged: up to four quarter-turns, then their mirror images. Upright structures are
-            shifted by a few pixels instead.
+            shifted by a few pixels instead. In a cine, only the slices that the first view leaves in doubt get more.
     """
 
     takes_crops = True
@@ -127,22 +96,19 @@ class WindowInferer(Inferer):
         self.views = views
         self.precision = precision
 
-    def _view(self, slices: Tensor, network: Network, view: int = 0, upright: bool = False) -> View:
-        """One pass over the slices, put back as they were."""
+    def _view(self, slices: Tensor, network: Network, view: int = 0, upright: bool = False) -> Tensor:
+        """Probabilities (classes, slices, h, w) from one pass over the slices, put back as they were."""
         turns, mirror = (0, []) if upright else ((0, 2, 1, 3)[view % 4], [-1] * (view // 4))
         down, right = SHIFTS[view] if upright else (0, 0)
         seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).roll((down, right), (-2, -1)).contiguous()
         with autocast(slices.device, self.precision):
-            parts = [_logits_and_summaries(p, network) for p in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))]
-        logits, summaries = map(torch.cat, zip(*parts, strict=True))
-        return View(
-            logits.softmax(1).roll((-down, -right), (-2, -1)).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1),
-            summaries,
-        )
+            logits = torch.cat([network(part) for part in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))])
+        probabilities = logits.float().softmax(1)
+        return probabilities.roll((-down, -right), (-2, -1)).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1)
 
     @staticmethod
-    def _found(view: View, seen: Box) -> Box | None:
-        found = Box.around(largest_component(most_likely(view.probabilities) > 0))
+    def _found(probabilities: Tensor, seen: Box) -> Box | None:
+        found = Box.around(largest_component(most_likely(probabilities) > 0))
         return found and found._replace(top=found.top + seen.top, left=found.left + seen.left)
 
     def _locate(self, volume: Tensor, network: Network) -> Box:
@@ -155,7 +121,16 @@ class WindowInferer(Inferer):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
-    def _views(self, volume: Tensor, network: Network, box: Box | None, anatomy: Anatomy) -> tuple[list[View], Box]:
+    def predict(
+        self,
+        volume: Tensor,
+        network: Network,
+        box: Box | None = None,
+        anatomy: Anatomy | None = None,
+        in_cine: bool = False,
+    ) -> tuple[Tensor, Box]:
+        """Probabilities (classes, slices, height, width) within a box around the structures, and that box."""
+        anatomy = anatomy or anatomy_of(network)
         windowed = anatomy.joined and self.window is not None
         box = box or (self._locate(volume, network) if windowed else Box(0, 0, *volume.shape[-2:]).fitted(0, None))
         first = self._view(box.cut(volume), network)
@@ -164,15 +139,13 @@ class WindowInferer(Inferer):
             if min(top, left, box.height - top - found.height, box.width - left - found.width) < MARGIN // 2:
                 box = found.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
                 first = self._view(box.cut(volume), network)
-        others = (self._view(box.cut(volume), network, view, anatomy.upright) for view in range(1, self.views))
-        return [first, *others], box
-
-    def predict(
-        self, volume: Tensor, network: Network, box: Box | None = None, anatomy: Anatomy | None = None
-    ) -> tuple[Tensor, Box]:
-        """Probabilities (classes, slices, height, width) within a box around the structures, and that box."""
-        views, box = self._views(volume, network, box, anatomy or anatomy_of(network))
-        return _mean(views), box
+        chances = slice_chances(first)
+        again = ((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1])).any(1) | (not in_cine)
+        if again.any():
+            slices = box.cut(volume[again])
+            others = (self._view(slices, network, view, anatomy.upright) for view in range(1, self.views))
+            first[:, again] = sum(others, first[:, again]) / self.views
+        return first, box
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Network, *args: Any, crop: bool = False, **kwargs: Any) -> Tensor:
@@ -182,18 +155,12 @@ class WindowInferer(Inferer):
                 module.eval()  # MONAI Label turns on all of training mode, to get dropout
         count, frames, slices, rows, columns = inputs.shape
         anatomy = anatomy_of(network)
-        usual = USUAL_SLICE_MM * torch.arange(slices).expand(frames, -1)
-        positions_mm = torch.as_tensor(getattr(inputs, "meta", {}).get("positions_mm", usual))
-        evidence = torch.empty(count, len(EVIDENCE), frames, slices, len(anatomy.structures))
         windows: list[tuple[Tensor, Box]] = []
-        for scan, found in zip(inputs.as_subclass(Tensor), evidence, strict=True):
+        for scan in inputs.as_subclass(Tensor):
             box = None  # the structures stay in place from frame to frame
-            for frame, volume in enumerate(scan):
-                views, box = self._views(volume.float(), network, box, anatomy)
-                windows.append((window := _mean(views).cpu(), box))
-                areas = window[1:].sum((2, 3)).T
-                found[:, frame] = torch.stack([*_ends(views, network, positions_mm[frame]), areas])
-        sent = [dict(zip(EVIDENCE, x.numpy(), strict=True)) for x in evidence]
+            for volume in scan:
+                window, box = self.predict(volume.float(), network, box, anatomy, in_cine=frames >= WHOLE_BEAT)
+                windows.append((window.cpu(), box))
         kept = Box.covering([box for _, box in windows], rows, columns) if crop else Box(0, 0, rows, columns)
         result = torch.empty(count, anatomy.structures.classes, frames, slices, kept.height, kept.width)
         for number, frame in np.ndindex(count, frames):
@@ -201,4 +168,4 @@ class WindowInferer(Inferer):
             box = box._replace(top=box.top - kept.top, left=box.left - kept.left)
             result[number, 1:, frame] = box.paste(window[1:], kept.height, kept.width)
             result[number, 0, frame] = 1 - box.paste(1 - window[0], kept.height, kept.width)
-        return MetaTensor(result, meta={"evidence": sent, "anatomy": anatomy} | ({"crop": kept} if crop else {}))
+        return MetaTensor(result, meta={"anatomy": anatomy} | ({"crop": kept} if crop else {}))

@@ -1,9 +1,10 @@
 """From probabilities to a mask and its uncertainty."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from monai.transforms import Transform
-from scipy import special
 from torch import Tensor
 
 from ..anatomy import Anatomy
@@ -12,15 +13,21 @@ from ..measures.beat import WHOLE_BEAT
 from ..measures.frames import Ends
 from ..networks.stochastic import entropy
 from ..scans.scan import Sample
-from .extents import decide
+from .extents import Extents, decide, gather_evidence
 from .parts import keep_largest
 from .prediction import uncropped
 
 FAINTEST = 0.05  # a structure whose likeliest pixel is under this has no shape worth drawing
-CERTAIN = 0.05  # the stack transformer learns from smoothed labels, and so never answers 0 or 1
+CLEARLY_SEEN = 0.5
 NEIGHBOURS_SHARE = 0.5
 DENSE_FRAMES = 30  # with fewer the neighbours count less, or they would blunt end-systole
 STRAY_SHARE = 0.25  # of a slice's mask: how much further a frame may be from its neighbours than they from each other
+
+
+class Drawn(NamedTuple):
+    mask: np.ndarray  # (frames, slices, rows, columns)
+    guess: np.ndarray  # where that is empty, what would be there but for doubt or the clean-up
+    ends: Ends
 
 
 def most_likely(probabilities: Tensor) -> np.ndarray:
@@ -28,23 +35,11 @@ def most_likely(probabilities: Tensor) -> np.ndarray:
     return probabilities.max(0).indices.byte().cpu().numpy()
 
 
-def _weighted(probabilities: Tensor, weights: Tensor) -> Tensor:
+def _weighted(probabilities: Tensor, weights: np.ndarray) -> Tensor:
     """Probabilities (classes, slices, h, w) with each structure's times `weights` (slices, structures)."""
-    structures = probabilities[1:] * weights.T[..., None, None]
+    structures = probabilities[1:] * torch.from_numpy(weights).float().T[..., None, None]
     structures /= structures.sum(0).clamp_min(1)
     return torch.cat([1 - structures.sum(0, keepdim=True), structures]).clamp_min_(0)
-
-
-def _if_present(probabilities: Tensor, decided: Tensor) -> Tensor:
-    """Each pixel's probabilities, given that its slice holds each `decided` structure, whose likeliest is certain."""
-    return _weighted(probabilities, 1 / probabilities[1:].amax((2, 3)).T.clamp_min(FAINTEST).where(decided, 1))
-
-
-def _chance(log_odds: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """That each slice holds each structure: as likely as those around it, and even where it was overruled."""
-    chance = np.clip((special.expit(log_odds) - CERTAIN) / (1 - 2 * CERTAIN), 0, 1)
-    between = np.minimum(np.maximum.accumulate(chance, 1), np.maximum.accumulate(chance[:, ::-1], 1)[:, ::-1])
-    return np.where(held, np.maximum(between, 0.5), np.minimum(chance, 0.5))
 
 
 def _calm(probabilities: Tensor) -> None:
@@ -60,22 +55,56 @@ def _calm(probabilities: Tensor) -> None:
         frame.copy_(before.lerp(between, share))
 
 
-def _fill_lapses(masks: np.ndarray, held: np.ndarray) -> None:
-    """Where a cine's slice holds a structure and no pixel of it was drawn, draw it as in the nearest frame."""
-    for index, structure in np.ndindex(held.shape[1:]):
-        regions = masks[:, index] == structure + 1
-        if not (drawn := np.flatnonzero(regions.any((1, 2)))).size:
+def _borrow_outlines(probabilities: Tensor, shares: np.ndarray) -> None:
+    """In a cine, a structure that counts in a slice and is hardly seen there takes its shape from the nearest frame."""
+    frames = len(shares)
+    peaks = probabilities[1:].amax((3, 4)).permute(1, 2, 0).numpy()
+    for index, column in np.ndindex(shares.shape[1:]):
+        seen = np.flatnonzero(peaks[:, index, column] >= CLEARLY_SEEN)
+        if not seen.size:
             continue
-        for frame in np.setdiff1d(np.flatnonzero(held[:, index, structure]), drawn):
-            masks[frame, index][regions[drawn[np.abs(drawn - frame).argmin()]]] = structure + 1
+        own = probabilities[column + 1, :, index]
+        for frame in np.setdiff1d(np.flatnonzero(shares[:, index, column]), seen):
+            steps = np.abs(seen - frame)
+            own[frame] = own[seen[np.minimum(steps, frames - steps).argmin()]]
+
+
+def _one_piece(mask: np.ndarray, blank: np.ndarray, anatomy: Anatomy) -> np.ndarray:
+    """A blank slice must not cut a structure in two."""
+    mask[blank] = 0
+    if not blank.all():
+        mask[~blank] = keep_largest(mask[~blank], anatomy)
+    return mask
+
+
+def draw_within(probabilities: Tensor, extents: Extents, blank: np.ndarray, anatomy: Anatomy) -> Drawn:
+    """Draw each structure in the slices that count towards it, and in no other.
+
+    `probabilities` (classes, frames, slices, rows, columns) are changed in place, as a cine's may fill most of the
+    memory: they then include the doubt about whole slices.
+    """
+    single = np.isin(anatomy.structures, anatomy.single_part)
+    if len(blank) >= WHOLE_BEAT:
+        _calm(probabilities)
+        _borrow_outlines(probabilities, extents.shares * single)
+    masks, guesses = np.empty((2, *probabilities.shape[1:]), np.uint8)
+    voxels = np.empty(extents.shares.shape, int)
+    for n, frame in enumerate(probabilities.unbind(1)):
+        # Given that a slice holds a structure, its likeliest pixel is certain.
+        if_present = np.where(single, 1 / frame[1:].amax((2, 3)).T.clamp_min(FAINTEST).numpy(), 1)
+        possible = _weighted(frame, if_present)
+        guesses[n] = most_likely(possible) * ~blank[n, :, None, None]
+        voxels[n] = (possible[1:] > 0.5).sum((2, 3)).T.numpy()
+        masks[n] = _one_piece(most_likely(_weighted(frame, if_present * (extents.shares[n] > 0))), blank[n], anatomy)
+        frame.copy_(_weighted(frame, if_present * extents.chances[n]))
+    return Drawn(masks, guesses * (masks == 0), Ends(*extents, voxels))
 
 
 class Maskd(Transform):
     """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`.
 
-    With `clean_up`, each structure is drawn in the slices that are `held` to contain it and in no other. The scan's
-    own frames decide that, unless it was decided with the subject's other scans. `pred` is then changed in place, as a
-    cine's may fill most of the memory, `ends` says how sure each decision is, and `guess` has what was left out.
+    With `clean_up` it adds `guess` and `ends` too. The scan's own frames decide each structure's extent, unless
+    `extents` were decided with the subject's other scans.
     """
 
     takes_crops = True
@@ -83,41 +112,15 @@ class Maskd(Transform):
     def __init__(self, clean_up: object = True) -> None:
         self.clean_up = parse_bool("clean_up", clean_up)
 
-    def _mask(self, probabilities: Tensor, blank: np.ndarray, anatomy: Anatomy) -> np.ndarray:
-        mask = most_likely(probabilities)
-        mask[blank] = 0
-        if self.clean_up and not blank.all():  # a blank slice must not cut a structure in two
-            mask[~blank] = keep_largest(mask[~blank], anatomy)
-        return mask
-
-    def _within_ends(self, data: Sample) -> Sample:
-        evidence, probabilities, anatomy, blank = data["evidence"], data["pred"], data["anatomy"], data["scan"].blank
-        single = np.array([name in anatomy.single_part for name in anatomy.structures])
-        held = data["held"] if "held" in data else decide(evidence["presence"], evidence["areas"], True, anatomy)
-        held = held & ~blank[..., None]
-        chance = np.where(single, _chance(evidence["presence"], held), 1) * ~blank[..., None]
-        if whole_beat := len(held) >= WHOLE_BEAT:
-            _calm(probabilities)
-        masks, voxels = np.empty(probabilities.shape[1:], np.uint8), np.empty(held.shape, int)
-        guess = np.empty_like(masks)
-        for n, frame in enumerate(probabilities.unbind(1)):
-            possible = _if_present(frame, torch.from_numpy(single))
-            guess[n] = most_likely(possible) * ~blank[n, :, None, None]
-            masks[n] = self._mask(_weighted(possible, torch.from_numpy(held[n])), blank[n], anatomy)
-            voxels[n] = (possible[1:] > 0.5).sum((2, 3)).T.numpy()
-            frame.copy_(_weighted(possible, torch.from_numpy(chance[n]).float()))
-        if whole_beat:
-            _fill_lapses(masks, held & single)
-        return {"mask": masks, "guess": guess * (masks == 0), "ends": Ends(chance, voxels, evidence["depth_cm"])}
-
     def __call__(self, data: Sample) -> Sample:
-        frames = data["pred"].unbind(1)
-        if self.clean_up and "evidence" in data:
-            drawn = self._within_ends(data)
+        probabilities, blank, anatomy = data["pred"], data["scan"].blank, data["anatomy"]
+        if self.clean_up:
+            extents = data.get("extents") or decide(gather_evidence(probabilities, blank), True, anatomy)
+            drawn = draw_within(probabilities, extents, blank, anatomy)._asdict()
         else:
-            pairs = zip(frames, data["scan"].blank, strict=True)
-            drawn = {"mask": np.stack([self._mask(frame, blank, data["anatomy"]) for frame, blank in pairs])}
-        drawn["uncertainty"] = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in frames])
-        for key in drawn.keys() - {"ends"} if "within" in data else ():
-            drawn[key] = uncropped(drawn[key], data["within"], data["scan"].grid.shape[2:])
-        return data | drawn | {"probabilities": data["pred"]}
+            drawn = {"mask": most_likely(probabilities) * ~blank[..., None, None]}
+        drawn["uncertainty"] = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in probabilities.unbind(1)])
+        if "within" in data:
+            for key in drawn.keys() - {"ends"}:
+                drawn[key] = uncropped(drawn[key], data["within"], data["scan"].grid.shape[2:])
+        return data | drawn | {"probabilities": probabilities}

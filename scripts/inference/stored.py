@@ -18,15 +18,17 @@ from ..networks.unet import UNet
 
 log = logging.getLogger("uavit")
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
+STACK_WEIGHTS = "stack."  # of the stack transformer of formats 2 and 3, on which no pixel's logits depend
 NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
 
 
 def _migrated(description: dict[str, Any]) -> dict[str, Any]:
-    """Before format 3, every network had ACDC's classes, and `structures` named those that it had learnt."""
-    if description["format_version"] >= 3:
-        return description
-    return Anatomy.usual(HEART).stored() | description | {"format_version": 3}
+    """Before format 3, every network had ACDC's classes. Before format 4, it could have a stack transformer."""
+    if description["format_version"] < 3:
+        description = Anatomy.usual(HEART).stored() | description
+    network = {key: value for key, value in description["network"].items() if key != "stack_depth"}
+    return description | {"network": network, "format_version": MODEL_FORMAT}
 
 
 def read_description(checkpoint: object) -> dict[str, Any]:
@@ -38,7 +40,7 @@ def read_description(checkpoint: object) -> dict[str, Any]:
         raise InputError(f"{weights}: there is no model.json beside it; copy the two files together")
     description = versioned(read_json(path), path, "model description", MODEL_FORMAT)
     needed = ["network", "structures", "preprocessing", "prediction"]
-    needed += Anatomy.usual(HEART).stored() if description["format_version"] == MODEL_FORMAT else ()
+    needed += Anatomy.usual(HEART).stored() if description["format_version"] >= 3 else ()
     if missing := [key for key in dict.fromkeys(needed) if key not in description]:
         raise InputError(f"{path}: not a uavit model description; it lacks {', '.join(missing)}")
     return _migrated(description)
@@ -64,7 +66,7 @@ def _load_weights(network: nn.Module, path: Path) -> None:
     if not isinstance(state, Mapping) or not all(isinstance(value, Tensor) for value in state.values()):
         raise InputError(f"{path}: not a flat state dict; use the run's model.pt")
     expected = {key: value.shape for key, value in network.state_dict().items()}
-    found = {key: value.shape for key, value in state.items()}
+    found = {key: value.shape for key, value in state.items() if not key.startswith(STACK_WEIGHTS)}
     if misfits := sorted(key for key in expected.keys() | found.keys() if expected.get(key) != found.get(key)):
         raise InputError(f"{path}: does not fit the network: {len(misfits)} tensors differ, such as {misfits[0]}")
     typed = {key: state[key].to(own.dtype) for key, own in network.state_dict().items()}

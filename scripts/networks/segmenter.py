@@ -11,7 +11,6 @@ from ..faults import InputError
 from ..hardware import has_native_bf16
 from .decoders import FineMasks, MaskTransformer, PatchMasks
 from .encoder import DINOV2, Encoder
-from .stack import StackTransformer
 
 PATCH = 16
 
@@ -26,7 +25,6 @@ class Segmenter(nn.Module):
         decoder: `fine`, or `paper` for pure attention.
         channels: of the fine decoder's features at 1/2, 1/4 and 1/8 resolution.
         dropout: in the mask transformer. `drop_path` is the encoder's.
-        stack_depth: blocks of the transformer that finds each structure's ends in a stack; 0 for none.
         classes: the structures and the background.
     """
 
@@ -43,7 +41,6 @@ class Segmenter(nn.Module):
         channels: Sequence[int] = (16, 32, 64),
         dropout: float = 0.1,
         drop_path: float = 0.0,
-        stack_depth: int = 0,
         classes: int = 4,
     ) -> None:
         super().__init__()
@@ -67,18 +64,10 @@ class Segmenter(nn.Module):
         spread = 1.0 if decoder == "fine" else 0.02
         self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, classes, dropout, spread)
         self.masks = FineMasks(decoder_width, channels) if decoder == "fine" else PatchMasks(decoder_width, classes)
-        self.set_stack(stack_depth)
         if has_native_bf16(torch.device("cpu")) and not torch.cuda.is_available():
             for module in self.modules():
                 if isinstance(module, Attention):  # in bf16 on a CPU, the fused kernel is the slower one
                     module.fused_attn = False  # type: ignore[misc]
-
-    def set_stack(self, depth: int) -> None:
-        """Give the network an untrained stack transformer, or with 0 none."""
-        if type(depth) is not int or depth < 0:
-            raise InputError(f"stack_depth is {depth!r}; use a whole number from 0")
-        self.definition["stack_depth"] = depth
-        self.stack = StackTransformer(self.transformer.project.out_features, depth) if depth else None
 
     def forward(self, slices: Tensor) -> Tensor:
         patches, classes = self.transformer(self.encoder(slices))

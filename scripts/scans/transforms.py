@@ -78,9 +78,7 @@ class ResampleSlicesd(Transform):
         size = self._size(scan.grid)
         if (count := data["image"].shape[:2].numel() * math.prod(size)) > MAX_VOXELS:
             raise InputError(f"{scan.path}: oversize: resampled, it has {count:,} voxels; the limit is {MAX_VOXELS:,}")
-        places_mm = scan.grid.slice_mm * np.arange(data["image"].shape[1])
-        meta = {"positions_mm": np.where(scan.blank, np.nan, places_mm)}
-        sample = data | {"image": MetaTensor(resize_slices(data["image"], size), meta=meta)}
+        sample = data | {"image": resize_slices(data["image"], size)}
         if self.label and scan.label:
             values = data["label"].unique()
             shares = torch.stack([resize_slices((data["label"] == value).float(), size) for value in values])
@@ -88,10 +86,10 @@ class ResampleSlicesd(Transform):
         return sample
 
 
-def with_evidence(sample: Sample) -> Sample:
-    """The sample with the `evidence` and the network's `anatomy` that the inferer sent along with `pred`, if it did."""
+def _with_anatomy(sample: Sample) -> Sample:
+    """The sample with the network's `anatomy`, if the inferer sent that along with `pred`."""
     meta = getattr(sample["pred"], "meta", {})
-    return sample | {"evidence": meta["evidence"][0], "anatomy": meta["anatomy"]} if "evidence" in meta else sample
+    return sample | {"anatomy": meta["anatomy"]} if "anatomy" in meta else sample
 
 
 def _interpolation(count: int, start: int, length: int, restored: int, shrinks: bool) -> tuple[Tensor, slice]:
@@ -113,7 +111,7 @@ class RestoreSlicesd(Transform):
     def __call__(self, data: Sample) -> Sample:
         size, crop = data["scan"].grid.shape[2:], getattr(data["pred"], "meta", {}).get("crop")
         if crop is None:
-            return with_evidence(data) | {"pred": resize_slices(data["pred"], size).cpu()}
+            return _with_anatomy(data) | {"pred": resize_slices(data["pred"], size).cpu()}
         pred, seen = data["pred"].as_subclass(Tensor), data["image"].shape[-2:]
         axes = zip(seen, crop[:2], crop[2:], size, strict=True)
         (down, rows), (across, columns) = (_interpolation(*x, size[0] < seen[0] or size[1] < seen[1]) for x in axes)
@@ -121,7 +119,7 @@ class RestoreSlicesd(Transform):
         for frame, own in zip(restored.unbind(1), pred.unbind(1), strict=True):
             frame[1:] = down @ own[1:] @ across.T
             frame[0] = 1 - down @ (1 - own[0]) @ across.T
-        data |= with_evidence(data) | {"pred": restored, "within": (rows, columns)}  # in place, which frees the old one
+        data |= _with_anatomy(data) | {"pred": restored, "within": (rows, columns)}  # in place, which frees the old one
         return data
 
 

@@ -1,65 +1,101 @@
-from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from scripts.inference.extents import decide, decide_together, likeliest_runs
+from scripts.anatomy import Anatomy, Structures
+from scripts.inference.extents import Evidence, decide, decide_together, in_one_run, once_a_beat
 from scripts.scans.formats.opened import make_header
 from scripts.scans.grid import grid_of
 
 from ..helpers import ACDC_ANATOMY
 
+VENTRICLE = [150, 500, 900, 1200, 1400, 1500, 1547]  # pixels, from the apex
+
+
+def shares(chances, areas=None, walls=None):
+    """Of one frame's RV, wall and LV, which are all as sure as each other."""
+    areas = np.multiply(chances, 1000) if areas is None else np.array(areas, float)
+    stacked = np.stack([areas, areas if walls is None else walls, areas], -1)
+    evidence = Evidence(np.tile(np.array(chances, float)[:, None], (1, 1, 3)), stacked[None])
+    return decide(evidence, True, ACDC_ANATOMY).shares[0].T.tolist()
+
+
+def test_an_end_slice_counts_by_its_chance():
+    assert shares([0.1, 0.35, 0.5, 1, 1, 1, 0.95, 0.8]) == [[0, 0, 0.25, 1, 1, 1, 1, 0.75]] * 3
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("atrium", [[1711], [1711, 2827], [1711, 2827, 2500]])
+def test_what_lies_beyond_a_waist_is_left_out_with_its_wall(atrium, step):
+    areas = [*VENTRICLE, 1064, 107, *atrium]
+    assert shares([1] * len(areas), areas[::step]) == [([1] * 9 + [0] * len(atrium))[::step]] * 3
+
+
+def test_what_lies_beyond_a_doubted_slice_counts_no_more_than_that_slice():
+    assert shares([1] * 7 + [0.65, 1, 1])[2] == [1] * 7 + [0.5] * 3
+    assert shares([1] * 7 + [0, 0, 1, 1, 1])[2] == [1] * 7 + [0] * 5
+
+
+def test_a_poor_slice_in_the_middle_and_a_cavity_that_closes_are_no_valves():
+    assert shares([1] * 4 + [0.1] + [1] * 4)[2] == [1] * 9
+    assert shares([1] * 8, [526, 358, 401, 427, 530, 469, 383, 271])[2] == [1] * 8  # an ACDC label at end-systole
+    assert shares([1] * 8, [300, 20, 30, 60, 70, 50, 40, 20], walls=np.full(8, 1500))[2] == [1] * 8
+
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_runs_are_the_likeliest_of_all_that_are_allowed(seed):
+def test_any_chances_become_one_run_whichever_way_the_stack_lies(seed):
     rng = np.random.default_rng(seed)
-    log_odds, turn = rng.normal(size=(4, 3)), rng.integers(4)
-    runs = [set(), *(set(range(start, stop)) for start in range(3) for stop in range(start + 1, 4))]
-    allowed = [
-        beat
-        for beat in product(runs, repeat=4)
-        if all(beat[n] <= beat[n - 1] if n <= turn else beat[n] >= beat[n - 1] for n in (1, 2, 3))
-    ]
-    best = max(allowed, key=lambda beat: sum(log_odds[n, list(run)].sum() for n, run in enumerate(beat)))
-    assert tuple(set(np.flatnonzero(row)) for row in likeliest_runs(log_odds, turn)) == best
+    chances, areas = rng.random((2, rng.integers(1, 14))) ** 0.4
+    run = in_one_run(chances, 1000 * areas)
+    assert (np.diff(run[: run.argmax() + 1]) >= 0).all() and (np.diff(run[run.argmax() :]) <= 0).all()
+    np.testing.assert_allclose(in_one_run(chances[::-1], 1000 * areas[::-1]), run[::-1])
 
 
-def noisy_beat(seed, frames=24):
-    """The first slice leaves in systole, which is half a beat after a random frame."""
-    rng = np.random.default_rng(seed)
-    filling = np.cos(2 * np.pi * (np.arange(frames) / frames + rng.random()))
-    presence = np.full((frames, 7, 3), 6.0)
-    presence[:, 0], presence[:, -1] = 3 * filling[:, None], -1
-    areas = np.broadcast_to(2 + filling[:, None, None], presence.shape)
-    return presence + rng.normal(0, 1.5, presence.shape), areas, filling
+def test_another_organs_slices_count_whole():
+    evidence = Evidence(np.array([0.4, 0.6, 1, 1, 1.0])[None, :, None], np.ones((1, 5, 1)))
+    anatomy = Anatomy(Structures(["a"]), ("a",), ("a",), ("a",), joined=True)
+    assert decide(evidence, True, anatomy).shares.ravel().tolist() == [0, 1, 1, 1, 1]
+
+
+def test_a_slice_that_flickers_by_hand():
+    np.testing.assert_allclose(once_a_beat(expit(np.array([3.0, -1, 1, -4, 2, 0])), 3), expit([3, 0, 0, -4, 1, 1]))
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_slice_leaves_and_enters_once_whichever_way_the_stack_runs(seed):
-    presence, areas, filling = noisy_beat(seed)
-    held = decide(presence, areas, True, ACDC_ANATOMY)
-    assert (held != np.roll(held, 1, axis=0)).sum(0).max() == 2
-    assert held[filling.argmax(), 0].all()
-    assert not held[filling.argmin(), 0].any()
-    np.testing.assert_array_equal(decide(presence[:, ::-1], areas[:, ::-1], True, ACDC_ANATOMY), held[:, ::-1])
+def test_a_slice_leaves_and_enters_once_and_gradually(seed):
+    rng = np.random.default_rng(seed)
+    filling = np.cos(2 * np.pi * (np.arange(24) / 24 + rng.random()))
+    log_odds = np.full((24, 7, 3), 6.0)
+    log_odds[:, 0] = 8 * np.sign(filling)[:, None]
+    chances = expit(log_odds + rng.normal(0, 1, log_odds.shape))
+    areas = np.broadcast_to(2000 + 1000 * filling[:, None, None], chances.shape)
+    found = decide(Evidence(chances, areas), True, ACDC_ANATOMY).shares
+    assert (found[:, 1:] == 1).all()
+    assert (found[filling.argmax(), 0].tolist(), found[filling.argmin(), 0].tolist()) == ([1] * 3, [0] * 3)
+    steps = np.abs(found[:, 0] - np.roll(found[:, 0], 1, axis=0))
+    assert steps.max() <= 0.41
+    assert steps.sum(0) == pytest.approx([2] * 3)
+    np.testing.assert_array_equal(decide(Evidence(chances[:, ::-1], areas), True, ACDC_ANATOMY).shares, found[:, ::-1])
 
 
 def scan(name, first_slice, area, shift_mm=0):
     affine = np.diag([2.0, 2.0, 10.0, 1.0])
     affine[2, 3] = shift_mm
-    presence = np.full((1, 4, 3), 5.0)
-    presence[:, 0] = first_slice
-    evidence = {"presence": presence, "areas": np.full_like(presence, area)}
+    log_odds = np.full((1, 4, 3), 5.0)
+    log_odds[:, 0] = first_slice
     read = SimpleNamespace(name=name, frames=[0], grid=grid_of(make_header((32, 32, 4), "f4", affine)))
-    return {"scan": read, "evidence": evidence, "anatomy": ACDC_ANATOMY}
+    return read, Evidence(expit(log_odds), np.full_like(log_odds, area))
 
 
 @pytest.mark.parametrize("names", [("a_frame01", "a_frame09"), ("a_frame09", "a_frame01"), ("a_ED", "a_ES")])
 @pytest.mark.parametrize(
     ("at_ed", "at_es", "shift_mm", "expected"),
-    [(-1, 2, 0, [True, True]), (-2, 1, 0, [False, False]), (1, -2, 0, [True, False]), (-1, 2, 10, [False, True])],
+    [(-1, 2, 0, [0.5, 0.5]), (-3, 1, 0, [-1, -1]), (1, -2, 0, [1, -2]), (-1, 2, 10, [-1, 2])],
 )
-def test_no_slice_is_held_in_systole_alone_unless_the_files_lie_apart(names, at_ed, at_es, shift_mm, expected):
-    es, ed = decide_together([scan(names[1], at_es, 50, shift_mm), scan(names[0], at_ed, 100)])
-    assert [held[0, 0, 0] for held in (ed, es)] == expected
+def test_no_slice_is_likelier_in_systole_unless_the_files_lie_apart(names, at_ed, at_es, shift_mm, expected):
+    es, ed = decide_together(
+        *zip(scan(names[1], at_es, 50, shift_mm), scan(names[0], at_ed, 100), strict=True), ACDC_ANATOMY
+    )
+    assert [extents.chances[0, 0, 0] for extents in (ed, es)] == pytest.approx(expit(expected))

@@ -48,3 +48,16 @@ def test_a_heart_outside_the_middle_slices_or_none_at_all():
     assert not WindowInferer(32)(scan, reader).argmax(1).any()
     scan[:, :, 0, 5:15, 80:90] = 3
     assert torch.equal(WindowInferer(32)(scan, reader).argmax(1), scan.long())
+
+
+@pytest.mark.parametrize(("frames", "passes"), [(2, 3 * 4), (10, 3 + 3)])
+def test_a_cine_gets_further_views_only_of_its_doubtful_slices(frames, passes):
+    scan, seen = torch.zeros(1, frames, 3, 16, 16), []
+    scan[..., 4:12, 4:12] = torch.tensor([20.0, 20, 10])[:, None, None]
+
+    def network(slices):
+        seen.append(len(slices))
+        return torch.cat([0 * slices + 10, 0 * slices, 0 * slices, slices], dim=1)
+
+    assert WindowInferer(None, views=4)(scan, network)[0, 3, 0, :, 8, 8] == pytest.approx([1, 1, 0.5], abs=1e-3)
+    assert sum(seen) == frames * passes

@@ -30,44 +30,46 @@ def heart(frames=1):
     return probabilities
 
 
-def masked(probabilities, rv_log_odds=(9,) * 5, clean_up=True, anatomy=ACDC_ANATOMY):
+def masked(probabilities, clean_up=True, anatomy=ACDC_ANATOMY):
     probabilities[0] = 1 - probabilities[1:].sum(0)
-    areas = probabilities[1:].sum((3, 4)).permute(1, 2, 0).numpy()
-    presence = np.full_like(areas, 9)
-    presence[..., 0] = rv_log_odds
-    evidence = {"presence": presence, "areas": areas, "depth_cm": np.nan * areas}
-    scan = SimpleNamespace(blank=np.zeros(areas.shape[:2], bool))
-    return Maskd(clean_up)({"pred": probabilities, "scan": scan, "evidence": evidence, "anatomy": anatomy})
+    scan = SimpleNamespace(blank=np.zeros(probabilities.shape[1:3], bool))
+    return Maskd(clean_up)({"pred": probabilities, "scan": scan, "anatomy": anatomy})
 
 
 def counts(case, value):
     return (case["mask"] == value).sum((2, 3)).tolist()
 
 
-def test_the_stack_removes_a_sure_slice_and_restores_a_faint_one():
+def test_a_faint_slice_is_drawn_in_the_middle():
     probabilities = heart()
-    probabilities[1, 0, 4] *= 0.3
-    assert counts(masked(probabilities.clone(), (-9, 9, 9, 9, 9), clean_up=False), 1) == [[100, 100, 100, 100, 0]]
-    case = masked(probabilities, (-9, 9, 9, 9, 9))
+    probabilities[1, 0, 2] *= 0.2
+    assert counts(masked(probabilities.clone(), clean_up=False), 1) == [[100, 100, 0, 100, 100]]
+    case = masked(probabilities)
+    assert (counts(case, 1), case["ends"].share[0, :, 0].tolist()) == ([[100] * 5], [1] * 5)
+
+
+def test_a_faint_slice_at_an_end_is_only_a_guess():
+    probabilities = heart()
+    probabilities[1, 0, 0] *= 0.2
+    case = masked(probabilities)
     assert (counts(case, 1), counts(case, 3)) == ([[0, 100, 100, 100, 100]], [[100] * 5])
+    assert (case["guess"][0, 0] == 1).sum() == 100
 
 
 def test_a_structure_that_may_be_in_parts_is_drawn_as_its_pixels_say():
     probabilities = heart()
     probabilities[1, 0, 2] *= 0.3
-    case = masked(probabilities, (-9, 9, 9, 9, 9), anatomy=replace(ACDC_ANATOMY, single_part=("MYO", "LV")))
+    case = masked(probabilities, anatomy=replace(ACDC_ANATOMY, single_part=("MYO", "LV")))
     assert counts(case, 1) == [[100, 100, 0, 100, 100]]
 
 
-def test_an_unsure_slice_shows_in_the_uncertainty_and_keeps_its_volume():
-    case = masked(heart(), (-1e-4, 9, 9, 9, 9))
-    assert counts(case, 1) == [[0, 100, 100, 100, 100]]
-    assert case["uncertainty"][0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=1e-3)
-    assert (case["ends"].chance[0, 0, 0], case["ends"].voxels[0, 0, 0]) == (pytest.approx(0.5, abs=1e-3), 100)
-
-
-def test_a_slice_between_sure_ones_is_sure():
-    assert masked(heart(), (9, 9, -1, 9, 9))["ends"].chance[0, :, 0].tolist() == [1] * 5
+def test_an_unsure_slice_is_drawn_whole_counts_in_part_and_shows_in_the_uncertainty():
+    probabilities = heart()
+    probabilities[1, 0, 0] *= 0.5
+    case = masked(probabilities)
+    assert counts(case, 1) == [[100] * 5]
+    assert case["uncertainty"][0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=0.04)
+    assert [part[0, 0, 0] for part in case["ends"]] == pytest.approx([0.5, 0.25, 100], abs=0.01)
 
 
 @pytest.mark.parametrize("stray", [0, 7, 19])
@@ -77,10 +79,14 @@ def test_a_stray_frame_is_drawn_as_its_neighbours_are(stray):
     assert counts(masked(probabilities), 3) == [[100] * 5] * 20
 
 
-def test_a_slice_that_is_held_is_drawn_in_every_frame_of_a_cine():
+def test_a_slice_that_leaves_at_once_is_drawn_for_as_long_as_it_counts():
     probabilities = heart(20)
-    probabilities[1, 5:11, 4] = 0
-    assert counts(masked(probabilities), 1) == [[100] * 5] * 20
+    probabilities[1, 5:16, 4] = 0
+    probabilities[3, 9:12, :, 5] = 0  # end-systole
+    case = masked(probabilities)
+    shares = case["ends"].share[:, 4, 0]
+    assert 0 < shares[5] < shares[4] < 1
+    assert [row[4] for row in counts(case, 1)] == (100 * (shares > 0)).tolist()
 
 
 @pytest.mark.parametrize("frames", [2, 10, 25, 50])
@@ -89,5 +95,5 @@ def test_a_true_beat_keeps_its_extremes(frames):
     radii = 25 + 5 * torch.cos(2 * torch.pi * torch.arange(frames) / frames)
     distance = torch.hypot(*torch.meshgrid([torch.arange(80) - 39.7] * 2, indexing="ij"))
     probabilities[3] = (2 * (radii[:, None, None, None] - distance)).sigmoid()
-    areas = np.array(counts(masked(probabilities, (-9,) * 5), 3))
+    areas = np.array(counts(masked(probabilities), 3))
     assert (areas.max(), areas.min()) == pytest.approx((np.pi * 30**2, np.pi * 20**2), rel=0.015)
