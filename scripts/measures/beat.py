@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..anatomy import VENTRICLES
+from ..flags import Flag, Kind, When
 from .frames import Frame, counted_voxels
 
 # A scan's record: `frames`, `voxel_ml`, `slices`, `phase` (what its name says), `facts`, `flags` and `calibration`.
@@ -63,7 +64,7 @@ class Beat:
     curve: list[Moment]
     ed: Moment | None
     es: Moment | None
-    flags: list[str]
+    flags: list[Flag]
     notes: Sequence[str] = ()
 
     @property
@@ -92,12 +93,11 @@ class Beat:
         return _has_ventricle(self.curve[0])
 
     @property
-    def phases(self) -> dict[str, Moment]:
-        """ED and ES, as far as they are there, by the words that name them in a flag."""
+    def phases(self) -> dict[When, Moment]:
+        """ED and ES, as far as they are there."""
         if self.ed and not self.beats:
-            return {"": self.ed}
-        found = {name: moment for name, moment in (("ED", self.ed), ("ES", self.es)) if moment}
-        return {f"{name} (frame {m.number})" if isinstance(m.number, int) else name: m for name, m in found.items()}
+            return {When(None, None): self.ed}
+        return {When(name, moment.number): moment for name, moment in (("ED", self.ed), ("ES", self.es)) if moment}
 
 
 def strays(volumes: Sequence[float]) -> np.ndarray:
@@ -140,10 +140,11 @@ def find_beat(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | N
         taken = "" if ed or es else ", taken as end-diastole"
         return Beat(curve, None if es else curve[0], es, [], [f"one frame only{taken}: no ejection fraction"])
     found = (("ED", stated[0], ed), ("ES", stated[1], es))
-    flags = [f"Info.cfg gives {name} as frame {n}, which is not here" for name, n, moment in found if n and not moment]
+    absent = [{"phase": name, "number": number} for name, number, moment in found if number and not moment]
+    flags = [Flag(Kind.FRAME_NOT_HERE, values=values) for values in absent]
     numbers = [moment.number for moment in singles if moment.number]
     if len(records) - len(singles) > 1 or len(set(numbers)) < len(numbers):
-        flags.append("several of its scans show the same frame, and only the first is measured")
+        flags.append(Flag(Kind.SAME_FRAME_TWICE))
     seen = [moment for moment in curve if moment.size] or curve  # a mask of a cine may have most frames empty
     seen = [moment for moment, stray in zip(seen, strays([moment.size for moment in seen]), strict=True) if not stray]
     ed = ed or max([moment for moment in seen if moment is not es] or curve, key=lambda moment: moment.size)

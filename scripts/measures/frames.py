@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from ..anatomy import HEART, Anatomy
+from ..flags import Flag, Kind
 from .cardiac.shapes import OpenEnd, open_ends, ring_flags
 from .cardiac.walls import Wall, measure_wall
 
@@ -19,8 +20,8 @@ class Ends(NamedTuple):
     """What the network makes of each structure's ends. Each is (slices, structures), with any frames in front."""
 
     chance: np.ndarray  # that the slice holds the structure
-    voxels: np.ndarray  # that it has there if so
-    depth_cm: np.ndarray  # from the slice to the structure's nearer end, in the stack or beyond; NaN if unknown
+    share: np.ndarray  # of the slice that counts towards its volume
+    voxels: np.ndarray  # that the structure has there, or would have
 
 
 class UnsureEnd(TypedDict):
@@ -34,7 +35,7 @@ class Frame(TypedDict):
     voxels: dict[str, int]  # by structure
     unsure_voxels: dict[str, float] | None  # the sum of p (1 - p); None for a mask that a person made
     doubt: float | None  # from 0 to 1: about what the model expects to lose in Dice
-    flags: list[str]
+    flags: list[dict[str, Any]]  # as `Flag.stored` gives them
     slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the rest
     shares: NotRequired[dict[str, list[float]]]  # of each slice that counts, for a structure with any under 1
     open_ends: NotRequired[list[OpenEnd]]
@@ -42,24 +43,37 @@ class Frame(TypedDict):
     wall: NotRequired[Wall | None]
 
 
+def _shares(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> dict[str, list[float]]:
+    """A slice in which a structure is not drawn has a share of 1, for whoever draws it there."""
+    shares = {
+        name: np.where(counts, ends.share[:, anatomy.structures.value(name) - 1], 1.0).tolist()
+        for name, counts in slice_voxels.items()
+        if name in anatomy.single_part
+    }
+    return {name: own for name, own in shares.items() if min(own) < 1}
+
+
 def _unsure_ends(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> Iterator[UnsureEnd]:
+    """A slice that counts in part is unsure both ways: it may belong whole, or not at all."""
     for name in (name for name in slice_voxels if name in anatomy.single_part):
         column = anatomy.structures.value(name) - 1
-        for index, count in enumerate(slice_voxels[name]):
-            there, possible = (part[index, column].item() for part in (ends.chance, ends.voxels))
-            chance, voxels = (1 - there, -count) if count else (there, possible)
-            if chance >= UNSURE and voxels:
-                yield UnsureEnd(structure=name, slice=index + 1, chance=round(chance, 3), voxels=voxels)
+        for index, drawn in enumerate(slice_voxels[name]):
+            there, share, possible = (part[index, column].item() for part in ends)
+            counted = round(share * drawn)
+            for chance, voxels in ((1 - there, -counted), (there, (drawn or possible) - counted)):
+                if chance >= UNSURE and voxels:
+                    yield UnsureEnd(structure=name, slice=index + 1, chance=round(chance, 3), voxels=voxels)
 
 
-def _extent_flags(slice_voxels: dict[str, list[int]], anatomy: Anatomy) -> list[str]:
+def _extent_flags(slice_voxels: dict[str, list[int]], anatomy: Anatomy) -> list[Flag]:
     flags, gaps = [], defaultdict(list)
     for name, counts in slice_voxels.items():
-        if not (slices := np.flatnonzero(counts)).size:
-            flags += [f"missing structure: no {name} was found"] * (name in anatomy.always_present)
-        elif name in anatomy.single_part and (skipped := np.setdiff1d(range(slices[0], slices[-1]), slices)).size:
-            gaps[", ".join(str(index + 1) for index in skipped)].append(name)
-    return flags + [f"gap in the stack: no {' or '.join(names)} in slice {numbers}" for numbers, names in gaps.items()]
+        drawn = np.flatnonzero(counts) + 1
+        if not drawn.size and name in anatomy.always_present:
+            flags.append(Flag(Kind.MISSING, name))
+        if drawn.size and name in anatomy.single_part:
+            gaps[tuple(np.setdiff1d(range(drawn[0], drawn[-1]), drawn).tolist())].append(name)
+    return flags + [Flag(Kind.GAP, " or ".join(names), skipped) for skipped, names in gaps.items() if skipped]
 
 
 def _doubt(p: np.ndarray, unsure: float, voxels: int, always_present: bool) -> float:
@@ -80,13 +94,13 @@ def measure_frame(
     values = {name: anatomy.structures.value(name) for name in anatomy.learnt}
     slice_voxels = {name: np.count_nonzero(mask == value, axis=(1, 2)).tolist() for name, value in values.items()}
     voxels = {name: sum(counts) for name, counts in slice_voxels.items()}
-    flags = _extent_flags(slice_voxels, anatomy)
+    flags = [flag.stored() for flag in _extent_flags(slice_voxels, anatomy)]
     frame = Frame(voxels=voxels, unsure_voxels=None, doubt=None, flags=flags, slice_voxels=slice_voxels, open_ends=[])
     if "LV" in values:
         heart = anatomy.structures.values_in(HEART)[mask]
-        frame["open_ends"] = open_ends(heart, spacing_mm, ends.depth_cm[:, values["LV"] - 1] if ends else None)
+        frame["open_ends"] = open_ends(heart, spacing_mm)
         if "MYO" in values:
-            flags += ring_flags(heart, spacing_mm)
+            flags += [flag.stored() for flag in ring_flags(heart, spacing_mm)]
             frame["wall"] = measure_wall(heart, spacing_mm[1:]) if spacing_mm else None
     if probabilities is None:
         return frame
@@ -95,9 +109,11 @@ def measure_frame(
     doubt = fmean(_doubt(p, unsure[name], voxels[name], name in anatomy.always_present) for name, p in own.items())
     dropped = np.count_nonzero((probabilities[0] < 0.25) & (mask == 0))
     if dropped > DROPPED_SHARE * np.count_nonzero(mask):
-        flags.append("a large part of the prediction was dropped in clean-up")
-    unsure_ends = list(_unsure_ends(slice_voxels, anatomy, ends)) if ends else []
-    return frame | {"unsure_voxels": unsure, "doubt": doubt, "unsure_ends": unsure_ends}
+        flags.append(Flag(Kind.PART_DROPPED).stored())
+    if ends:
+        frame["shares"] = _shares(slice_voxels, anatomy, ends)
+        frame["unsure_ends"] = list(_unsure_ends(slice_voxels, anatomy, ends))
+    return frame | {"unsure_voxels": unsure, "doubt": doubt}
 
 
 def carry_over(automatic: Frame, edited: Frame) -> Frame:

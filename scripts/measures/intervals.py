@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import median, quantiles
+from statistics import NormalDist, median
 from typing import NamedTuple, TypedDict
 
 from ..anatomy import HEART
@@ -10,9 +10,9 @@ from .beat import Beat, Moment
 from .table import Measurement, Volume, from_masks
 
 COVERAGE = 0.9
+DEVIATIONS = NormalDist().inv_cdf((1 + COVERAGE) / 2)  # each way
 MIN_PATIENTS = 9  # of fewer, not even the worst marks the 90th percentile of the next
 POOR_DICE = 0.85
-BEYOND_CM = 1.0  # less than a slice outside the stack is never worth a flag
 # For weights with no calibration. Both suited those of uavit 0.1 on ten ACDC patients.
 INTERVAL_WIDTH = 1.5
 HIGH_DOUBT = 0.2
@@ -25,7 +25,6 @@ class Fit(TypedDict):
     patients: int
     widths: dict[str, float]  # by column: half an interval, in spreads
     high_doubt: float  # at which Dice is expected to be poor
-    beyond_cm: float  # the most that the network puts an LV outside a whole stack
 
 
 class Estimate(NamedTuple):
@@ -33,14 +32,17 @@ class Estimate(NamedTuple):
     spread: float | None = None  # from the sums of p (1 - p); None for a mask that a person made
     down: float = 0.0  # how far the unsure end slices could move the value
     up: float = 0.0
+    between_centres: float = 0.0  # half an interval for another centre's scanner and way of drawing alone
 
     def bounds(self, width: float) -> tuple[float, float]:
-        half = width * (self.spread or 0)
-        return self.value - self.down - half, self.value + self.up + half
+        """The model's own doubt and the difference between centres count as independent."""
+        own = width * (self.spread or 0)
+        below, above = (math.hypot(own + ends, self.between_centres) for ends in (self.down, self.up))
+        return self.value - below, self.value + above
 
     def width_to_hold(self, truth: float) -> float:
-        low, high = self.bounds(0)
-        return max(low - truth, truth - high, 0) / (self.spread or math.inf)
+        own = math.sqrt(max((truth - self.value) ** 2 - self.between_centres**2, 0))
+        return max(own - (self.down if truth < self.value else self.up), 0) / (self.spread or math.inf)
 
 
 def _moment(beat: Beat, volume: Volume) -> Moment | None:
@@ -72,7 +74,10 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
         ends = moment.frame.get("unsure_ends", ())
         changes += [moved(index, end["voxels"]) for end in ends if end["structure"] in names]
     down, up = (math.hypot(*(change for change in changes if sign * change > 0)) for sign in (-1, 1))
-    return Estimate(value, math.hypot(*spreads), down, up)
+    elsewhere = 0.0
+    if measurement.between_centres and not any(moment.record.get("one_centre") for moment in moments):
+        elsewhere = DEVIATIONS * measurement.between_centres(*volumes)
+    return Estimate(value, math.hypot(*spreads), down, up, elsewhere)
 
 
 def estimates(beat: Beat) -> dict[str, Estimate]:
@@ -105,7 +110,6 @@ class Trial(NamedTuple):
     widths: dict[str, float]  # by column: the least at which its interval holds the label's value
     doubt: float
     dice: float
-    beyond_cm: float = 0.0
 
 
 def fit_to(trials: Sequence[Trial]) -> Fit | None:
@@ -131,5 +135,4 @@ def fit_to(trials: Sequence[Trial]) -> Fit | None:
         patients=len({trial.patient for trial in trials}),
         widths=widths,
         high_doubt=round(doubt_per_loss * (1 - POOR_DICE), 3),
-        beyond_cm=round(max(BEYOND_CM, quantiles([trial.beyond_cm for trial in trials], n=10)[-1]), 2),
     )

@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..flags import NOTES, Flag
 from .beat import Beat, Record, find_beat
 from .cardiac.regional import measure_regions
 from .flags import subject_flags
 from .intervals import estimates, with_intervals
 from .table import INDEXED, has_heart
+
+
+class Measured(NamedTuple):
+    row: dict[str, Any]  # of `measurements.csv`; it lacks what cannot be known
+    beat: Beat  # the frames that it was taken from
+    flags: list[Flag]
 
 
 def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, float]:
@@ -23,10 +30,7 @@ def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, f
     return derived
 
 
-def measure_subject(
-    records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None
-) -> tuple[dict[str, Any], Beat]:
-    """A row of `measurements.csv`, which lacks what cannot be known, and the frames that it was taken from."""
+def measure_subject(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None) -> Measured:
     beat = find_beat(records, chosen)
     moments = list(beat.phases.values())
     fit = next(filter(None, (moment.record.get("calibration") for moment in moments)), None)
@@ -47,5 +51,7 @@ def measure_subject(
         notes.append("unknown voxel size: no millilitres")
     if any(f"{name}_low" in row and not (fit and name in fit["widths"]) for name in found):
         notes.append("intervals not calibrated for these weights: they may not hold 90%")
-    flags = subject_flags(row, beat, records, fit)
-    return row | {"warnings": len(flags), "flags": flags, "notes": notes}, beat
+    remarks = subject_flags(row, beat, records, fit)
+    flags = [flag for flag in remarks if flag.kind not in NOTES]
+    notes += [str(flag) for flag in remarks if flag.kind in NOTES]
+    return Measured(row | {"warnings": len(flags), "flags": list(map(str, flags)), "notes": notes}, beat, flags)

@@ -1,12 +1,18 @@
 """Every measurement: its column, its name and unit, the range in which it can be true, and how it is made."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 from ..anatomy import HEART, WALL, column_name
 
 TISSUE_G_PER_ML = 1.05
+# Standard deviations of the difference from another centre's labels, bias included. They are those of uavit 0.3 on 150
+# patients of two M&Ms centres: about 6 and 8.5 points of EF, 18 ml of an EDV of 150, and 12 ml of an ESV of 70.
+CENTRE_EF_POINTS = {"LV": 6.2, "RV": 8.5}
+CENTRE_PER_ROOT_ML = 1.45
 
 
 class Volume(NamedTuple):
@@ -26,15 +32,20 @@ class Measurement:
     plausible: tuple[float, float] | None = None
     decimals: int = 0  # in the report
     headline: bool = False  # it stands in the report's list of subjects
+    between_centres: Callable[..., float] | None = None  # from the volumes: the error's standard deviation elsewhere
+
+
+_volume = partial(Measurement, between_centres=lambda largest_ml, *_: CENTRE_PER_ROOT_ML * math.sqrt(largest_ml))
 
 
 def _ventricle(name: str, highest_ef: float) -> list[Measurement]:
     ed, es, side = Volume((name,), "ED"), Volume((name,), "ES"), name.lower()
+    fraction = partial(Measurement, between_centres=lambda edv, esv: CENTRE_EF_POINTS[name])
     return [
-        Measurement(f"{side}_edv_ml", f"{name} EDV", "ml", (ed,), plausible=(40, 600), headline=True),
-        Measurement(f"{side}_esv_ml", f"{name} ESV", "ml", (es,), headline=True),
-        Measurement(f"{side}_sv_ml", f"{name} stroke volume", "ml", (ed, es), lambda edv, esv: edv - esv),
-        Measurement(f"{side}_ef_percent", f"{name} EF", "%", (ed, es), _ejected, (5, highest_ef), headline=True),
+        _volume(f"{side}_edv_ml", f"{name} EDV", "ml", (ed,), plausible=(40, 600), headline=True),
+        _volume(f"{side}_esv_ml", f"{name} ESV", "ml", (es,), headline=True),
+        _volume(f"{side}_sv_ml", f"{name} stroke volume", "ml", (ed, es), lambda edv, esv: edv - esv),
+        fraction(f"{side}_ef_percent", f"{name} EF", "%", (ed, es), _ejected, (5, highest_ef), headline=True),
     ]
 
 
@@ -53,7 +64,7 @@ def _percent(part: float, total: float) -> float:
 CARDIAC = (
     *_ventricle("LV", highest_ef=90),
     *_ventricle("RV", highest_ef=85),
-    Measurement("lv_mass_g", "LV mass", "g", (Volume(WALL),), _mass, (25, 400), headline=True),
+    _volume("lv_mass_g", "LV mass", "g", (Volume(WALL),), _mass, (25, 400), headline=True),
 )
 _SCAR = Volume(("SCAR",))
 _OF_SCAR = (

@@ -1,7 +1,6 @@
 """The page, and what it is told of the subjects. It is the same offline and under `uavit review`."""
 
 import base64
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +12,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from .. import __version__
 from ..anatomy import ENCLOSED, HEART, PART_OF, VENTRICLES
+from ..flags import Flag
 from ..measures.beat import Beat
 from ..measures.table import every_measurement, has_heart
 from ..results.folder import ResultFolder
@@ -24,14 +24,14 @@ from .views import view_files
 SOURCES = Path(__file__).with_name("page")
 
 
-def _flag(text: str, beat: Beat) -> dict[str, Any]:
-    """With the slice and the place in the timeline, from 0, that its words name first; a jump's is where it lands."""
-    timeline, named = [moment.key for moment in beat.timeline], {"ED": beat.ed, "ES": beat.es}
-    by_number = {str(moment.number): moment for moment in beat.timeline}
-    index = re.search(r"\bslice (\d+)", text)
-    when = re.search(r"from frame \d+ to (\d+)|\bframe (\d+)|\b(?:at|from) (ED|ES)\b", text)
-    moment = when and (named[when[3]] if when[3] else by_number.get(when[1] or when[2]))
-    return {"text": text, "slice": index and int(index[1]) - 1, "moment": moment and timeline.index(moment.key)}
+def _flag(flag: Flag, beat: Beat) -> dict[str, Any]:
+    """With its first slice and its last frame, as places from 0 in the stack and in the timeline."""
+    moment = None
+    if flag.frames:
+        by_number = {moment.number: moment for moment in beat.timeline}
+        moment = beat.phases.get(flag.frames[-1]) or by_number.get(flag.frames[-1].number)
+    place = moment and [own.key for own in beat.timeline].index(moment.key)
+    return {"text": str(flag), "slice": flag.slices[0] - 1 if flag.slices else None, "moment": place}
 
 
 def _base_is_first(beat: Beat) -> bool | None:
@@ -70,7 +70,7 @@ def _describe(subject: Subject, moved: tuple[bool, ...]) -> dict[str, Any]:
     return {
         "name": row["subject"],
         "values": {key: float(f"{value:.6g}") for key, value in row.items() if isinstance(value, float)},
-        "flags": [_flag(text, beat) for text in row["flags"]],
+        "flags": [_flag(flag, beat) for flag in subject.flags],
         **{key: row[key] for key in ("notes", "edited", "accepted", *IDENTIFIERS)},
         "segments": [[value and round(value, 1) for value in segment[1:]] for segment in subject.segments],
         "revision": subject.revision,
@@ -84,6 +84,7 @@ def _describe(subject: Subject, moved: tuple[bool, ...]) -> dict[str, Any]:
         "beats": beat.beats,
         "curves": {name: [round(moment.volume(name) or 0, 2) for moment in timeline] for name in plotted},
         "unit": "ml" if timeline[0].record["voxel_ml"] else "voxels",
+        "shares": [moment.frame.get("shares", {}) for moment in timeline],
         "frameMs": beat.frame_ms,
         "baseFirst": _base_is_first(beat),
     }

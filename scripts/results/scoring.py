@@ -185,6 +185,7 @@ class Scorer:
         metrics["dice_by_group"] = {g: fmean(row["mean_dice"] for row in rows if row["group"] == g) for g in groups}
         metrics["uncertainty"] = Calibration.pooled([self.voxels[subject] for subject in counted]).result()
         engine.state.subjects, metrics["function"] = self._subjects(counted)
+        metrics["repeatability"] = getattr(engine.state, "repeatability", None)
         engine.state.measurements = compared_with_labels(self.structures)
         engine.state.metrics = metrics | {"faults": [fault["cause"] for fault in engine.state.faults]}
         marked = [row | {"trained_on": row["subject"] in self.trained} for row in self.rows]
@@ -193,6 +194,10 @@ class Scorer:
         write_json(self.path / "metrics.json", engine.state.metrics)
         scores = ", ".join(_in_words(name, values) for name, values in metrics["per_structure"].items())
         log.info("Dice on %d volumes: %s. Details: %s", len(rows), scores, self.path / "metrics.json")
+        if repeated := metrics["repeatability"]:
+            headline = [m for m in engine.state.measurements if m.column in repeated]
+            changes = ", ".join(f"{m.label} {repeated[m.column]['largest_change']:.1f}" for m in headline)
+            log.info("The largest changes on a turned, shifted and noisy copy: %s.", changes)
 
 
 def _in_words(name: str, scores: dict[str, float | None]) -> str:

@@ -1,11 +1,13 @@
 """The subjects that a folder's records add up to."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..flags import Flag, priority
 from ..measures.beat import Beat, find_beat
 from ..measures.cardiac.regional import Segment, measure_regions
 from ..measures.subjects import measure_subject
@@ -21,6 +23,7 @@ class Subject:
     records: list[dict[str, Any]]
     row: dict[str, Any]  # of `measurements.csv`
     beat: Beat
+    flags: list[Flag]
     segments: list[Segment]
     accepted: dict[str, list[int]]  # the frames of each scan that are labels
     revision: str
@@ -60,19 +63,24 @@ def _origin(records: Sequence[dict[str, Any]]) -> dict[str, str | None]:
 
 
 def make_subject(paths: list[Path], records: list[dict[str, Any]], review: Review) -> Subject:
-    row, beat = measure_subject(records, review.phases)
+    row, beat, flags = measure_subject(records, review.phases)
     accepted = review.accepted(records) or {}
     row = {"subject": review.subject} | row | {"edited": _edits(records, beat), "accepted": accepted.get("date")}
     last_edit = review.history[-1]["words"] if review.history else None
     segments, frames = measure_regions(beat).segments, accepted.get("frames", {})
-    return Subject(paths, records, row | _origin(records), beat, segments, frames, review.revision(records), last_edit)
+    row |= _origin(records)
+    return Subject(paths, records, row, beat, flags, segments, frames, review.revision(records), last_edit)
+
+
+def _urgency(subject: Subject) -> tuple[float, float, str]:
+    return min(map(priority, subject.flags), default=math.inf), -(subject.row["doubt"] or 0), subject.row["subject"]
 
 
 class Subjects:
-    """The flagged come first, and then the most doubted."""
+    """In the order of their most urgent flags, and then the most doubted first."""
 
     def __init__(self, subjects: Sequence[Subject]) -> None:
-        order = sorted(subjects, key=lambda x: (not x.row["warnings"], -(x.row["doubt"] or 0), x.row["subject"]))
+        order = sorted(subjects, key=_urgency)
         self.by_name = {subject.row["subject"]: subject for subject in order}
         self.rows = [subject.row for subject in order]
         named = (name for subject in subjects for record in subject.records for name in record["structures"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from scripts.flags import Flag, Kind
 from scripts.measures.cardiac.shapes import open_ends
 from scripts.measures.subjects import measure_subject
 
@@ -45,17 +46,16 @@ def test_a_slice_may_leave_once_a_beat(absent, flagged):
 
 def test_stroke_volumes_far_apart():
     assert measured([3000, 1000], [3000, 2400])["flags"] == [
-        "stroke volumes far apart from ED (frame 1) to ES (frame 2): "
-        "LV 100 ml, most in slice 2, and RV 30 ml, most in slice 2"
+        "stroke volumes far apart from ED (frame 1) to ES (frame 2): LV 100 ml, and RV 30 ml"
     ]
 
 
-def test_the_rv_is_reported_at_the_lvs_frames_and_flagged_if_its_own_differ():
+def test_the_rv_is_reported_at_the_lvs_frames_and_noted_if_its_own_differ():
     row = measured(curve(), curve(late=5))
     assert (row["rv_edv_ml"], row["rv_esv_ml"]) == (100, 100)
-    assert "the RV is largest in frame 6: 150 ml against 100 ml at ED (frame 1), most in slice 2" in row["flags"]
-    assert "the RV is smallest in frame 16: 50 ml against 100 ml at ES (frame 11), most in slice 2" in row["flags"]
-    assert measured(curve(), curve(late=1))["flags"] == []
+    assert "the RV is largest in frame 6: 150 ml against 100 ml at ED (frame 1), most in slice 2" in row["notes"]
+    assert "the RV is smallest in frame 16: 50 ml against 100 ml at ES (frame 11), most in slice 2" in row["notes"]
+    assert measured(curve(), curve(late=1))["notes"] == []
 
 
 def ventricle():
@@ -64,9 +64,8 @@ def ventricle():
     return 3 * ((z / 90) ** 2 + (x**2 + y**2) / 30**2 < 1).astype(np.uint8)
 
 
-def missed(mask, depth_cm=None, calibration=None):
-    scan = record(frame(2000, open_ends=open_ends(mask, (10, 2, 2), depth_cm)), phase="ED")
-    return measure_subject([scan | {"calibration": calibration}])[0]["flags"]
+def missed(mask):
+    return measure_subject([record(frame(2000, open_ends=open_ends(mask, (10, 2, 2))), phase="ED")])[0]["flags"]
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -82,8 +81,32 @@ def test_a_stack_that_misses_an_end(kept, end, step):
     )
 
 
-@pytest.mark.parametrize(("depth_cm", "beyond_cm", "flags"), [(0.5, 1, 0), (2.5, 1, 1), (2.5, 2.2, 0), (2.5, None, 0)])
-def test_a_calibrated_network_sees_a_missing_base_that_the_shape_hides(depth_cm, beyond_cm, flags):
-    fit = beyond_cm and {"widths": {}, "high_doubt": 1, "beyond_cm": beyond_cm}
-    expected = ["the stack misses the base: the LV goes on past slice 1 at ED"] * flags
-    assert missed(ventricle(), np.full(10, depth_cm), fit) == expected
+def test_flags_come_in_one_order_of_priority():
+    ed = frame(3000, 3000, doubt=0.9, flags=[Flag(Kind.BROKEN_RING, slices=(3, 4)).stored()])
+    es = frame(100, 2800, flags=[*ed["flags"], Flag(Kind.NOT_SHORT_AXIS).stored(), Flag(Kind.PART_DROPPED).stored()])
+    row, _, flags = measure_subject([record(ed, es)])
+    kinds = [Kind.NOT_SHORT_AXIS, Kind.IMPLAUSIBLE, Kind.HIGH_DOUBT, Kind.STROKE_VOLUMES, Kind.BROKEN_RING]
+    assert [flag.kind for flag in flags] == kinds
+    assert row["flags"][-1] == "broken myocardial ring in slice 3, 4 at ED (frame 1) and ES (frame 2)"
+    assert row["notes"] == ["a large part of the prediction was dropped in clean-up at ES (frame 2)"]
+
+
+@pytest.mark.parametrize(("place", "flagged"), [(0, False), (1, True)])
+def test_a_doubtful_slice_is_flagged_by_what_it_would_do_to_the_ejection_fraction(place, flagged):
+    """15 ml more at ED make the EF of 66.7% 69.7%, and at ES 56.7%."""
+    frames = [frame(3000, 3000), frame(1000, 1000)]
+    frames[place]["unsure_ends"] = [{"structure": "LV", "slice": 1, "chance": 0.3, "voxels": 300}]
+    assert bool(measure_subject([record(*frames)]).flags) == flagged
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "slices"),
+    [
+        ("gap in the stack: no RV or MYO in slice 4, 5", Kind.GAP, (4, 5)),
+        ("missing structure: no left atrium was found", Kind.MISSING, ()),
+        ("blank first slice: slice 1 is blank in frame 2 {x}", Kind.OF_THE_FILES, (1,)),
+    ],
+)
+def test_a_flag_that_was_stored_as_words_keeps_them(words, kind, slices):
+    flag = Flag.from_stored(words)
+    assert (str(flag), flag.kind, flag.slices) == (words, kind, slices)

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from scripts.anatomy import Anatomy, Structures
+from scripts.flags import Flag
 from scripts.measures.agreement import agreement
 from scripts.measures.calibration import Calibration, near_label
 from scripts.measures.frames import measure_frame
@@ -42,7 +43,7 @@ def test_measurements_by_hand():
 
 
 def test_intervals_by_hand():
-    row = measure_subject([record(frame(2000, unsure=100), frame(1500, 1500, unsure=100))])[0]
+    row = measure_subject([record(frame(2000, unsure=100), frame(1500, 1500, unsure=100)) | {"one_centre": True}])[0]
     half = INTERVAL_WIDTH * 5
     assert (row["lv_edv_ml_low"], row["lv_edv_ml_high"]) == pytest.approx((100 - half, 100 + half))
     assert row["lv_ef_percent_high"] == pytest.approx(25 + 1.25 * half)  # the hypotenuse of 1 and 0.75
@@ -94,7 +95,7 @@ def test_structures_that_are_not_the_hearts_get_no_cardiac_words():
 
 def test_flags_of_a_mask():
     def flags(mask):
-        return "; ".join(measure_frame(mask, (10, 2, 2), ACDC_ANATOMY)["flags"])
+        return "; ".join(str(Flag.from_stored(flag)) for flag in measure_frame(mask, (10, 2, 2), ACDC_ANATOMY)["flags"])
 
     heart = phantom(1)[1].T
     assert flags(heart) == ""

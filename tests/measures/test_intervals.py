@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from scripts.measures.frames import Ends, measure_frame
+from scripts.measures.frames import Ends, carry_over, counted_voxels, measure_frame
 from scripts.measures.intervals import Estimate, Trial, fit_to
 from scripts.measures.subjects import measure_subject
 
 from ..helpers import ACDC_ANATOMY
 from .test_function import frame, record
 
-FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5, "beyond_cm": 1.0}
+FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5}
 
 
 def bounds(row, name):
@@ -18,7 +18,7 @@ def bounds(row, name):
 def test_a_doubtful_slice_widens_its_own_side_by_its_volume():
     left_out = [{"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 300}]
     scan = record(frame(2000, 2000, unsure=60), frame(1000, 1000, unsure=40, unsure_ends=left_out))
-    row = measure_subject([scan | {"calibration": FIT}])[0]
+    row = measure_subject([scan | {"calibration": FIT, "one_centre": True}])[0]
     assert bounds(row, "rv_edv_ml") == pytest.approx((94, 106))
     assert bounds(row, "rv_esv_ml") == pytest.approx((46, 54 + 15))
     assert bounds(row, "rv_ef_percent") == pytest.approx((45 - 15, 55))  # a spread of hypot(1.5, 2) points
@@ -40,15 +40,43 @@ def test_the_weights_own_calibration_sets_the_notes_and_the_doubt_that_is_high()
     assert (fitted["flags"], fitted["notes"]) == ([], [])
 
 
-def test_unsure_ends_of_a_frame_by_hand():
-    mask = np.zeros((4, 2, 2), dtype=np.uint8)
+def test_another_centres_differences_are_a_floor_that_the_models_doubt_adds_to():
+    def halves(unsure):
+        row = measure_subject([record(frame(2000, 2000, unsure=unsure), frame(1000, 1000, unsure=1e-9))]).row
+        return [row[f"{name}_high"] - row[name] for name in ("lv_edv_ml", "lv_ef_percent", "rv_ef_percent")]
+
+    assert halves(1e-9) == pytest.approx([1.645 * 14.5, 1.645 * 6.2, 1.645 * 8.5], rel=1e-3)
+    assert halves(400)[0] == pytest.approx(np.hypot(1.645 * 14.5, 1.5 * 20), rel=1e-3)
+
+
+def ends_of_an_rv():
+    mask = np.zeros((4, 4, 5), dtype=np.uint8)
     mask[1:] = 1
-    chance = np.array([0.3, 1, 0.95, 0.6])[:, None].repeat(3, 1)
-    ends = Ends(chance, np.full((4, 3), 7), np.nan * chance)
-    assert measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"), np.zeros((4, *mask.shape)), ends)["unsure_ends"] == [
-        {"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 7},
-        {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -4},
+    ends = Ends(*(np.tile(np.array(part)[:, None], 3) for part in ([0.2, 1, 0.95, 0.6], [0, 1, 1, 0.5], [7] * 4)))
+    return mask, measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"), np.zeros((4, *mask.shape)), ends)
+
+
+def test_shares_and_unsure_ends_of_a_frame_by_hand():
+    measured = ends_of_an_rv()[1]
+    assert measure_subject([record(measured)]).row["rv_edv_ml"] == pytest.approx(0.05 * 50)
+    assert measured["unsure_ends"] == [
+        {"structure": "RV", "slice": 1, "chance": 0.2, "voxels": 7},
+        {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -10},
+        {"structure": "RV", "slice": 4, "chance": 0.6, "voxels": 10},
     ]
+
+
+@pytest.mark.parametrize(("edited", "voxels"), [(0, 1 + 20 + 20 + 10), (1, 19 + 20 + 10), (3, 20 + 20 + 19)])
+def test_an_edited_slice_counts_whole_and_the_others_keep_their_shares(edited, voxels):
+    mask, automatic = ends_of_an_rv()
+    mask[edited, 0, 0] ^= 1
+    assert counted_voxels(carry_over(automatic, measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"))), "RV") == voxels
+
+
+@pytest.mark.parametrize("truth", [60, 84, 125])
+def test_the_least_width_puts_a_bound_on_the_truth(truth):
+    estimate = Estimate(100, spread=2, down=1, up=10, between_centres=12)
+    assert truth in [pytest.approx(bound) for bound in estimate.bounds(estimate.width_to_hold(truth))]
 
 
 @pytest.mark.parametrize(("truth", "width"), [(100, 0), (108, 0), (116, 3), (91, 4)])
@@ -64,6 +92,6 @@ def test_nine_in_ten_new_patients_are_held(patients):
 
 
 def test_copies_count_once_and_by_their_worst():
-    trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9, n / 3) for n in range(1, 10) for copy in (1, 3, 2)]
-    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.3, "beyond_cm": 3}
+    trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9) for n in range(1, 10) for copy in (1, 3, 2)]
+    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.3}
     assert fit_to(trials[3:]) is None

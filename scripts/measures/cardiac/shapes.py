@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...anatomy import IGNORED, LV, MYO, RV
+from ...flags import Flag, Kind
 
 OPEN_SHARE = 0.1  # of the LV's border without myocardium, from which the ring counts as broken
 SMALL_LV_PIXELS = 30
@@ -15,7 +16,6 @@ APEX_SHARE = 0.5  # of the LV's widest slice; its last is narrower than this
 SHORTEST = 1.0  # the LV's length over its width; the stoutest of 70 ACDC patients has 1.07
 UNFINISHED = 0.75  # a label with less than this was not drawn to the ends
 ROUND = 1.4
-NOT_A_HEART = "it does not look like a short-axis heart"
 
 
 def open_share(piece: np.ndarray) -> float:
@@ -28,16 +28,16 @@ def _elongation(cavity: np.ndarray, pixel_mm: Sequence[float]) -> float:
     return float(np.sqrt(wide / max(narrow, 1e-6)))
 
 
-def ring_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[str]:
+def ring_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[Flag]:
     pixel_mm = spacing_mm[1:] if spacing_mm else (1.0, 1.0)
     areas = (mask == LV).sum(axis=(1, 2))
     slices = np.flatnonzero(areas >= SMALL_LV_PIXELS)
     is_open = [open_share(mask[index]) > OPEN_SHARE for index in slices]
     if all(is_open) or np.median([_elongation(mask[index] == LV, pixel_mm) for index in slices]) > ELONGATED:
-        return [NOT_A_HEART]
+        return [Flag(Kind.NOT_SHORT_AXIS)]
     # At the base the ring opens into the outflow tract, so the two ends of the stack are let off.
-    broken = [str(index + 1) for index, opened in zip(slices[1:-1], is_open[1:-1], strict=True) if opened]
-    return [f"broken myocardial ring in slice {', '.join(broken)}"] if broken else []
+    broken = tuple(int(index) + 1 for index, opened in zip(slices[1:-1], is_open[1:-1], strict=True) if opened)
+    return [Flag(Kind.BROKEN_RING, slices=broken)] if broken else []
 
 
 class OpenEnd(TypedDict):
@@ -46,26 +46,20 @@ class OpenEnd(TypedDict):
     end: str  # base or apex
     slice: int  # from 1
     cut: bool  # its shape shows that it goes on
-    beyond_cm: float  # how far the network takes it to go on; 0 if it does not say
 
 
-def open_ends(
-    mask: np.ndarray, spacing_mm: Sequence[float] | None, depth_cm: np.ndarray | None = None
-) -> list[OpenEnd]:
-    """`depth_cm` is the network's, of each slice within the LV. The base is the wider half's end."""
+def open_ends(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[OpenEnd]:
+    """The base is the wider half's end."""
     areas = np.count_nonzero(mask == LV, axis=(1, 2))
     held, edges = np.flatnonzero(areas), (0, len(mask) - 1)
     if len(mask) < 2 or not held.size:
         return []
     half = (len(held) + 1) // 2
     base, apex = held[[0, -1]] if areas[held[:half]].sum() >= areas[held[-half:]].sum() else held[[-1, 0]]
-    blunt, short, beyond_cm = apex in edges and areas[apex] > APEX_SHARE * areas.max(), False, np.zeros(len(mask))
-    if spacing_mm:
-        short = _length_over_width(areas, spacing_mm) < SHORTEST
-        if depth_cm is not None:
-            beyond_cm = np.nan_to_num(depth_cm - spacing_mm[0] / 20)
+    blunt = apex in edges and areas[apex] > APEX_SHARE * areas.max()
+    short = spacing_mm is not None and _length_over_width(areas, spacing_mm) < SHORTEST
     return [
-        OpenEnd(end=end, slice=int(index) + 1, cut=bool(cut), beyond_cm=round(float(beyond_cm[index]), 2))
+        OpenEnd(end=end, slice=int(index) + 1, cut=bool(cut))
         for end, index, cut in (("base", base, short and not blunt), ("apex", apex, blunt))
         if index in edges
     ]

@@ -3,7 +3,7 @@
 import { blankPage, cohort, loadFile } from "data";
 import { byId, element } from "dom";
 import { drawScale, drawSlice, write } from "drawing";
-import { frameAt, frameName, sliceCount, sliceName, state } from "state";
+import { frameAt, frameName, sharesAt, sliceCount, sliceName, state } from "state";
 import { look } from "viewer";
 
 const SIDE = 360; // pixels
@@ -21,6 +21,7 @@ function fillSheets() {
       const context = drawSlice(canvas, scan, frame, slice, { ...look(), contours: true, uncertainty: false });
       context.font = `${SIDE / 11}px system-ui, sans-serif`;
       write(context, sliceName(slice), SIDE / 30, SIDE / 10);
+      sharesAt(slice, moment).forEach((words, n) => write(context, words, SIDE / 30, SIDE * (0.96 - 0.1 * n)));
       if (!slice) drawScale(context, scan, state.field, SIDE / 20);
       return canvas;
     });

@@ -67,7 +67,7 @@ export function showList() {
   const [flagged, accepted] = [(x) => x.flags.length, (x) => x.accepted].map((test) => all.filter(test).length);
   const order = sorting
     ? `by ${sorting.column.label}, ${sorting.sign > 0 ? "rising" : "falling"}`
-    : "flagged first, then by doubt";
+    : "the most urgent flags first, then by doubt";
   const counts = `${all.length} measured, ${flagged} flagged, ${accepted} accepted.`;
   byId("summary").textContent = `${counts} Showing ${listed.length}, ${order}.`;
 }

@@ -41,3 +41,9 @@ export function sliceName(slice) {
 /** The flags that name this slice, in this frame or in none. */
 export const flagsAt = (slice, moment) =>
   state.subject.flags.filter((flag) => flag.slice === slice && (flag.moment ?? moment) === moment);
+
+/** In words, each structure of which only a part of this slice counts. */
+export function sharesAt(slice, moment) {
+  const partial = Object.entries(state.subject.shares[moment]).filter(([, shares]) => shares[slice] < 1);
+  return partial.map(([name, shares]) => `${name} ${Math.round(100 * shares[slice])}%`);
+}

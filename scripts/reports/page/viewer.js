@@ -2,7 +2,7 @@
 
 import { byId, clamp, element } from "dom";
 import { drawScale, drawSlice, write } from "drawing";
-import { change, flagsAt, frameAt, frameName, onChange, sliceCount, sliceName, state } from "state";
+import { change, flagsAt, frameAt, frameName, onChange, sharesAt, sliceCount, sliceName, state } from "state";
 
 const BEAT_MS = 1000; // where the heart rate is unknown
 const SLOWEST_FRAME_MS = 400;
@@ -26,7 +26,8 @@ function drawLarge() {
   [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((side) => side * devicePixelRatio);
   if (!scan) return;
   const [context, unit] = [drawSlice(canvas, scan, frame, state.slice, look(true)), 14 * devicePixelRatio];
-  const title = `Slice ${sliceName(state.slice)} · ${frameName()}`;
+  const shares = sharesAt(state.slice, state.moment).join(", ");
+  const title = `Slice ${sliceName(state.slice)} · ${frameName()}${shares && ` · counts in part: ${shares}`}`;
   canvas.setAttribute("aria-label", title);
   context.font = `${unit}px system-ui, sans-serif`;
   write(context, title, unit, 1.6 * unit);
@@ -46,6 +47,7 @@ function drawSmall({ scans }) {
         { onclick: () => change({ slice }), "aria-label": `Slice ${sliceName(slice)}` },
         element("canvas", { width: SMALL, height: SMALL }),
         element("span", {}, sliceName(slice)),
+        element("small", { class: "shares" }),
       );
     group.style.setProperty("--across", slices.length > 10 ? 3 : 2);
     group.replaceChildren(...slices.map(tile));
@@ -54,6 +56,7 @@ function drawSmall({ scans }) {
   [...group.children].forEach((button, slice) => {
     button.setAttribute("aria-current", slice === state.slice);
     button.classList.toggle("flagged", flagsAt(slice, state.moment).length > 0);
+    button.lastChild.textContent = sharesAt(slice, state.moment).join("\n");
     if (scan && (scans || drawnFor !== smallOnes)) drawSlice(button.firstChild, scan, frame, slice, look());
   });
   smallOnes = drawnFor;

@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 import torch
 from ignite.engine import Events
-from monai.data import MetaTensor
 
 from ... import parallel
 from ...faults import parse_bool
@@ -24,10 +23,10 @@ log = logging.getLogger("uavit")
 STRENGTHS = (0.1, 0.5)  # a poor scan, but one that a lab would still measure
 
 
-def _spoilt(sample: Sample, kind: str, strength: float, rng: np.random.Generator) -> Sample:
+def _degraded_copy(sample: Sample, kind: str, strength: float, rng: np.random.Generator) -> Sample:
     image = degraded(sample["image"].numpy(), kind, strength, rng)
     image = (image / max(np.percentile(image, 99.5), 1)).clip(0, 1)
-    return sample | {"image": MetaTensor(torch.from_numpy(image).float(), meta=sample["image"].meta)}
+    return sample | {"image": torch.from_numpy(image).float()}
 
 
 def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
@@ -40,8 +39,7 @@ def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
     widths = {name: ours[name].width_to_hold(theirs[name].value) for name in ours if name in theirs}
     frames = [moment.frame for moment in beats[0].phases.values()]
     doubt = max(frame["doubt"] or 0.0 for frame in frames)
-    beyond_cm = max((end["beyond_cm"] for frame in frames for end in frame["open_ends"]), default=0.0)
-    return Trial(str(samples[0]["scan"].path), widths, doubt, fmean(scores), beyond_cm)
+    return Trial(str(samples[0]["scan"].path), widths, doubt, fmean(scores))
 
 
 def _gives_volumes(label: Label, structures: Sequence[str]) -> bool:
@@ -57,7 +55,7 @@ def calibrate(validator: Predictor, structures: Sequence[str]) -> Fit | None:
             continue
         trials.append(_trial(validator, samples))
         for kind, strength in zip(KINDS, rng.uniform(*STRENGTHS, len(KINDS)), strict=True):
-            trials.append(_trial(validator, [_spoilt(sample, kind, strength, rng) for sample in samples]))
+            trials.append(_trial(validator, [_degraded_copy(sample, kind, strength, rng) for sample in samples]))
     return fit_to(parallel.merged(trials))
 
 
