@@ -15,10 +15,10 @@ from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
 from ..files import PACKAGE
 from ..scans.formats.opened import ArraySource
-from ..scans.phantoms import phantom
+from ..scans.phantoms import SPACING_MM, phantom
 from .timing import clock, median_seconds, peak_flops, silenced
 
-SHAPE, SPACING_MM, FRAMES = (256, 216, 10), (1.5, 1.5, 10), 20  # which are usual
+SIZE, FRAMES = (256, 216), 20  # which are usual
 # Linux counts the memory of the process that started another as that one's too, in all but this file.
 _COMMAND = f"""
 import pathlib, sys
@@ -29,14 +29,9 @@ print(status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else 0
 """
 
 
-def _volume(contraction: float = 0.0) -> np.ndarray:
-    image = np.kron(phantom(0, contraction)[0][16:-16, 14:-14], np.ones((4, 4, 2), np.int16))[::3, ::3, : SHAPE[2]]
-    return np.pad(image, [(pad // 2, pad - pad // 2) for pad in np.subtract(SHAPE, image.shape)], mode="edge")
-
-
 def write_cine(path: Path) -> Path:
-    frames = [_volume(np.sin(np.pi * frame / FRAMES) ** 2) for frame in range(FRAMES)]
-    nib.save(nib.Nifti1Image(np.stack(frames, axis=-1), np.diag([*SPACING_MM, 1])), path)
+    image, _ = phantom(0, FRAMES, SIZE)
+    nib.save(nib.Nifti1Image(image, np.diag([*SPACING_MM, 1])), path)
     return path
 
 
@@ -44,7 +39,8 @@ def volume_seconds(settings: Mapping[str, Any]) -> float:
     """From the array to its mask and uncertainty."""
     part = load_config("inference", ["inference"], {**settings, "dataset#data": [], "handlers": []}).parser
     prepare, predictor = map(part.get_parsed_content, ("preprocessing", "evaluator"))
-    entry = {"image": "volume", "source": ArraySource(_volume(), SPACING_MM)}
+    image, _ = phantom(0, 1, SIZE)
+    entry = {"image": "volume", "source": ArraySource(image[..., 0], SPACING_MM)}
     return median_seconds(lambda: predictor.process(prepare(entry)), 3)
 
 
