@@ -13,7 +13,7 @@ from tqdm import tqdm
 from .anatomy import LabelOrder, anatomy_of, parse_label_order
 from .faults import InputError
 from .inference.model import Model
-from .measures.cardiac.shapes import NOT_A_HEART
+from .flags import Kind
 from .measures.subjects import measure_subject
 from .networks.encoder import Encoder
 from .results.records import make_record
@@ -54,13 +54,13 @@ def traits_of(scans: Sequence[Scan], model: Model, predict: bool = True, **setti
         return Traits(appearance, np.zeros(1), 1.0, False)
     anatomy = anatomy_of(model.network)
     records = [make_record(model.predict_scan(scan, **settings), anatomy) for scan in scans]
-    row = measure_subject(records)[0]
+    row, _, flags = measure_subject(records)
     units = [record["voxel_ml"] or 0.02 for record in records]
     volumes = [
         [n * unit for n in f["voxels"].values()] for r, unit in zip(records, units, strict=True) for f in r["frames"]
     ]
     sizes = np.log(np.concatenate([np.max(volumes, axis=0), np.min(volumes, axis=0)]) + 0.1 * np.max(volumes) + 1e-9)
-    return Traits(appearance, sizes, row["doubt"], NOT_A_HEART not in row["flags"])
+    return Traits(appearance, sizes, row["doubt"], all(flag.kind != Kind.NOT_SHORT_AXIS for flag in flags))
 
 
 def _scaled(features: Sequence[np.ndarray]) -> np.ndarray:

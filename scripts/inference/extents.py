@@ -8,7 +8,6 @@ Arrays are (frames, slices, structures) unless they say otherwise.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -150,9 +149,10 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
     order = np.roll(np.arange(len(filling)), -filling.argmax()) if in_time else np.argsort(-filling, kind="stable")
     turn = int(filling[order].argmin())
     heart = [structures.value(name) - 1 for name in anatomy.single_part if name in HEART]
-    if filling.any():
-        for index, column in product(range(chances.shape[1]), heart):
-            chances[order, index, column] = once_a_beat(chances[order, index, column], turn)
+    if heart and filling.any():
+        chances[np.ix_(order, range(chances.shape[1]), heart)] = np.apply_along_axis(
+            once_a_beat, 0, chances[order][..., heart], turn
+        )
     for cavity, wall in ENCLOSED.items():
         if cavity in anatomy.single_part and wall in structures:
             both = [structures.value(cavity) - 1, structures.value(wall) - 1]

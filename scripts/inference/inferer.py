@@ -25,9 +25,13 @@ MULTIPLE = 16  # every network needs sides that are a multiple of this
 MARGIN = 6  # pixels between the structures and the edge of their window
 MAX_GROWTH = 1.4  # in windows: the most that structures span. An untrained network's guess can be larger
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
-SHIFTS = ((0, 0), (3, 3), (-3, 3), (3, -3), (-3, -3), (0, 3), (3, 0), (0, -3))  # within the margin
+# A transformer's answer on a doubtful slice depends on where its patches fall, so each view is shifted within the margin.
+SHIFTS = ((0, 0), (6, -6), (-4, -4), (-6, 4), (4, 6), (-2, 6), (2, -2), (6, 2), (-6, -2))
 PIXELS_AT_ONCE = 2**19
-IN_DOUBT = (0.1, 0.95)  # chances that a slice holds a structure
+IN_DOUBT = (0.03, 0.95)  # chances that a slice holds a structure
+LEAST_STAKE = 0.02  # of a structure's volume
+MOST_IN_DOUBT = 3  # slices of a frame
+VIEWS_IN_DOUBT = 4  # times the views of other slices
 
 
 class Box(NamedTuple):
@@ -72,6 +76,16 @@ class Box(NamedTuple):
         return Box(-self.top, -self.left, rows, columns).cut(window)
 
 
+def _in_doubt(probabilities: Tensor) -> Tensor:
+    """The indices of the slices on whose doubtful ends a structure's volume depends most."""
+    chances, areas = slice_chances(probabilities), probabilities[1:].sum((2, 3)).T
+    # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
+    stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
+    stakes = stakes.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), 0).amax(1)
+    highest = stakes.topk(min(MOST_IN_DOUBT, len(stakes)))
+    return highest.indices[highest.values >= LEAST_STAKE]
+
+
 class WindowInferer(Inferer):
     """Maps scans (N, frames, slices, h, w) to probabilities (N, classes, frames, slices, h, w).
 
@@ -81,8 +95,9 @@ class WindowInferer(Inferer):
         window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
             window is centred on the structures and grows if they do not fit. All outside it is background. Structures
             that are not one piece may lie anywhere, and are predicted on whole slices.
-        views: how many views are averaged: up to four quarter-turns, then their mirror images. Upright structures are
-            shifted by a few pixels instead. In a cine, only the slices that the first view leaves in doubt get more.
+        views: how many views are averaged: up to four quarter-turns, then their mirror images, each shifted by a few
+            pixels. Upright structures are only shifted. With more than one, slices in doubt get four times as many,
+            and a cine's other slices get one, as the frames next to them are further views.
     """
 
     takes_crops = True
@@ -98,8 +113,8 @@ class WindowInferer(Inferer):
 
     def _view(self, slices: Tensor, network: Network, view: int = 0, upright: bool = False) -> Tensor:
         """Probabilities (classes, slices, h, w) from one pass over the slices, put back as they were."""
-        turns, mirror = (0, []) if upright else ((0, 2, 1, 3)[view % 4], [-1] * (view // 4))
-        down, right = SHIFTS[view] if upright else (0, 0)
+        turns, mirror = (0, []) if upright else ((0, 2, 1, 3)[view % 4], [-1] * (view // 4 % 2))
+        down, right = SHIFTS[view % len(SHIFTS)]
         seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).roll((down, right), (-2, -1)).contiguous()
         with autocast(slices.device, self.precision):
             logits = torch.cat([network(part) for part in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))])
@@ -121,13 +136,17 @@ class WindowInferer(Inferer):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
+    def _averaged(self, mean: Tensor, slices: Tensor, network: Network, views: range, upright: bool) -> Tensor:
+        """With further `views`, from the `mean` of those before them."""
+        return sum((self._view(slices, network, view, upright) for view in views), mean * views.start) / views.stop
+
     def predict(
         self,
         volume: Tensor,
         network: Network,
         box: Box | None = None,
         anatomy: Anatomy | None = None,
-        in_cine: bool = False,
+        views: int | None = None,
     ) -> tuple[Tensor, Box]:
         """Probabilities (classes, slices, height, width) within a box around the structures, and that box."""
         anatomy = anatomy or anatomy_of(network)
@@ -139,13 +158,17 @@ class WindowInferer(Inferer):
             if min(top, left, box.height - top - found.height, box.width - left - found.width) < MARGIN // 2:
                 box = found.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
                 first = self._view(box.cut(volume), network)
-        chances = slice_chances(first)
-        again = ((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1])).any(1) | (not in_cine)
-        if again.any():
-            slices = box.cut(volume[again])
-            others = (self._view(slices, network, view, anatomy.upright) for view in range(1, self.views))
-            first[:, again] = sum(others, first[:, again]) / self.views
-        return first, box
+        return self._averaged(first, box.cut(volume), network, range(1, views or self.views), anatomy.upright), box
+
+    def _frame(self, volume: Tensor, network: Network, box: Box | None, in_cine: bool) -> tuple[Tensor, Box]:
+        anatomy, views = anatomy_of(network), 1 if in_cine else self.views
+        window, box = self.predict(volume, network, box, anatomy, views)
+        doubted = _in_doubt(window)
+        if self.views > 1 and len(doubted):
+            further = range(views, VIEWS_IN_DOUBT * self.views)
+            slices = box.cut(volume[doubted])
+            window[:, doubted] = self._averaged(window[:, doubted], slices, network, further, anatomy.upright)
+        return window.cpu(), box
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Network, *args: Any, crop: bool = False, **kwargs: Any) -> Tensor:
@@ -159,8 +182,8 @@ class WindowInferer(Inferer):
         for scan in inputs.as_subclass(Tensor):
             box = None  # the structures stay in place from frame to frame
             for volume in scan:
-                window, box = self.predict(volume.float(), network, box, anatomy, in_cine=frames >= WHOLE_BEAT)
-                windows.append((window.cpu(), box))
+                window, box = self._frame(volume.float(), network, box, in_cine=frames >= WHOLE_BEAT)
+                windows.append((window, box))
         kept = Box.covering([box for _, box in windows], rows, columns) if crop else Box(0, 0, rows, columns)
         result = torch.empty(count, anatomy.structures.classes, frames, slices, kept.height, kept.width)
         for number, frame in np.ndindex(count, frames):
