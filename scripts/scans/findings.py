@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..anatomy import HEART
-from ..measures.cardiac.shapes import contradicts_order, has_round_rv
+from .heart_shapes import contradicts_order, has_round_rv
 from .scan import Label, Scan
 
 log = logging.getLogger("uavit")
@@ -22,10 +22,11 @@ def describe_labels(scans: Sequence[Scan]) -> Iterator[str]:
         return
     drawn = [label.drawn for label in labels]
     for value, name in enumerate(labels[0].structures, 1):
-        held, silent = (sum(name in names for names in lists) for lists in (drawn, [x.unlabelled for x in labels]))
-        rest = {"absent from": len(labels) - held - silent, "not labelled in": silent}
+        present = sum(name in names for names in drawn)
+        unlabelled = sum(name in label.unlabelled for label in labels)
+        rest = {"absent from": len(labels) - present - unlabelled, "not labelled in": unlabelled}
         more = "".join(f", {words} {count}" for words, count in rest.items() if count)
-        yield f"Value {value}, {name}: in {held} of {len(labels)} labelled scans{more}"
+        yield f"Value {value}, {name}: in {present} of {len(labels)} labelled scans{more}"
     if partial := [label.path for label in labels if label.partial]:
         yield f"Partial labels: {len(partial)}, such as {partial[0]}. Their other slices count as unlabelled"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..anatomy import HEART, IGNORED, PART_OF, Structures
 from ..faults import InputError
-from ..measures.cardiac.shapes import stops_short
+from .heart_shapes import stops_short
 from .labels import read_label
 from .scan import Label, Scan
 
@@ -40,12 +40,12 @@ class Labelling:
                 f"ignore_value is {self.ignore_value!r}; use a whole number other than 0 to {len(self.structures)}"
             )
 
-    def _is_sparse(self, frame: np.ndarray, held: np.ndarray, scan: Scan) -> bool:
-        """Whether the slices that are `held` cannot be all that show the structures."""
-        if self.complete or held.all():
+    def _is_sparse(self, frame: np.ndarray, drawn: np.ndarray, scan: Scan) -> bool:
+        """Whether the slices that are `drawn` cannot be all that show the structures."""
+        if self.complete or drawn.all():
             return False
-        marked = np.flatnonzero(held)
-        if np.ptp(marked) >= len(marked) or (len(marked) == 1 and len(held) > WHOLE_IN_ONE_SLICE):
+        marked = np.flatnonzero(drawn)
+        if np.ptp(marked) >= len(marked) or (len(marked) == 1 and len(drawn) > WHOLE_IN_ONE_SLICE):
             return True
         explicit = (frame == IGNORED).all(axis=(1, 2)).any()
         return not explicit and stops_short(self.structures.values_in(HEART)[frame], scan.grid.spacing_mm)
@@ -59,9 +59,9 @@ class Labelling:
             scan.grid.numbered(labelled, axis=1)[:] = np.isin(np.arange(values.shape[1]) + 1, stated)
             return labelled
         for frame, row in zip(values, labelled, strict=True):
-            held = frame.any(axis=(1, 2))
-            if held.any() and self._is_sparse(frame, held, scan):
-                row[:] = held
+            drawn = frame.any(axis=(1, 2))
+            if drawn.any() and self._is_sparse(frame, drawn, scan):
+                row[:] = drawn
         return labelled
 
     def _unlabelled(self, drawn: list[str], scan: Scan) -> tuple[str, ...]:

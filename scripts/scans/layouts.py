@@ -11,21 +11,24 @@ from ..faults import InputError, raise_faults
 from ..files import as_path
 from . import archives
 from .formats import hdf5
-from .formats.dicom import find_cines, series_numbers
+from .formats.dicom import Cine, find_cines, series_numbers
 from .formats.dicom.images import is_dicom
+from .grid import grid_difference
 from .info import find_info
 from .names import (
     SUFFIXES,
+    Subject,
     as_name,
+    find_subjects,
     labels_among,
     names_of,
     pairing_key,
     person_at,
-    places_of,
     stem,
+    unique,
     whose_folder,
 )
-from .reading import read_scan
+from .reading import read_grid, read_scan
 from .scan import BadEntry, Entry
 from .walking import unzipped, walk
 
@@ -46,7 +49,8 @@ class Survey:
 
 
 def _some(paths: Sequence[Path]) -> str:
-    return ", ".join(map(str, paths[:5])) + f" and {len(paths) - 5} more" * (len(paths) > 5)
+    first = ", ".join(map(str, paths[:5]))
+    return f"{first} and {len(paths) - 5} more" if len(paths) > 5 else first
 
 
 def _without_results(files: list[Path]) -> list[Path]:
@@ -96,24 +100,42 @@ def _pair(images: Sequence[Path], labels: Sequence[Path], root: Path, faults: li
     return pairs
 
 
-def _add_files(found: Survey, images: list[Path], root: Path) -> None:
-    stacks = hdf5.stack_slices([path for path in images if path.name.lower().endswith(hdf5.SUFFIXES)])
-    images = sorted([path for path in images if not path.name.lower().endswith(hdf5.SUFFIXES)] + list(stacks))
-    pairs, places = _pair(images, found.labels, root, found.bad_pairs), places_of(images, root)
-    subjects = names_of(set(places.values()), root)
-    sharing = Counter(folder for folder, _ in {(image.parent, place) for image, place in places.items()})
+def _is_cine_of(cine: Path, frame: Path) -> bool:
+    try:
+        grid, other = read_grid(cine), read_grid(frame)
+    except InputError:
+        return False  # reading the scan will name the fault
+    return grid.shape[0] > 1 and grid_difference(grid.signature, other.signature) is None
+
+
+def _file_subjects(found: Survey, files: list[Path], root: Path) -> list[list[Entry]]:
+    in_hdf5 = {path for path in files if path.name.lower().endswith(hdf5.SUFFIXES)}
+    stacks = hdf5.stack_slices(sorted(in_hdf5))
+    if copies := sorted(in_hdf5.difference(*(stack.files for stack in stacks.values()))):
+        log.info("Slices of a volume that is here too, and passed over: %s", _some(copies))
+    images = sorted({*files} - in_hdf5 | {*stacks})
+    pairs, subjects = _pair(images, found.labels, root, found.bad_pairs), find_subjects(images, root, _is_cine_of)
+    names = names_of({subject.place for subject in subjects}, root)
+    sharing = Counter(folder for subject in subjects for folder in {image.parent for image in subject.images})
     shared_info = {folder for folder, count in sharing.items() if count > 1 and find_info(folder)}
-    for image in images:
+    homes = Counter(subject.home for subject in subjects)
+    for home in (home for home, count in homes.items() if count > 1):
+        log.warning(
+            "Warning: %s: nothing shows its scans to be one heartbeat, so they are %d subjects.", home, homes[home]
+        )
+
+    def entry_of(image: Path, subject: Subject) -> Entry:
         name = as_name(image.relative_to(root).with_name(stem(image)).as_posix())
-        entry = Entry(image=str(image), name=name, subject=subjects[places[image]])
-        entry["patient"] = person_at(places[image], root)
+        entry = Entry(image=str(image), name=name, subject=names[subject.place], patient=person_at(subject.home, root))
         if image.parent in shared_info:
             entry["flags"] = [SHARED_INFO]
         if image in stacks:
             entry["source"] = stacks[image]
         if image in pairs or (image in stacks and stacks[image].has_label()):
             entry["label"] = str(pairs.get(image, image))
-        found.entries.append(entry)
+        return entry
+
+    return [[entry_of(image, subject) for image in subject.images] for subject in subjects]
 
 
 def _dicom_files(files: Sequence[Path], faults: list[str]) -> list[Path]:
@@ -149,7 +171,7 @@ def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
     return folder
 
 
-def _add_cines(found: Survey, files: Sequence[Path], root: Path, series: object) -> None:
+def _cine_entries(found: Survey, files: Sequence[Path], root: Path, series: object) -> list[Entry]:
     cines, faults = find_cines(_dicom_files(files, found.bad_files), root, series_numbers(series))
     found.bad_files += faults
     base, sharing = Path(os.path.abspath(root)), defaultdict[Path, dict[str, int]](dict)
@@ -162,10 +184,12 @@ def _add_cines(found: Survey, files: Sequence[Path], root: Path, series: object)
         homes = {folder: whose_folder(home) for folder, home in homes.items()}
     subjects, named = names_of(set(homes.values()), root), set()
     ids = {cine.facts.get("patient_id") for _, cine in cines}
+    entries = []
     for folder, cine in cines:
         home = homes[folder]
-        ending = f"_study{sharing[folder][cine.study]}" * (len(sharing[folder]) > 1)
-        ending += f"_series{cine.numbers[0]}" * (cine.study in named)
+        ending = f"_study{sharing[folder][cine.study]}" if len(sharing[folder]) > 1 else ""
+        if cine.study in named:
+            ending += f"_series{cine.numbers[0]}"
         named.add(cine.study)
         place = as_name(home.relative_to(base).as_posix()) if base in home.parents else subjects[home]
         entry = Entry(image=str(folder), name=place + ending, subject=subjects[home] + ending, source=cine)
@@ -173,22 +197,30 @@ def _add_cines(found: Survey, files: Sequence[Path], root: Path, series: object)
         entry["patient"] = (len(ids) > 1 and cine.facts.get("patient_id")) or person_at(home, root)
         if cine.segmentations:
             entry["label"] = str(cine.segmentations[-1])
-        found.entries.append(entry)
+        entries.append(entry)
         used, left_out = ", ".join(cine.used), ", ".join(cine.left_out) or "none"
-        log.info("%s: series used: %s; left out: %s", entry["subject"], used, left_out)
+        counts = f"{len(cine.keys)} of its study's {cine.study_images} images"
+        log.info("%s: %s; series used: %s; left out: %s", entry["subject"], counts, used, left_out)
+    return entries
 
 
-def _part_namesakes(entries: list[Entry]) -> None:
-    """`a.nii` and `a.nrrd` must not write the same results, on a disk that ignores letter case either."""
-    names, taken = {entry["name"].lower() for entry in entries}, set()
-    for entry in entries:
-        if (key := entry["name"].lower()) in taken:
-            number = next(n for n in range(2, len(entries) + 2) if f"{key}_{n}" not in names)
-            entry["name"] += f"_{number}"
-            entry["subject"] += f"_{number}"
-            names.add(entry["name"].lower())
-            log.warning("%s: another scan has its name, so it goes by %s", entry["image"], entry["name"])
-        taken.add(key)
+def _named_apart(subjects: Sequence[list[Entry]]) -> list[Entry]:
+    """No two subjects share a name, and no two scans write the same results, as `a.nii` and `a.nrrd` would."""
+    for own, subject in zip(subjects, unique([own[0]["subject"] for own in subjects]), strict=True):
+        if subject != own[0]["subject"]:
+            log.warning("%s: another subject has its name, so it goes by %s", own[0]["image"], subject)
+        for entry in own:
+            entry["subject"] = subject
+    entries = sorted((entry for own in subjects for entry in own), key=_order)
+    for entry, name in zip(entries, unique([entry["name"] for entry in entries]), strict=True):
+        entry["name"] = name
+    return entries
+
+
+def _order(entry: Entry) -> tuple[bool, Path]:
+    """Files by their paths, and then the cines as they were found. Splits go by this order."""
+    is_cine = isinstance(entry.get("source"), Cine)
+    return is_cine, Path() if is_cine else Path(entry["image"])
 
 
 def _places(dataset_dir: object) -> tuple[Path, list[Path]]:
@@ -212,12 +244,11 @@ def survey(dataset_dir: object, series: object = None) -> Survey:
     files = sorted(set(unzipped([*named, *_without_results(walked)], found.bad_files)))
     volumes = _without_copies([path for path in files if path.name.lower().endswith(SUFFIXES)])
     found.labels = [path for path in labels_among(volumes, root) if path not in named]
-    _add_files(found, sorted(set(volumes) - set(found.labels)), root)
-    count = len(found.entries)
-    _add_cines(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
-    if series is not None and len(found.entries) == count:
+    subjects = _file_subjects(found, sorted(set(volumes) - set(found.labels)), root)
+    cines = _cine_entries(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
+    if series is not None and not cines:
         raise_faults(found.bad_files or [f"{places[0]}: --series chooses among DICOM series, and there are none"])
-    _part_namesakes(found.entries)
+    found.entries = _named_apart([*subjects, *([cine] for cine in cines)])
     if not found.entries:
         raise_faults(found.bad_files)
         only = ", only labels" if found.labels else ""

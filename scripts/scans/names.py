@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from .formats import hdf5, nifti, nrrd
 
@@ -15,6 +17,7 @@ _LABEL_FOLDER = re.compile(r"(labels?|masks?|segmentations?|gt)(tr|ts|va|val)?",
 _IMAGE_FOLDER = re.compile(r"(images?|scans?|imgs?)(tr|ts|va|val)?|data|slices", re.IGNORECASE)
 _PHASE_ENDING = re.compile(r"([_-](frame_?\d+|4d|ed|es|sax?|cine))+$", re.IGNORECASE)
 _PHASE = re.compile(r"frame_?(\d+)|(ed|es)", re.IGNORECASE)
+_PHASE_WORD = re.compile(rf"(^|[_-])({_PHASE.pattern})(?=$|[_-])", re.IGNORECASE)
 _CHANNEL_ENDING = re.compile(r"_0000$")  # nnU-Net's
 # A name that says what a thing is, and not whose.
 _KIND = re.compile(rf"{_IMAGE_FOLDER.pattern}|{_PHASE.pattern}|cine|4d|sax?|dicom|dcm|nifti|nii", re.IGNORECASE)
@@ -95,8 +98,8 @@ def person_at(place: Path, root: Path) -> str:
     return "/".join(own or parts)
 
 
-def places_of(images: Sequence[Path], root: Path) -> dict[Path, Path]:
-    """Where each scan's subject is, as an absolute path: its patient's folder, or else its file less the phase.
+def _homes(images: Sequence[Path], root: Path) -> dict[Path, Path]:
+    """Whose each scan seems to be, as an absolute path: its patient's folder, or else its file less the phase.
 
     A folder is a patient's if all its scans have one name but for their phases. One that is named `ED` is no place.
     """
@@ -118,21 +121,110 @@ def places_of(images: Sequence[Path], root: Path) -> dict[Path, Path]:
     return places | nameless if len(set(places.values())) > 1 else places
 
 
+class Subject(NamedTuple):
+    images: list[Path]
+    place: Path  # absolute; it gives the subject its name
+    home: Path  # the same for subjects that may be one patient's
+
+
+def _whose(image: Path) -> str:
+    """Its name less all that says what it shows; empty for `sa_ED.nii`."""
+    return patient_of(f"__{stem(image)}").lstrip("_").lower()
+
+
+def _less_phase(image: Path) -> str:
+    return _PHASE_WORD.sub("", _CHANNEL_ENDING.sub("", stem(image)))
+
+
+def _grouped(images: Sequence[Path], key: Callable[[Path], object]) -> list[list[Path]]:
+    groups = defaultdict(list)
+    for image in images:
+        groups[key(image)].append(image)
+    return list(groups.values())
+
+
+def _beats(phases: dict[Path, int | str]) -> list[list[Path]]:
+    """Files of one name that each claim another phase. Where two claim one, the name must match to the letter."""
+    beats = []
+    for namesakes in _grouped(list(phases), _whose):
+        if len({phases[image] for image in namesakes}) == len(namesakes):
+            beats.append(namesakes)
+            continue
+        for alike in _grouped(namesakes, lambda image: (_less_phase(image), image.name.removeprefix(stem(image)))):
+            claims = Counter(phases[image] for image in alike)
+            beats.append([image for image in alike if claims[phases[image]] == 1])
+            beats += [[image] for image in alike if claims[phases[image]] > 1]
+    return [beat for beat in beats if beat]
+
+
+def _parted(images: Sequence[Path], root: Path, is_cine_of: Callable[[Path, Path], bool]) -> list[list[Path]]:
+    """One home's files by subject. A file that names no phase joins a beat only if they can belong to no other."""
+    phases = {image: phase_of(image.relative_to(root).with_name(stem(image)).as_posix()) for image in images}
+    beats = _beats({image: phase for image, phase in phases.items() if phase is not None})
+
+    def fits(whole: Path, frame: Path) -> bool:
+        same_patient = _whose(whole) == _whose(frame) and _whose(whole) and not _KIND.fullmatch(_whose(whole))
+        return bool(same_patient) or _less_phase(whole) == _less_phase(frame) or is_cine_of(whole, frame)
+
+    wholes = [image for image in images if phases[image] is None]
+    matches = {whole: [n for n, beat in enumerate(beats) if fits(whole, beat[0])] for whole in wholes}
+    suitors = Counter(n for own in matches.values() for n in own)
+    alone = []
+    for whole, own in matches.items():
+        if len(own) == 1 and suitors[own[0]] == 1:
+            beats[own[0]].append(whole)
+        else:
+            alone.append([whole])
+    return sorted(map(sorted, beats + alone))
+
+
+def find_subjects(
+    images: Sequence[Path], root: Path, is_cine_of: Callable[[Path, Path], bool] = lambda *_: False
+) -> list[Subject]:
+    """Files are one subject only where their names or headers show it.
+
+    Args:
+        is_cine_of: whether the first file's header shows a cine on the second's grid.
+    """
+    homes, subjects = _homes(images, root), []
+    for together in _grouped(images, homes.get):
+        home, parts = homes[together[0]], _parted(together, root, is_cine_of)
+        several_files = [part for part in parts if len(part) > 1]
+        one_name = len({image.with_name(stem(image)) for image in together}) == 1
+        for part in parts:
+            keeps_home = one_name or several_files == [part]
+            name = stem(part[0]) if len(part) == 1 else _less_phase(part[0])
+            subjects.append(Subject(part, home if keeps_home else Path(os.path.abspath(part[0].parent / name)), home))
+    return subjects
+
+
 def names_of(places: set[Path], root: Path) -> dict[Path, str]:
-    """A subject goes by the last part of its place. Namesakes, and visits, keep their folders' names."""
-    base, namesakes = Path(os.path.abspath(root)), defaultdict(list)
+    """A subject goes by the last part of its place. A namesake, a visit or a kind of scan keeps its folders."""
+    base, namesakes = Path(os.path.abspath(root)), Counter(as_name(place.name) for place in places)
+    names = {}
     for place in places:
-        namesakes[as_name(place.name)].append(place)
-    return {
-        place: as_name(place.relative_to(base).as_posix())
-        if base in place.parents and (len(own) > 1 or _VISIT_FOLDER.fullmatch(name))
-        else name or "scan"
-        for name, own in namesakes.items()
-        for place in own
-    }
+        name = as_name(place.name)
+        is_kind = _KIND.fullmatch(patient_of(name)) and base in whose_folder(place.parent).parents
+        if base in place.parents and (namesakes[name] > 1 or _VISIT_FOLDER.fullmatch(name) or is_kind):
+            name = as_name(place.relative_to(base).as_posix())
+        names[place] = name or "scan"
+    return names
+
+
+def unique(names: Sequence[str]) -> list[str]:
+    """The second `a` becomes `a_2`, on a disk that ignores letter case too."""
+    reserved, seen, result = {name.lower() for name in names}, set(), []
+    for name in names:
+        if name.lower() in seen:
+            name = next(f"{name}_{n}" for n in count(2) if f"{name}_{n}".lower() not in reserved)
+            reserved.add(name.lower())
+        seen.add(name.lower())
+        result.append(name)
+    return result
 
 
 def subjects_of(images: Sequence[Path], root: Path) -> dict[Path, str]:
-    places = places_of(images, root)
-    names = names_of(set(places.values()), root)
-    return {image: names[place] for image, place in places.items()}
+    subjects = find_subjects(images, root)
+    names = names_of({subject.place for subject in subjects}, root)
+    own = unique([names[subject.place] for subject in subjects])
+    return {image: name for subject, name in zip(subjects, own, strict=True) for image in subject.images}

@@ -17,6 +17,7 @@ from .formats.opened import Facts, Opened, Source
 from .grid import Grid, grid_of
 from .info import read_info
 from .names import patient_of, stem
+from .repeats import is_one_beating_slice, repeated_slice_flags
 from .scan import Scan
 
 # Limits, checked from the header before anything is allocated. A large real cine is 512 x 512 x 20 x 50.
@@ -81,14 +82,6 @@ def _check_slices(grid: Grid) -> None:
             )
 
 
-def _is_one_beating_slice(stack: np.ndarray) -> bool:
-    """Frames of one slice share all but the heart with the first; slices along the body do not."""
-    if len(stack) > 1 or stack.shape[1] < 8:
-        return False
-    with np.errstate(all="ignore"):
-        return bool(np.corrcoef(stack[0, :, ::2, ::2].reshape(stack.shape[1], -1))[0].min() > 0.9)
-
-
 def _finite(voxels: np.ndarray) -> np.ndarray:
     finite = np.isfinite(voxels)
     if not finite.any():
@@ -145,12 +138,13 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
         voxels = _finite(
             grid.to_stack((np.abs(stored) if np.iscomplexobj(stored) else stored).astype("f4", copy=False))
         )
-    if source is None and _is_one_beating_slice(voxels):  # three axes do not say whether the third is depth or time
+    if source is None and is_one_beating_slice(voxels):  # three axes do not say whether the third is depth or time
         if grid.spacing_mm and SLICE_SPACING_MM[0] <= grid.spacing_mm[0] <= SLICE_SPACING_MM[1]:
             flags += ("its slices hardly differ; if they are frames of one slice, save time as the fourth axis",)
         else:
             frames = grid.as_frames()
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
+    flags += tuple(repeated_slice_flags(grid.numbered(voxels), opened.stand_ins))
     facts = opened.facts | (read_info(info_folder(path, source)) if not source or source.files else Facts())
     facts, grid = _timed(facts, grid)
     return Scan(

@@ -221,6 +221,10 @@ def split_scans(
     count = _how_many(labeled_patients, labeled_percent, len(labelled), len(parts["training"]))
     kept = set(labelled[: count if labeled_percent is None else max(1, count)])
     training, validation, test = ([c for members in parts[p].values() for c in _distinct(members)] for p in PARTS)
+    distinct = {entry["image"] for entry in (*training, *validation, *test)}
+    listed_images = [entry["image"] for part in parts.values() for members in part.values() for entry in members]
+    if cines := [image for image in listed_images if image not in distinct]:
+        log.info("%d cines, such as %s, are passed over: their frames are here as files.", len(cines), cines[0])
     training = [entry if _patient(entry) in kept else without_label(entry) for entry in training]
     if kept and not count:
         training = _few_slices(training, labeled_percent, seed)

@@ -1,7 +1,6 @@
 """Folders as hospitals keep them: who is who, and what becomes of every file."""
 
 import json
-import logging
 import os
 import shutil
 import zipfile
@@ -30,14 +29,6 @@ def lay_out(root, *names):
     return root
 
 
-@pytest.fixture
-def said(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("uavit"), "handlers", [caplog.handler])
-    monkeypatch.setattr(logging.getLogger("uavit"), "disabled", False)
-    caplog.set_level(logging.INFO, "uavit")
-    return caplog
-
-
 @pytest.mark.parametrize(
     "subjects",
     [
@@ -46,11 +37,43 @@ def said(caplog, monkeypatch):
         {"ann.nii": "ann", "cine/cine.nii": "cine"},
         {"ED/carl.nii": "carl", "ES/carl.nii": "carl"},
         {"ann/visit1/sa.nii": "ann/visit1", "bob/visit2/sa.nii": "bob/visit2"},
+        # Names that say neither whose a scan is nor its phase
+        {"scan.nii.gz": "scan", "image.nii.gz": "image"},
+        {"ann/scan.nii": "ann/scan", "ann/image.nii": "ann/image", "bob/scan.nii": "bob"},
+        {"ann/anna.nii": "anna", "ann/scan.nii": "ann/scan"},
+        {"ann/sa/image.nii": "ann/sa/image", "ann/cine/image.nii": "ann/cine/image"},
+        {"ann/ED.nii": "ann", "ann/ES.nii": "ann", "ann/scan.nii": "ann/scan"},
+        {"scan_ED.nii": "scan_ED", "image_ES.nii": "image_ES"},
+        {"scan_ED.nii": "scan", "scan_ES.nii": "scan", "image_ED.nii": "image", "image_ES.nii": "image"},
+        # Two cines, and two claims to one phase
+        {"p_4d.nii": "p_4d", "p_cine.nii": "p_cine"},
+        {"p_4d.nii": "p_4d", "p_cine.nii": "p_cine", "p_ED.nii": "p", "p_ES.nii": "p"},
+        {"p_ED.nii": "p", "p_ES.nii": "p", "p_sa_ED.nii": "p_sa_ED"},
+        {"p_frame1.nii": "p_frame1", "p_frame01.nii": "p_frame01", "p_frame9.nii": "p_frame9"},
+        {"p_ED.nii": "p_ED", "p_ED.nii.gz": "p", "p_ES.nii.gz": "p"},
+        # Ordinary layouts
+        {"p/p_4d.nii": "p", "p/p_frame01.nii": "p", "p/p_frame12.nii": "p"},
+        {"1/1_SA_CINE.nii": "1", "1/1_SA_ED.nii": "1", "1/1_SA_ES.nii": "1"},
+        {"7/sa.nii": "7", "7/sa_ED.nii": "7", "7/sa_ES.nii": "7"},
+        {"ann/ED/image.nii": "ann", "ann/ES/image.nii": "ann"},
+        {"imagesTr/p_frame01_0000.nii": "p", "imagesTr/p_frame12_0000.nii": "p"},
     ],
 )
 def test_a_subject_goes_by_its_source(tmp_path, subjects):
     (lay_out(tmp_path, *subjects) / "Info.cfg").write_text("Height: 180")
     assert {os.path.relpath(x["image"], tmp_path): x["subject"] for x in survey(tmp_path).entries} == subjects
+
+
+@pytest.mark.parametrize(("slice_mm", "subject"), [(10, "ann"), (8, "ann/cine")])
+def test_a_cine_of_another_name_joins_the_frames_on_its_grid(tmp_path, slice_mm, subject):
+    lay_out(tmp_path, "ann/ED.nii", "ann/ES.nii")
+    save(tmp_path / "ann/cine.nii", np.random.default_rng(0).random((*LABEL.shape, 3)), np.diag([2, 2, slice_mm, 1]))
+    assert [entry["subject"] for entry in survey(tmp_path).entries] == ["ann", "ann", subject]
+
+
+def test_a_dicom_cine_is_a_subject_of_its_own(tmp_path):
+    lay_out(write(tmp_path / "ann", cine(VOXELS)), "ED.nii", "ES.nii")
+    assert [entry["subject"] for entry in survey(tmp_path).entries] == ["ann", "ann", "ann_2"]
 
 
 def test_an_equal_copy_is_no_second_subject_and_another_scan_is(tmp_path):

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -59,6 +60,8 @@ def test_sorting_finds_the_cine_in_any_mess(tmp_path, seed):
     voxels, scan = read(tmp_path)
     np.testing.assert_array_equal(voxels, VOXELS)
     assert [flag.partition(",")[0] for flag in scan.flags] == [f"slice {z + 1} was scanned 2 times"] * (seed % 4 < 2)
+    left_out = sum(int(count) for count in re.findall(r"\((\d+) images?:", " ".join(scan.source.left_out)))
+    assert VOXELS[..., 0, 0].size + left_out == len(list(tmp_path.rglob("IM*")))
     assert sorted(scan.grid.spacing_mm) == pytest.approx([1.8, 2.0, 10.0], abs=1e-3)  # not the thickness, 6
 
 
@@ -110,6 +113,16 @@ def test_a_slice_with_a_shifted_field_is_put_in_its_place(tmp_path):
     np.testing.assert_array_equal(voxels[:, 1:], VOXELS[:, 1:])
 
 
+def test_sheared_positions_keep_the_volume(tmp_path):
+    block = np.pad(np.full((6, 5, 6, 6), 1000), [(0, 0), (0, 0), (7, 7), (9, 9)])
+    datasets = cine(block)
+    for n, dataset in enumerate(datasets):
+        along_a_row = n // 6 * 10 * np.tan(np.radians(30)) * np.array(SHORT_AXIS[:3])
+        dataset.ImagePositionPatient = (position(n // 6) + along_a_row).round(4).tolist()
+    voxels, scan = read(write(tmp_path, datasets))
+    assert voxels[0].sum() / 1000 * np.prod(scan.grid.spacing_mm) == pytest.approx(5 * 6 * 6 * 10 * 2 * 1.8, rel=1e-3)
+
+
 def test_rescaling_and_the_patients_facts(tmp_path):
     tags = {"RescaleSlope": 2, "RescaleIntercept": -5, "PatientSize": 1.8, "PatientWeight": 0, "NominalInterval": 800}
     voxels, scan = read(write(tmp_path, cine(VOXELS, **tags)))
@@ -137,7 +150,8 @@ def test_patients_are_named_after_their_folders_and_series_are_accounted_for(tmp
     write(tmp_path / "export" / "both", cine(VOXELS, study="1.4") + cine(VOXELS, study="1.5"))
     cases = {case["subject"]: case["source"] for case in survey(tmp_path).entries}
     assert sorted(cases) == ["ann", "bob", "both_study1", "both_study2"]
-    assert (cases["bob"].used, cases["bob"].left_out) == (("5 SA",), ("1",))
+    assert cases["bob"].used == ("5 SA",)
+    assert cases["bob"].left_out == ("1 (9 images: one frame, no heartbeat of five frames)",)
 
 
 def test_bad_files_are_named(tmp_path):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from scripts.measures.cardiac.shapes import contradicts_order
 from scripts.scans import LoadScand, check_scans, split_scans
+from scripts.scans.heart_shapes import contradicts_order
 from scripts.scans.info import read_info
 
 from ..helpers import ACDC, DATA, needs_data, refused, save

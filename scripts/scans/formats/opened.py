@@ -41,6 +41,7 @@ class Opened:
     facts: Facts = field(default_factory=Facts)
     flags: tuple[str, ...] = ()  # what is amiss with the acquisition, in words
     sized: bool = False  # the voxel size is true even if it is 1 mm
+    stand_ins: tuple[int, ...] = ()  # the slices, from 0, that are missing and repeat a neighbour
 
 
 class Source(Protocol):

@@ -1,7 +1,7 @@
 """Short-axis cines from DICOM files.
 
 `images` reads headers, `loops` orders a slice's frames, `choosing` finds the cines among the loops, `studies` groups
-the files, `cine` reads pixels, and `segmentations` reads a cine's labels.
+the files, `accounting` names the images left out, `cine` reads pixels, and `segmentations` a cine's labels.
 """
 
 from .cine import Cine

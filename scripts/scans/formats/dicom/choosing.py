@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median, mode
+from typing import NamedTuple
 
 import numpy as np
 
 from ....faults import InputError
+from ..opened import Facts
 from .cine import Cine, Frame, Slice
-from .images import Image, Plane
+from .images import Image, Key, Plane
 from .loops import Loop, find_loops
 
 Stack = list[Loop]
@@ -23,6 +25,8 @@ LIKE = 1.25  # a scanner changes flip angle and TR from slice to slice by less, 
 WHOLE_STACK = 0.7  # of the largest one's slices
 LOW_FLIP_DEGREES = 25  # flow, tagging and perfusion lie below this, and a balanced cine above
 THIN_MM = 4
+WHOLE_LOOP = 0.8  # of the other slices' frames, or of the time that they span
+STILL, FEW_SLICES = "one frame", "under three slices"
 
 
 def _like(first: float | None, second: float | None, ratio: float = LIKE) -> bool:
@@ -44,15 +48,42 @@ def _common_plane(stack: Stack) -> Plane:
     return mode(replace(loop.plane, origin=()) for loop in stack)
 
 
-def _belong_together(one: Loop, other: Loop) -> bool:
-    a, b = one.first, other.first
+def _same_sequence(a: Image, b: Image) -> bool:
+    """And in parallel planes."""
     alike = _like(a.flip_degrees, b.flip_degrees) and _like(a.repetition_ms, b.repetition_ms, LIKE**2)
-    same_kind = a.sequence == b.sequence and one.fault == other.fault and _like(len(one), len(other), 1 / 0.6)
-    return (alike or a.series == b.series) and same_kind and abs(a.plane.normal @ b.plane.normal) > PARALLEL
+    parallel = abs(a.plane.normal @ b.plane.normal) > PARALLEL
+    return a.sequence == b.sequence and (alike or a.series == b.series) and parallel
+
+
+def _belong_together(one: Loop, other: Loop) -> bool:
+    return one.fault == other.fault and _like(len(one), len(other), 1 / 0.6) and _same_sequence(one.first, other.first)
+
+
+def _is_next_slice(loop: Loop, stack: Stack) -> bool:
+    """Whether it lies one slice from the stack's nearest: in a gap, or beyond an end."""
+    depths = np.array([depth for depth, _ in _by_position(stack)])
+    spacing_mm = np.diff(depths).min() if len(depths) > 1 else loop.first.spacing_mm
+    distance_mm = np.abs(depths - _common_plane(stack).normal @ loop.plane.origin).min()
+    return distance_mm > SAME_PLACE_MM and _like(distance_mm, spacing_mm)
+
+
+def _complete(stack: Stack, others: Sequence[Stack]) -> None:
+    """Move to `stack` the slices that continue it with another number of frames, as one that was stopped early does."""
+    series = {loop.first.series for loop in stack}
+
+    def may_belong(loop: Loop, own: Stack) -> bool:
+        part_of_a_beat = len(loop) > 1 or (loop.first.stated_phases or 0) > 1
+        stray = len(own) < MIN_SLICES and part_of_a_beat and not loop.fault
+        return (stray or loop.first.series in series) and _same_sequence(loop.first, stack[0].first)
+
+    waiting = {loop: own for own in others for loop in own if may_belong(loop, own)}
+    while loop := next((loop for loop in waiting if _is_next_slice(loop, stack)), None):
+        waiting.pop(loop).remove(loop)
+        stack.append(loop)
 
 
 def _stacks(loops: Sequence[Loop]) -> list[Stack]:
-    """Loops in parallel planes, of one sequence and with a like number of frames."""
+    """Loops in parallel planes and of one sequence. The first of each has the usual number of frames."""
     stacks: list[Stack] = []
     counts = Counter(map(len, loops))
     for loop in sorted(loops, key=lambda loop: (-counts[len(loop)], -len(loop))):
@@ -60,7 +91,11 @@ def _stacks(loops: Sequence[Loop]) -> list[Stack]:
             stack.append(loop)
         else:
             stacks.append([loop])
-    return stacks
+    cines_first = sorted(stacks, key=lambda stack: (not stack[0].beats, len(stack[0]) == 1, -len(stack)))
+    for index, stack in enumerate(cines_first):
+        if stack and len(stack[0]) > 1 and not stack[0].fault:
+            _complete(stack, cines_first[index + 1 :])
+    return [stack for stack in stacks if stack]
 
 
 def _by_heart_rate(stack: Stack) -> list[Stack]:
@@ -90,36 +125,51 @@ def _by_pass(stack: Stack) -> list[Stack]:
     return [*_by_pass([loop for loop in stack if loop not in later]), later]
 
 
-def _likeness_to_a_cine(stack: Stack) -> tuple[bool, ...]:
-    """In the order of their weight."""
+def _shortcomings(stack: Stack) -> dict[str, bool]:
+    """The ways of being unlike a short-axis cine, the gravest first, and whether the stack is."""
     loop, image = stack[0], stack[0].first
     rate = image.facts.get("heart_rate_bpm")
-    return (
-        not loop.fault,
-        len(loop) > 1 and len(_by_position(stack)) >= MIN_SLICES,
-        abs(loop.plane.normal @ LONG_AXIS) > ACROSS_HEART,
-        loop.beats,
-        not image.flow,
-        image.stated_phases != 1 and not image.inversion_ms,
-        (image.flip_degrees or 90) >= LOW_FLIP_DEGREES,
-        (image.thickness_mm or THIN_MM) >= THIN_MM,
-        bool(loop.beat_ms) and (not rate or (loop.beat_ms or 0) * rate / 60_000 > 0.5),
-        not image.derived,
-    )
+    return {
+        loop.fault or "no cine": bool(loop.fault),
+        STILL if len(loop) == 1 else FEW_SLICES: len(loop) == 1 or len(_by_position(stack)) < MIN_SLICES,
+        "not across the heart's long axis": bool(abs(loop.plane.normal @ LONG_AXIS) <= ACROSS_HEART),
+        "no heartbeat of five frames": not loop.beats,
+        "flow": image.flow,
+        "one phase, or an inversion time": image.stated_phases == 1 or bool(image.inversion_ms),
+        "a low flip angle": (image.flip_degrees or 90) < LOW_FLIP_DEGREES,
+        "thin slices": (image.thickness_mm or THIN_MM) < THIN_MM,
+        "not timed over half a beat": not loop.beat_ms or bool(rate and loop.beat_ms * rate / 60_000 <= 0.5),
+        "derived": image.derived,
+    }
 
 
-def _resampled(loop: Loop, frames: int) -> Slice:
-    """The loop's frames nearest to `frames` even steps through its heartbeat."""
+def _in_step(loop: Loop, usual: Loop) -> Slice:
+    """The loop's nearest frame to each of the `usual` loop's."""
     images, phases = list(loop.images), np.array(loop.phases)
-    if len(loop) != frames:
-        images = [images[int(np.abs(phases - time).argmin())] for time in np.linspace(phases[0], phases[-1], frames)]
+    if len(loop) != len(usual):
+        lacks_frames = len(loop) < len(usual) == loop.first.stated_phases
+        if loop.beat_ms and usual.beat_ms and (lacks_frames or loop.beat_ms < WHOLE_LOOP * usual.beat_ms):
+            # It holds a part of the beat, so its frames keep their times. The beat's end is next to its start.
+            own_ms, usual_ms = loop.first.interval_ms, usual.first.interval_ms
+            pace = usual_ms / own_ms if own_ms and usual_ms else 1.0
+            apart = np.abs(np.array(usual.phases)[:, None] - pace * phases)
+            apart = np.minimum(apart, np.abs(usual.beat_ms - apart))
+        else:
+            apart = np.abs(np.linspace(phases[0], phases[-1], len(usual))[:, None] - phases)
+        images = [images[index] for index in apart.argmin(axis=1)]
     return Slice(loop.plane, tuple(Frame(str(x.path), x.frame, *x.rescale, x.uid) for x in images))
 
 
-def _evenly_spaced(depths: np.ndarray, fallback_mm: float) -> tuple[list[int], float, list[str]]:
-    """For each place in an even stack the slice to put there, the spacing in mm, and what is amiss with them."""
+class _Spacing(NamedTuple):
+    order: list[int]  # for each place in an even stack, the slice to put there
+    mm: float
+    missing: list[int]  # the places that have no slice of their own
+    flags: list[str]
+
+
+def _evenly_spaced(depths: np.ndarray, fallback_mm: float) -> _Spacing:
     if len(depths) == 1:
-        return [0], fallback_mm, []
+        return _Spacing([0], fallback_mm, [], [])
     gaps = np.diff(depths)
     usual = np.sort(gaps)[(len(gaps) - 1) // 2]
     count = round(np.ptp(depths) / usual) + 1
@@ -131,7 +181,7 @@ def _evenly_spaced(depths: np.ndarray, fallback_mm: float) -> tuple[list[int], f
         flags.append(f"gap in the stack: slice {numbers} of {count} is missing, and its neighbour stands in for it")
     if offsets.min(axis=0).max() > 0.2 * spacing_mm:
         flags.append(f"the slices are unevenly spaced, {gaps.min():.1f} to {gaps.max():.1f} mm apart")
-    return offsets.argmin(axis=1).tolist(), spacing_mm, flags
+    return _Spacing(offsets.argmin(axis=1).tolist(), spacing_mm, missing, flags)
 
 
 def _images(loops: Iterable[Loop]) -> list[Image]:
@@ -142,75 +192,102 @@ def _numbers(loops: Iterable[Loop]) -> str:
     return ",".join(dict.fromkeys(str(image.number) for image in _images(loops)))
 
 
-def _take_flags(takes: Sequence[Stack], chosen: Stack, order: list[int], frames: int) -> Iterator[str]:
-    for index, (own, loop) in enumerate(zip(takes, chosen, strict=True)):
-        if len(own) > 1 and index in order:
-            yield (
-                f"slice {order.index(index) + 1} was scanned {len(own)} times, in series {_numbers(own)}; "
-                f"take {own.index(loop) + 1} is used"
-            )
-    if uneven := sum(len(loop) != frames for loop in chosen):
-        yield f"{uneven} of the slices do not have the usual {frames} frames; their nearest frames are used"
-    if 1 < frames < (stated := chosen[0].first.stated_phases or 0) != frames * len(chosen):
+def _take_flags(takes: Sequence[Stack], chosen: Stack, order: list[int], usual: Loop) -> Iterator[str]:
+    frames, stated = len(usual), usual.first.stated_phases or 0
+    uneven = []
+    for index in dict.fromkeys(order):
+        own, loop, number = takes[index], chosen[index], order.index(index) + 1
+        if len(own) > 1:
+            take = own.index(loop) + 1
+            yield f"slice {number} was scanned {len(own)} times, in series {_numbers(own)}; take {take} is used"
+        if len(loop) != frames:
+            uneven.append(f"slice {number} has {len(loop)}")
+    if uneven:
+        yield f"not every slice has the usual {frames} frames: {', '.join(uneven)}; its nearest frames are used"
+    counts_all_slices = stated == frames * len(chosen)  # as some scanners state it
+    if 1 < frames < stated and not counts_all_slices:
         yield f"frames are missing: it has {frames} of its {stated} phases"
-    if fault := chosen[0].fault:
-        yield f"it may be no cine: series {_numbers(chosen)} {fault}"
+    if usual.fault:
+        yield f"it may be no cine: series {_numbers(chosen)} {usual.fault}"
 
 
-def _cine(stack: Stack, study: str) -> Cine:
-    """Of a slice's takes, the latest that is whole and has the others' heart rate."""
-    frames, common, positions = mode(map(len, stack)), _common_plane(stack), _by_position(stack)
-    depths, takes = np.array([depth for depth, _ in positions]), [own for _, own in positions]
-    beat_ms = median(own[0].beat_ms or 0 for own in takes)
-    chosen = [max(own[::-1], key=lambda x: (len(x) >= 0.8 * frames, _like(x.beat_ms, beat_ms))) for own in takes]
-    order, spacing_mm, flags = _evenly_spaced(depths, chosen[0].first.spacing_mm or 1.0)
-    origins = [loop.plane.origin for loop in stack if replace(loop.plane, origin=()) == common]
-    middle = np.median([origin - common.normal * (common.normal @ origin) for origin in origins], axis=0)
-    facts, used = chosen[0].first.facts.copy(), tuple(dict.fromkeys(image.title for image in _images(chosen)))
-    facts["series"] = "; ".join(used)
-    if rates := [loop.first.facts["heart_rate_bpm"] for loop in chosen if "heart_rate_bpm" in loop.first.facts]:
+def _best_take(takes: Stack, frames: int, beat_ms: float) -> Loop:
+    """The latest that is whole and has the other slices' heart rate."""
+    return max(takes[::-1], key=lambda loop: (len(loop) >= WHOLE_LOOP * frames, _like(loop.beat_ms, beat_ms)))
+
+
+def _facts(whole: Stack) -> Facts:
+    """What differs from slice to slice is given as its median."""
+    facts = whole[0].first.facts.copy()
+    if rates := [loop.first.facts["heart_rate_bpm"] for loop in whole if "heart_rate_bpm" in loop.first.facts]:
         facts["heart_rate_bpm"] = median(rates)
-    whole = [loop for loop in chosen if len(loop) == frames]
     if steps := [loop.step_ms for loop in whole if loop.step_ms]:
         facts["frame_ms"] = round(median(steps), 3)
     if shares := [loop.beat_share for loop in whole if loop.beat_share]:
         facts["beat_share"] = round(median(shares), 3)
+    return facts
+
+
+def _cine(stack: Stack, study: str) -> Cine:
+    frames, common, positions = mode(map(len, stack)), _common_plane(stack), _by_position(stack)
+    depths, takes = np.array([depth for depth, _ in positions]), [own for _, own in positions]
+    beat_ms = median(own[0].beat_ms or 0 for own in takes)
+    chosen = [_best_take(own, frames, beat_ms) for own in takes]
+    whole = [loop for loop in chosen if len(loop) == frames] or [loop for loop in stack if len(loop) == frames]
+    usual = sorted(whole, key=lambda loop: loop.beat_ms or 0)[len(whole) // 2]
+    spacing = _evenly_spaced(depths, usual.first.spacing_mm or 1.0)
+    origins = [loop.plane.origin for loop in stack if replace(loop.plane, origin=()) == common]
+    middle = np.median([origin - common.normal * (common.normal @ origin) for origin in origins], axis=0)
+    images = _images(chosen)
+    used = tuple(dict.fromkeys(image.title for image in images))
     return Cine(
-        slices=tuple(_resampled(chosen[index], frames) for index in order),
+        slices=tuple(_in_step(chosen[index], usual) for index in spacing.order),
         plane=replace(common, origin=tuple(middle + common.normal * depths[0])),
-        spacing_mm=spacing_mm,
-        facts=facts,
-        flags=(*flags, *_take_flags(takes, chosen, order, frames)),
+        spacing_mm=spacing.mm,
+        facts=_facts(whole) | {"series": "; ".join(used)},
+        flags=(*spacing.flags, *_take_flags(takes, chosen, spacing.order, usual)),
         used=used,
-        numbers=tuple(dict.fromkeys(image.number for image in _images(chosen))),
+        stand_ins=tuple(spacing.missing),
+        numbers=tuple(dict.fromkeys(image.number for image in images)),
         study=study,
     )
 
 
-def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> list[Cine]:
-    """Every whole stack that is as like a cine as any, the earliest first. With none that beats, the best still one.
+def _close_choice(stack: Stack, rivals: Sequence[Stack], results: Sequence[Stack]) -> str:
+    fates = (f"series {_numbers(rival)} is {'a result too' if rival in results else 'left out'}" for rival in rivals)
+    return f"a close choice: this is series {_numbers(stack)}, and {', '.join(fates)}; --series decides"
+
+
+def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> tuple[list[Cine], dict[Key, str]]:
+    """Every whole stack that is as like a cine as any, the earliest first, and why the other stacks' images are not
+    chosen. With no stack that beats, the best still one is.
 
     Args:
         asked: the user chose these series, so one that seems to be no cine is flagged and not refused.
     """
     stacks = [one for x in _stacks(find_loops(images)) for part in _by_heart_rate(x) for one in _by_pass(part)]
-    likeness = list(map(_likeness_to_a_cine, stacks))
-    best = [stack for stack, own in zip(stacks, likeness, strict=True) if own == max(likeness)]
+    shortcomings = [_shortcomings(stack) for stack in stacks]
+    least = min(list(own.values()) for own in shortcomings)
+    best = [stack for stack, own in zip(stacks, shortcomings, strict=True) if list(own.values()) == least]
     best.sort(key=lambda stack: min(loop.first.acquired for loop in stack))
-    most = max(len(_by_position(stack)) for stack in best)
+    most, beats = max(len(_by_position(stack)) for stack in best), best[0][0].beats
     # A few localisers must not stand in for what was the study's real work.
-    spoilt = [x for x in stacks if x[0].fault and (len(x) >= most or x[0].unordered)]
-    if not best[0][0].beats and spoilt and (not asked or spoilt[0][0].unordered):
-        stack = max(spoilt, key=len)
+    faulty = [stack for stack in stacks if stack[0].fault and (len(stack) >= most or stack[0].unordered)]
+    if not beats and faulty and (not asked or faulty[0][0].unordered):
+        stack = max(faulty, key=len)
         raise InputError(f"it has no cine: series {_numbers(stack)} {stack[0].fault}. --series chooses by number")
     whole = [stack for stack in best if len(_by_position(stack)) >= max(WHOLE_STACK * most, MIN_SLICES)]
-    results = whole if whole and best[0][0].beats else [max(best[::-1], key=lambda x: len(_by_position(x)))]
+    results = whole if whole and beats else [max(best[::-1], key=lambda stack: len(_by_position(stack)))]
     cines = []
     for stack in results:
-        cine, others = _cine(stack, study), [other for other in best if other is not stack]
-        close = (
-            f"series {_numbers(other)} is {'a result too' if other in results else 'left out'}" for other in others
-        )
-        choice = f"a close choice: this is series {_numbers(stack)}, and {', '.join(close)}; --series decides"
-        cines.append(replace(cine, flags=(*cine.flags, *[choice] * bool(others))))
-    return cines
+        cine = _cine(stack, study)
+        if rivals := [other for other in best if other is not stack]:
+            cine = replace(cine, flags=(*cine.flags, _close_choice(stack, rivals, results)))
+        cines.append(cine)
+    reasons = {}
+    for stack, own in zip(stacks, shortcomings, strict=True):
+        if stack not in results:
+            gravest = [words for words, holds in own.items() if holds]
+            reason = "the loser of a close choice" if stack in best else stack[0].fault or ", ".join(gravest[:2])
+            reasons |= {image.key: reason for image in _images(stack)}
+    return cines, reasons

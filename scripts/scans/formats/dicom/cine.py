@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from ....faults import InputError
 from ..opened import LPS_TO_RAS, Facts, Opened, make_header
-from .images import Plane, lenient, read_file
+from .images import Key, Plane, lenient, read_file
 
 
 def decoded(dataset: Dataset, path: Path) -> np.ndarray:
@@ -70,7 +70,9 @@ class Cine:
     facts: Facts
     flags: tuple[str, ...]
     used: tuple[str, ...]  # titles of series
-    left_out: tuple[str, ...] = ()
+    stand_ins: tuple[int, ...] = ()  # the slices that are missing, and repeat a neighbour
+    left_out: tuple[str, ...] = ()  # the rest of its study: series, counts and reasons
+    study_images: int = 0  # used or not
     numbers: tuple[int, ...] = ()  # of the series used
     study: str = ""  # a digest of the patient's and the study's ids
     segmentations: tuple[Path, ...] = ()  # that are drawn on its images, the oldest first
@@ -78,6 +80,11 @@ class Cine:
     @property
     def files(self) -> list[Path]:
         return sorted({Path(frame.path) for piece in self.slices for frame in piece.frames})
+
+    @property
+    def keys(self) -> set[Key]:
+        """Of the images that it uses."""
+        return {(frame.path, frame.place) for piece in self.slices for frame in piece.frames}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -102,4 +109,5 @@ class Cine:
     def open(self) -> Opened:
         axes = np.column_stack([self.plane.steps, self.plane.normal * self.spacing_mm])
         affine = LPS_TO_RAS @ nib.affines.from_matvec(axes, self.plane.origin)
-        return Opened(make_header(self.shape, np.float32, affine), self._read, self.facts, self.flags, sized=True)
+        header = make_header(self.shape, np.float32, affine)
+        return Opened(header, self._read, self.facts, self.flags, sized=True, stand_ins=self.stand_ins)

@@ -18,14 +18,19 @@ from ...archives import open_binary
 from ...info import plausible
 from ..opened import Facts
 
+MAX_PLAIN_FRAMES = 2**16  # in a file with no functional groups, whose header alone says how many it has
 _KINDS = {
     "phase": {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP"},
     "real": {"R", "REAL"},
     "imaginary": {"I", "IMAGINARY"},
 }
+# Where a Legacy Converted Enhanced file keeps the classic attributes that have no macro.
+_CONVERTED = ("UnassignedPerFrameConvertedAttributesSequence", "UnassignedSharedConvertedAttributesSequence")
 _GE_KIND = 0x0043102F  # 0 for magnitude, and then as above
 _FLOW = re.compile(r"\b(M_)?PCA?\b|FLOW|VENC|(?<![A-Z])PC(?![A-Z])|FL\dD\d_\w*V\d+")
 _STRESS = re.compile(r"stress|dobu|adeno|regad|exercise", re.IGNORECASE)
+
+Key = tuple[str, int]  # an image's file, and its frame there
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +51,10 @@ class Plane:
     def steps(self) -> np.ndarray:
         """(3, 2): the step in mm from one column to the next, and from one row to the next."""
         return np.reshape(self.orientation, (2, 3)).T * self.spacing_mm[::-1]
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.origin + self.steps @ (np.array(self.shape[::-1]) - 1) / 2
 
 
 class Times(NamedTuple):
@@ -86,6 +95,10 @@ class Image:
     rescale: tuple[float, float]
     facts: Facts
 
+    @property
+    def key(self) -> Key:
+        return str(self.path), self.frame
+
 
 @dataclass(frozen=True, slots=True)
 class Other:
@@ -96,6 +109,14 @@ class Other:
     title: str
     segments: frozenset[str]  # for a Segmentation, the UIDs of the images that it is drawn on
     made: str
+    is_mr_image: bool  # it would be an `Image`, if it said where it lies
+
+    @property
+    def reason(self) -> str:
+        """Why it is left out, unless it is a cine's label."""
+        if self.is_mr_image:
+            return "no position, orientation or pixel size"
+        return "a Segmentation of other images" if self.segments else "not a grey image of a slice"
 
 
 class Attributes(NamedTuple):
@@ -105,12 +126,16 @@ class Attributes(NamedTuple):
     groups: list[Dataset]
 
     def get(self, macro: str, *keywords: str) -> Any:
-        items = [group[macro][0] for group in self.groups if macro and group.get(macro)]
+        items = [group[name][0] for name in (macro, *_CONVERTED) for group in self.groups if name and group.get(name)]
         values = (item.get(keyword) for item in (*items, self.dataset) for keyword in keywords)
         return next((value for value in values if value not in (None, "")), None)
 
     def number(self, macro: str, *keywords: str) -> float | None:
         return _number(self.get(macro, *keywords))
+
+    def plain(self, *keywords: str) -> Any:
+        """An attribute that has no macro."""
+        return self.get("", *keywords)
 
     def plane(self) -> Plane | None:
         where = (
@@ -129,8 +154,9 @@ class Attributes(NamedTuple):
 
 def frames_of(dataset: Dataset) -> list[Attributes]:
     shared = list(dataset.get("SharedFunctionalGroupsSequence") or [])
-    groups = [[own, *shared] for own in dataset.get("PerFrameFunctionalGroupsSequence") or []] or [shared]
-    return [Attributes(dataset, own) for own in groups]
+    if per_frame := dataset.get("PerFrameFunctionalGroupsSequence"):
+        return [Attributes(dataset, [own, *shared]) for own in per_frame]
+    return [Attributes(dataset, shared)] * min(int(dataset.get("NumberOfFrames") or 1), MAX_PLAIN_FRAMES)
 
 
 @contextmanager
@@ -176,7 +202,7 @@ def _rates_bpm(attributes: Attributes) -> list[float]:
     """The heart rate as it is stated, and then as the R-R interval gives it, as far as they can be true."""
     keywords = ("RRIntervalTimeNominal", "NominalInterval", "CardiacRRIntervalSpecified")
     interval_ms = attributes.number("CardiacSynchronizationSequence", *keywords)
-    rates = (attributes.number("", "HeartRate"), interval_ms and 60_000 / interval_ms)
+    rates = (_number(attributes.plain("HeartRate")), interval_ms and 60_000 / interval_ms)
     return [rate for rate in rates if rate and plausible({"heart_rate_bpm": rate})]
 
 
@@ -213,25 +239,30 @@ def _series(dataset: Dataset) -> tuple[int, str]:
     return number, f"{number} {dataset.get('SeriesDescription') or ''}".strip()
 
 
+def _trigger_ms(attributes: Attributes, frame: int) -> float | None:
+    trigger_ms = attributes.number("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime", "TriggerTime")
+    step_ms = _number(attributes.plain("FrameTime"))
+    if step_ms and not attributes.groups and "NumberOfFrames" in attributes.dataset:  # one slice's frames in one file
+        return (trigger_ms or 0) + frame * step_ms
+    return trigger_ms
+
+
 def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
-    dataset, get, number = attributes.dataset, attributes.get, attributes.number
+    dataset, get, number, plain = attributes.dataset, attributes.get, attributes.number, attributes.plain
     if (plane := attributes.plane()) is None:
         return None
     series_number, title = _series(dataset)
     words = _words(get("MRImageFrameTypeSequence", "FrameType", "ImageType"))
     words |= _words(get("MRImageFrameTypeSequence", "ComplexImageComponent"))
-    scanning, name = (
-        _words(dataset.get("ScanningSequence")),
-        dataset.get("SequenceName", dataset.get("PulseSequenceName")),
-    )
+    scanning, name = _words(plain("ScanningSequence")), plain("SequenceName", "PulseSequenceName")
     inverted = "IR" in scanning or get("MRModifierSequence", "InversionRecovery") == "YES"
     inversion = get("MRModifierSequence", "InversionTime", "InversionTimes")
     flow = dataset.get("PhaseContrast") == "YES" or bool(_FLOW.search(" ".join([*words, str(name), title]).upper()))
     derived = "DERIVED" in words or "Secondary Capture" in getattr(dataset.get("SOPClassUID"), "name", "")
     clock = _seconds(get("FrameContentSequence", "FrameAcquisitionDateTime"), with_date=True)
-    clock = _seconds(dataset.get("AcquisitionTime")) if clock is None else clock
+    clock = _seconds(plain("AcquisitionTime")) if clock is None else clock
     thickness = number("PixelMeasuresSequence", "SliceThickness")
-    phases = int(_number(dataset.get("CardiacNumberOfImages")) or 0) or None
+    phases = int(_number(plain("CardiacNumberOfImages")) or 0) or None
     rates = _rates_bpm(attributes)
     kinds = (inverted, flow, derived, phases == 1, bool(_STRESS.search(title)))
     return Image(
@@ -248,7 +279,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
         repetition_ms=number("MRTimingAndRelatedParametersSequence", "RepetitionTime"),
         inversion_ms=_number(inversion[0] if isinstance(inversion, MultiValue | list) else inversion),
         inverted=inverted,
-        echo=(_number(dataset.get("EchoNumbers")) or 0, round(number("MREchoSequence", "EffectiveEchoTime") or 0, 1)),
+        echo=(_number(plain("EchoNumbers")) or 0, round(number("MREchoSequence", "EffectiveEchoTime") or 0, 1)),
         kind=_kind(words, dataset),
         flow=flow,
         derived=derived,
@@ -258,16 +289,16 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
         thickness_mm=thickness,
         spacing_mm=number("PixelMeasuresSequence", "SpacingBetweenSlices") or thickness,
         times=Times(
-            number("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime", "TriggerTime"),
+            _trigger_ms(attributes, frame),
             number("FrameContentSequence", "TemporalPositionIndex", "TemporalPositionIdentifier"),
             clock,
-            _seconds(dataset.get("ContentTime")),
+            _seconds(plain("ContentTime")),
         ),
         acquired=(
             str(dataset.get("AcquisitionDate") or dataset.get("SeriesDate") or ""),
             clock or _seconds(dataset.get("SeriesTime")) or 0,
             series_number,
-            _number(dataset.get("AcquisitionNumber")) or 0,
+            _number(plain("AcquisitionNumber")) or 0,
         ),
         rescale=(
             number("PixelValueTransformationSequence", "RescaleSlope") or 1.0,
@@ -282,7 +313,7 @@ def referenced_uids(dataset: Dataset) -> set[str]:
 
 
 def read_images(path: Path) -> Sequence[Image | Other]:
-    """The placed, grey images of a DICOM file, or what else it is."""
+    """One item for each image of a DICOM file, or one for what else it is."""
     try:
         with lenient():
             dataset = read_file(path, pixels=False)
@@ -290,13 +321,13 @@ def read_images(path: Path) -> Sequence[Image | Other]:
             if "Rows" not in dataset and "MR Image" in kind:
                 raise InputError("cut short: an MR image with no pixels")
             drawn = dataset.get("Modality") == "SEG" or "SegmentationType" in dataset
-            if "Rows" in dataset and dataset.get("SamplesPerPixel", 1) == 1 and not drawn:
-                described = (_describe(path, *frame) for frame in enumerate(frames_of(dataset)))
-                if images := list(filter(None, described)):
-                    return images
+            grey = "Rows" in dataset and dataset.get("SamplesPerPixel", 1) == 1 and not drawn
             uids = frozenset(referenced_uids(dataset) if drawn else ())
             made = f"{dataset.get('ContentDate')} {dataset.get('ContentTime')}"
-            return [Other(path, _study(dataset), _series(dataset)[1], uids, made)]
+            other = Other(path, _study(dataset), _series(dataset)[1], uids, made, grey and "MR Image" in kind)
+            if not grey:
+                return [other]
+            return [_describe(path, frame, own) or other for frame, own in enumerate(frames_of(dataset))]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # a damaged file can make pydicom raise nearly anything

@@ -1,6 +1,7 @@
 """Which DICOM files make one study, and which of a study's images a cine could be made of."""
 
 import hashlib
+import logging
 import os
 import re
 from collections import Counter, defaultdict
@@ -9,10 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....faults import InputError
+from .accounting import account
 from .choosing import MIN_SLICES, choose_cines
 from .cine import Cine
-from .images import Image, Other, read_images
+from .images import Image, Key, Other, read_images
 from .loops import MIN_CINE_FRAMES
+
+log = logging.getLogger("uavit")
 
 Study = list[Image]
 
@@ -29,21 +33,30 @@ def series_numbers(series: object) -> set[int] | None:
     return {number for first, last in ends for number in range(first, last + 1)}
 
 
+def _without_copies(study: Study) -> Study:
+    firsts: dict[object, Image] = {}
+    for image in study:
+        firsts.setdefault(
+            (image.uid, image.frame, image.plane, image.times, image.number, image.kind, image.echo), image
+        )
+    return list(firsts.values())
+
+
 def _is_fragment(study: Study) -> bool:
-    places = Counter(image.plane.origin for image in study)
+    places = Counter(image.plane.origin for image in _without_copies(study))
     return len(places) < MIN_SLICES or max(places.values()) < MIN_CINE_FRAMES
 
 
 def _studies(images: Iterable[Image], root: Path) -> list[list[Study]]:
-    """By their ids, and without copies. An anonymiser may give each file or series a study of its own, so the pieces
-    of one patient's day that lie together and hold no cine each are returned as a group.
+    """By their ids. An anonymiser may give each file or series a study of its own, so the pieces of one patient's day
+    that lie together and hold no cine each are returned as a group.
     """
-    by_id: dict[object, dict[object, Image]] = defaultdict(dict)
+    by_id: dict[object, Study] = defaultdict(list)
     for image in images:
         # With its identifiers blanked, a study is told from the next by the folder it lies in.
         key = image.study if image.study[1] else (*image.study, *image.path.relative_to(root).parts[:-1][:1])
-        by_id[key].setdefault((image.uid, image.plane, image.times, image.number, image.kind, image.echo), image)
-    studies = [list(own.values()) for own in by_id.values()]
+        by_id[key].append(image)
+    studies = list(by_id.values())
     shared_ids, groups = Counter(study[0].study[0] for study in studies), defaultdict(list)
     for number, study in enumerate(studies):
         first, place = study[0], study[0].path.parent
@@ -53,41 +66,52 @@ def _studies(images: Iterable[Image], root: Path) -> list[list[Study]]:
     return list(groups.values())
 
 
-def _candidates(study: Study) -> Study:
-    """MR magnitudes, of each series' first echo."""
-    if not (mr := [image for image in study if image.modality in ("MR", "OT", "")]):
-        raise InputError(f"its images are {study[0].modality}, not MR")
-    if not (magnitudes := [image for image in mr if image.kind == "magnitude"]):
-        raise InputError("it has no magnitude images")
-    first: dict[object, tuple[float, ...]] = {}
-    for image in magnitudes:
-        key = (image.series, image.plane)
-        first[key] = min(first.get(key, image.echo), image.echo)
-    return [image for image in magnitudes if image.echo == first[image.series, image.plane]]
+def _unfit(study: Study, series: set[int] | None) -> dict[Key, str]:
+    """Why an image can be no part of a cine, which is made of MR magnitudes of each series' first echo."""
+    originals = {image.key for image in _without_copies(study)}
+    first_echo: dict[object, tuple[float, ...]] = {}
+    for image in sorted(study, key=lambda image: image.echo):
+        first_echo.setdefault((image.series, image.plane, image.kind), image.echo)
+    reasons = {}
+    for image in study:
+        if image.key not in originals:
+            reasons[image.key] = "copied from another file"
+        elif series is not None and image.number not in series:
+            reasons[image.key] = "not named by --series"
+        elif image.modality not in ("MR", "OT", ""):
+            reasons[image.key] = f"{image.modality}, not MR"
+        elif image.kind != "magnitude":
+            reasons[image.key] = f"{image.kind}, not magnitude"
+        elif image.echo != first_echo[image.series, image.plane, image.kind]:
+            reasons[image.key] = "a later echo"
+    return reasons
 
 
 def _cines(pieces: Sequence[Study], others: Sequence[Other], series: set[int] | None) -> list[Cine]:
     study = [image for piece in pieces for image in piece]
-    wanted = [image for image in study if series is None or image.number in series]
-    if not wanted:
+    asked = (series or set()) & {image.number for image in study}
+    if series and not asked:
         listed = ", ".join(dict.fromkeys(image.title for image in sorted(study, key=lambda image: image.number)))
         raise InputError(f"it has none of the series that --series names, but {listed}")
-    key = hashlib.sha256(ascii(min(image.study for image in study)).encode()).hexdigest()[:16]
-    cines = choose_cines(_candidates(wanted), key, asked=series is not None)
-    titles = {image.title for image in study} | {other.title for other in others}
-    titles = titles.difference(*(cine.used for cine in cines))
+    unfit = _unfit(study, series)
+    candidates = [image for image in study if image.key not in unfit]
+    if not candidates:
+        raise InputError(f"its images are {'; '.join(dict.fromkeys(unfit.values()))}")
+    digest = hashlib.sha256(ascii(min(image.study for image in study)).encode()).hexdigest()[:16]
+    cines, not_chosen = choose_cines(candidates, digest, asked=bool(asked))
+    unused = sorted(asked.difference(*(cine.numbers for cine in cines)))
     finished = []
     for cine in cines:
         uids = {frame.uid for piece in cine.slices for frame in piece.frames}
         labels = sorted((other for other in others if other.segments & uids), key=lambda other: other.made)
+        flags = list(cine.flags)
         joined = len({image.study for image in study if image.uid in uids})
-        flags = [f"its files have {joined} study UIDs, and were joined by their folder and planes"] * (joined > 1)
-        if unused := sorted({image.number for image in wanted}.difference(*(x.numbers for x in cines))) * bool(series):
+        if joined > 1:
+            flags.append(f"its files have {joined} study UIDs, and were joined by their folder and planes")
+        if unused:
             flags.append(f"series {','.join(map(str, unused))} of --series does not fit the others, and is left out")
-        left_out = tuple(sorted(titles - {label.title for label in labels}))
-        paths = tuple(label.path for label in labels)
-        finished.append(replace(cine, flags=(*cine.flags, *flags), left_out=left_out, segmentations=paths))
-    return finished
+        finished.append(replace(cine, flags=tuple(flags), segmentations=tuple(label.path for label in labels)))
+    return account(finished, study, others, unfit, not_chosen)
 
 
 def _folder(images: Iterable[Image]) -> Path:
@@ -113,16 +137,22 @@ def find_cines(
     while groups:
         pieces = groups.pop(0)
         folder = _folder(image for piece in pieces for image in piece)
+        study_uids = dict.fromkeys(piece[0].study[1] for piece in pieces)
         try:
-            own = _cines(pieces, [other for piece in pieces for other in others[piece[0].study[1]]], series)
+            own = _cines(pieces, [other for uid in study_uids for other in others.get(uid, ())], series)
         except InputError as error:
             own = []
-            faults += [f"{folder}: {error}"] * (len(pieces) == 1)
+            if len(pieces) == 1:
+                faults.append(f"{folder}: {error}")
         # Pieces are one study only if that makes a stack or a cine of them that none is alone.
-        if len(pieces) > 1 and not any(len(cine.files) > max(map(len, pieces)) for cine in own):
+        largest = max(len(_without_copies(piece)) for piece in pieces)
+        if len(pieces) > 1 and not any(len(cine.keys) > largest for cine in own):
             groups[:0] = [[piece] for piece in pieces]
         else:
             cines += [(folder, cine) for cine in own]
+    for uid in sorted(others.keys() - {image.study[1] for image in images}):
+        first, count = others[uid][0], len({other.path for other in others[uid]})
+        log.info("%s: passed over, as is all of its study (%d files): %s.", first.path, count, first.reason)
     if series and cines and (absent := sorted(series - {image.number for image in images})):
         raise InputError(f"{root}: there is no series {','.join(map(str, absent))}")
     return cines, faults
