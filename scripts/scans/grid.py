@@ -237,7 +237,7 @@ def _spacing_mm(
     order = [shorter, longer, axes[0]]
     directions = affine[:3, order] / np.maximum(nib.affines.voxel_sizes(affine)[order], 1e-12)
     # The diagonal of R is how much of each direction is at right angles to those before it.
-    shares = np.abs(np.linalg.qr(directions, mode="r").diagonal()).round(6)
+    shares = np.abs(np.linalg.qr(directions).R.diagonal()).round(6)
     if len(header.get_data_shape()) == 2:
         shares[2] = 1.0
     spacing_mm = dict(zip(order, (edges_mm[order] * shares).tolist(), strict=True))

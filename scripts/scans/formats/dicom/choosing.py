@@ -284,7 +284,7 @@ def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> tu
         if rivals := [other for other in best if other is not stack]:
             cine = replace(cine, flags=(*cine.flags, _close_choice(stack, rivals, results)))
         cines.append(cine)
-    reasons = {}
+    reasons: dict[Key, str] = {}
     for stack, own in zip(stacks, shortcomings, strict=True):
         if stack not in results:
             gravest = [words for words, holds in own.items() if holds]
