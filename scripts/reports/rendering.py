@@ -72,7 +72,7 @@ def _describe(subject: Subject, moved: tuple[bool, ...]) -> dict[str, Any]:
         "values": {key: float(f"{value:.6g}") for key, value in row.items() if isinstance(value, float)},
         "flags": [_flag(flag, beat) for flag in subject.flags],
         **{key: row[key] for key in ("notes", "edited", "accepted", *IDENTIFIERS)},
-        "segments": [[value and round(value, 1) for value in segment[1:]] for segment in subject.segments],
+        "segments": [[*(x and round(x, 1) for x in segment[1:-1]), segment.reason] for segment in subject.segments],
         "revision": subject.revision,
         "lastEdit": subject.last_edit,
         "scans": [

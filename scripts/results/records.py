@@ -13,6 +13,7 @@ from ..anatomy import HEART, Anatomy, Structures
 from ..faults import InputError
 from ..files import read_json, versioned
 from ..inference.prediction import Prediction
+from ..measures.cardiac.stored_walls import migrated_wall
 from ..measures.frames import Ends, Frame, measure_frame
 from ..scans.formats.dicom import Cine
 from ..scans.names import phase_of
@@ -41,16 +42,19 @@ def mask_digest(mask: np.ndarray, structures: Structures) -> str:
 def _migrated(record: dict[str, Any]) -> dict[str, Any]:
     """Before format 3, a record had no anatomy, and a frame's `unsure_ends` were its `doubtful_ends`.
 
-    That its mask was `corrected` was all that it said of edits.
+    That its mask was `corrected` was all that it said of edits. Before format 4, a wall had no profiles.
     """
-    if record["format_version"] >= 3:
-        return record
-    if record.pop("corrected", False):
-        record["edited"] = ["corrected mask"]
-    for frame in record["frames"]:
-        if "doubtful_ends" in frame:
-            frame["unsure_ends"] = frame.pop("doubtful_ends")
-    return Anatomy.usual(Structures(record["label_order"])).stored() | record | {"format_version": 3}
+    if record["format_version"] < 3:
+        if record.pop("corrected", False):
+            record["edited"] = ["corrected mask"]
+        for frame in record["frames"]:
+            if "doubtful_ends" in frame:
+                frame["unsure_ends"] = frame.pop("doubtful_ends")
+        record = Anatomy.usual(Structures(record["label_order"])).stored() | record
+    for frame in (*record["frames"], *record.get("automatic_frames", ())):
+        if frame.get("wall") and "rings" not in frame["wall"]:
+            frame["wall"] = migrated_wall(frame["wall"])
+    return record | {"format_version": RECORD_FORMAT}
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -96,13 +100,14 @@ def _frames(prediction: Prediction, anatomy: Anatomy) -> Iterator[Frame]:
 def make_record(prediction: Prediction, anatomy: Anatomy) -> dict[str, Any]:
     """Of the mask as it is with the structures of `anatomy`."""
     scan = prediction.scan
+    timing = {"frame_ms": scan.grid.frame_ms} if scan.grid.frame_ms else {}  # a mask may have no scan to give it
     return {
         "format_version": RECORD_FORMAT,
         "subject": scan.subject,
         "phase": phase_of(scan.name),
         "voxel_ml": scan.grid.spacing_mm and math.prod(scan.grid.spacing_mm) / 1000,
         "slices": prediction.mask.shape[1],
-        "facts": scan.facts,
+        "facts": timing | scan.facts,
         "superior": scan.grid.superior,
         "flags": _scan_flags(scan),
         "frames": list(_frames(prediction, anatomy)),

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..anatomy import HEART
 from ..files import csv_text, write_text
-from ..measures.cardiac.regional import Segment
+from ..measures.cardiac.segments import Segment
 from ..measures.table import from_contours, from_facts, from_masks, has_heart
 from ..scans.formats.opened import IDENTIFIERS
 from .subjects import Subject, Subjects, once_a_subject

@@ -1,10 +1,14 @@
+import json
+
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
 from scripts.measures.beat import find_beat
 from scripts.measures.cardiac.regional import measure_regions
+from scripts.measures.cardiac.segments import measure_segments, slices_of
 from scripts.measures.frames import measure_frame
+from scripts.results.records import read_record
 from scripts.scans.info import read_info
 from scripts.scans.reading import read_scan
 
@@ -13,8 +17,10 @@ from ..helpers import rows as read_rows
 from .hearts import SEGMENT_ANGLES, heart, measure, oblique
 
 
-def regions(*masks, spacing=(10, 1.5, 1.5), superior=None, **facts):
+def regions(*masks, spacing=(10, 1.5, 1.5), superior=None, es_shares=None, **facts):
     frames = [measure_frame(mask, spacing, ACDC_ANATOMY) for mask in masks]
+    if es_shares:
+        frames[-1]["shares"] = {"LV": es_shares}
     record = {"frames": frames, "phase": None, "voxel_ml": np.prod(spacing) / 1000, "slices": len(masks[0])}
     return measure_regions(find_beat([record | {"facts": facts, "flags": [], "superior": superior}]))
 
@@ -42,6 +48,64 @@ def test_a_thick_segment_keeps_its_number_however_the_heart_lies(segment):
     found = regions(mask)
     assert max(found.segments, key=lambda row: row.thickness_ed_mm).segment == segment
     assert "by the RV's shape" in found.notes[0]
+
+
+def uneven_heart(radius_mm, factor):
+    """Every slice has a wall of its own, and all thicken alike, so a pair of different slices shows."""
+    return np.stack([heart(radius_mm, factor * (11 - 0.6 * n), bulge=2)[n] for n in range(9)])
+
+
+def opened(mask, slices, degrees):
+    rows, columns = np.indices(mask.shape[1:]) - 53
+    gap = np.abs(np.angle((columns + 1j * rows) * np.exp(-1j * np.radians(degrees)), deg=True)) < 35
+    mask = mask.copy()
+    mask[slices] = np.where(gap & (mask[slices] == 2), 0, mask[slices])
+    return mask
+
+
+@pytest.mark.parametrize("phase", [0, 1])
+@pytest.mark.parametrize("change", ["opens", "leaves"])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_basal_ring_that_opens_or_leaves_in_one_frame_shifts_nothing(phase, change, way):
+    masks = [uneven_heart(28, 1), uneven_heart(21, 1.5)]
+    whole = regions(*(mask[::way] for mask in masks))
+    if change == "opens":
+        masks[phase] = opened(masks[phase], slice(0, 1), 120)
+    else:
+        masks[phase][0] = 0
+    found = regions(*(mask[::way] for mask in masks))
+    for row, expected in zip(found.segments, whole.segments, strict=True):
+        assert row.thickening_percent == pytest.approx(expected.thickening_percent, abs=2.5)
+        if row.segment > 6:
+            assert row[1:3] == pytest.approx(expected[1:3], abs=0.05)
+    assert found.values["lv_grs_percent"] == pytest.approx(whole.values["lv_grs_percent"], abs=1)
+
+
+def test_a_segment_that_cannot_be_measured_is_empty_with_the_reason():
+    found = regions(heart(28, 8, twist=20), opened(heart(21, 12, twist=20), slice(0, 3), 150))
+    assert {row.segment for row in found.segments if row.reason} <= {5, 6, 1}  # the opening and its two sides
+    assert found.segments[5] == (6, pytest.approx(8, abs=0.3), None, None, "too little of the wall is seen at ES")
+    for row in regions(heart(28, 2.7), heart(21, 6)).segments:
+        assert (row.thickness_ed_mm, row.thickening_percent) == (pytest.approx(2.7, abs=0.5), None)
+        assert "too few pixels" in row.reason
+
+
+def test_a_slice_weighs_as_much_as_its_share():
+    ed, es = heart(28, 8, taper=0), heart(21, 12, taper=0)
+    es[0] = heart(21, 20, taper=0)[0]
+    for share in (0.1, 0.5, 1):
+        strain = regions(ed, es, es_shares=[share] + [1] * 8).values["lv_grs_percent"]
+        assert strain == pytest.approx((150 * share + 50 * 8) / (share + 8), abs=1.5)
+
+
+def test_a_wall_of_format_3_keeps_its_segments(tmp_path):
+    segments = [8.0, 9, 10, 9, 8, 10, 7, 8, 9, 7, 8, 9, 6, 7, 6, 5]
+    wall = {"length_mm": [None, 120, 150, 180], "thickness_mm": [None, 6, 8, 9], "thickest_mm": 11.0}
+    wall |= {"segments_mm": segments, "septum": 2.0, "twist": 0.3}
+    stored = {"format_version": 3, "subject": "a", "scan": "a.nii", "label_order": ["RV", "MYO", "LV"]}
+    (path := tmp_path / "a_record.json").write_text(json.dumps(stored | {"frames": [{"wall": wall}]}))
+    found, _ = measure_segments(slices_of(read_record(path)["frames"][0]), None, None)
+    assert [row.thickness_ed_mm for row in found] == pytest.approx(segments, abs=0.25)
 
 
 def test_an_rv_that_says_nothing_is_noted():

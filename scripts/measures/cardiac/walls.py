@@ -1,45 +1,44 @@
-"""The LV's wall in one frame: its thickness, by slice and by AHA segment (Cerqueira et al., 2002), and its length."""
+"""The LV's wall in one frame: in each slice, its thickness by direction, its length, and where the RV lies."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
 from contourpy import contour_generator
 from scipy import ndimage
-from scipy.spatial.distance import cdist
 
 from ...anatomy import LV, MYO, RV
-from .shapes import OPEN_SHARE, open_share
 
 SMOOTHING = 1.0  # pixels; it takes the steps out of a contour
 MARGIN = 5  # pixels around the wall
 POINTS = 72  # of the endocardium; the epicardium has three times as many
-ALONG_WALL = 9  # points that a thickness is averaged over, or the largest would be that of the noise
+DIRECTIONS = 24  # equal sectors about the cavity's centre, the first of which starts at angle 0
 SMALLEST_CAVITY = 6  # pixels
 TOUCHING_MM = 3.0  # the RV is at the septum if it lies this far outside the epicardium
-# The segments of each level, from the middle of the septum by way of the anterior wall, and where the first begins.
-LEVELS = (((2, 1, 6, 5, 4, 3), 0), ((8, 7, 12, 11, 10, 9), 0), ((14, 13, 16, 15), -45))
-MIRRORED = (4, 3, 2, 1, 6, 5, 10, 9, 8, 7, 12, 11, 15, 14, 13, 16)  # with anterior and inferior changing places
+CLOSED = 0.75  # the share of its directions that a ring needs to give the largest thickness
+# A ring's weight rises from 0 to 1 between these.
+CAVITY_RADIUS_MM = (3.0, 9.0)  # a slice cuts the apical cap at a slant, and a tiny cavity has no sure outline
+MEASURED_SHARE = (0.3, 0.9)  # of its directions
+
+
+class Ring(TypedDict):
+    """Directions are those of complex numbers, column + i row, and are stored as [real, imaginary]."""
+
+    thickness_mm: list[float | None]  # by direction; None at an opening and beside it
+    length_mm: float  # half-way between the two contours
+    weight: float  # from 0 to 1: how far its contours can be relied on
+    septum: list[float]  # its direction, times the share of the epicardium that it takes up
+    right: list[float]  # the direction of the RV, times its pixels
 
 
 class Wall(TypedDict):
-    """Angles are those of complex numbers, column + i row. Lists by slice have None where the ring is not closed."""
-
-    length_mm: list[float | None]  # by slice, half-way between the two contours
-    thickness_mm: list[float | None]  # by slice, the mean
-    thickest_mm: float
-    # The rest needs an RV and three rings.
-    segments_mm: list[float | None] | None  # 1 to 16, if the anterior wall lies at a higher angle than the septum
-    septum: float | None  # the angle of its middle
-    twist: float | None  # by how much the RV lies at a higher angle at the base than at the apex
+    rings: list[Ring | None]  # by slice; None where there is no cavity
+    thickest_mm: float | None  # over an eighth of a ring
+    pixel_mm: float  # its longer side; 0 if unknown
 
 
-class _Ring(NamedTuple):
-    angles: np.ndarray  # of the endocardium's points, about the cavity's centre
-    thickness_mm: np.ndarray  # at those
-    length_mm: float
-    septum: complex  # its direction, times the share of the epicardium that it takes up
-    right: complex  # the direction of the RV, times its pixels
+def stored_direction(direction: complex) -> list[float]:
+    return [round(float(direction.real), 3), round(float(direction.imag), 3)]
 
 
 def _contour(region: np.ndarray, pixel_mm: Sequence[float], count: int) -> np.ndarray | None:
@@ -56,68 +55,63 @@ def _length(points: np.ndarray) -> float:
     return float(np.abs(points - np.roll(points, 1)).sum())
 
 
-def _ring(piece: np.ndarray, pixel_mm: Sequence[float]) -> _Ring | None:
-    if np.count_nonzero(piece == LV) < SMALLEST_CAVITY:
+def _distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """From each point to the nearest of the others."""
+    return np.abs(points[:, None] - others).min(axis=1, initial=np.inf)
+
+
+def _profile(inner: np.ndarray, outer: np.ndarray, openings: np.ndarray, pixel_mm: float) -> np.ndarray:
+    """The thickness by direction. Within a wall's thickness of an opening it is NaN: the nearest edge is the gap's."""
+    thickness, to_opening = _distances(inner, outer), _distances(inner, openings)
+    walled = thickness[to_opening > 2 * pixel_mm]
+    thickness[to_opening <= pixel_mm + (np.median(walled) if walled.size else np.inf)] = np.nan
+    angles = (np.arange(POINTS) + 0.5) * 2 * np.pi / POINTS
+    by_angle = np.interp(angles, np.angle(inner - inner.mean()), thickness, period=2 * np.pi)
+    return by_angle.reshape(DIRECTIONS, -1).mean(axis=1)
+
+
+def _ring(piece: np.ndarray, pixel_mm: Sequence[float]) -> Ring | None:
+    if (cavity_pixels := np.count_nonzero(piece == LV)) < SMALLEST_CAVITY:
         return None
     [box] = ndimage.find_objects(((piece == LV) | (piece == MYO)).view(np.uint8))
     near = np.pad(piece, MARGIN)[tuple(slice(side.start, side.stop + 2 * MARGIN) for side in box)]
-    if open_share(near) > OPEN_SHARE:
-        return None
-    inner, outer = _contour(near == LV, pixel_mm, POINTS), _contour((near == LV) | (near == MYO), pixel_mm, 3 * POINTS)
+    within = (near == LV) | (near == MYO)
+    inner, outer = _contour(near == LV, pixel_mm, POINTS), _contour(within, pixel_mm, 3 * POINTS)
     if inner is None or outer is None:
         return None
+    to_mm = np.array([1j * pixel_mm[0], pixel_mm[1]])
+    openings = np.argwhere(ndimage.binary_dilation(near == LV) & ~ndimage.binary_fill_holes(within)) @ to_mm
+    profile = _profile(inner, outer, openings, max(pixel_mm))
+    radius_mm = np.sqrt(cavity_pixels * pixel_mm[0] * pixel_mm[1] / np.pi)
+    measured = np.isfinite(profile).mean()
+    weight = np.interp(radius_mm, CAVITY_RADIUS_MM, (0, 1)) * np.interp(measured, MEASURED_SHARE, (0, 1))
+
     centre = inner.mean()
-    thickness = cdist(*(points.view(float).reshape(-1, 2) for points in (inner, outer))).min(axis=1)
     ways = np.exp(1j * np.angle(outer - centre))
     beyond = outer + ways * max(TOUCHING_MM, 1.5 * max(pixel_mm))
     places = [beyond.imag / pixel_mm[0], beyond.real / pixel_mm[1]]
     at_rv = ndimage.map_coordinates((near == RV).astype(np.float32), places, order=1)
     corner = [side.start - MARGIN for side in box]
-    right = (np.argwhere(piece == RV) - corner) @ [1j * pixel_mm[0], pixel_mm[1]] - centre
-    return _Ring(
-        angles=np.angle(inner - centre),
-        thickness_mm=ndimage.uniform_filter1d(thickness, ALONG_WALL, mode="wrap"),
-        length_mm=(_length(inner) + _length(outer[::3])) / 2,
-        septum=complex((ways * at_rv).mean()),
-        right=complex(np.exp(1j * np.angle(right)).sum()),
+    right = (np.argwhere(piece == RV) - corner) @ to_mm - centre
+    return Ring(
+        thickness_mm=[None if np.isnan(value) else round(value, 1) for value in profile.tolist()],
+        length_mm=round((_length(inner) + _length(outer[::3])) / 2, 2),
+        weight=round(float(weight), 2),
+        septum=stored_direction((ways * at_rv).mean()),
+        right=stored_direction(np.exp(1j * np.angle(right)).sum()),
     )
 
 
-def _segments(levels: Sequence[Sequence[_Ring]], septum: complex) -> list[float | None]:
-    """A level that the RV does not reach takes the whole septum's direction."""
-    found: dict[int, float | None] = {}
-    for rings, (numbers, start) in zip(levels, LEVELS, strict=True):
-        own = np.angle(sum(ring.septum for ring in rings) + 0.1 * septum / abs(septum) / len(levels))
-        degrees = np.degrees(np.concatenate([ring.angles for ring in rings]) - own) - start
-        places = (degrees // (360 / len(numbers))).astype(int) % len(numbers)
-        thickness = np.concatenate([ring.thickness_mm for ring in rings])
-        for place, number in enumerate(numbers):
-            found[number] = round(float(thickness[places == place].mean()), 2) if place in places else None
-    return [found[number] for number in sorted(found)]
+def _thickest(rings: Sequence[Ring]) -> float | None:
+    profiles = np.array([ring["thickness_mm"] for ring in rings], dtype=float)
+    closed = profiles[np.isfinite(profiles).mean(axis=1) >= CLOSED]
+    eighths = np.mean([np.roll(closed, shift, axis=1) for shift in range(DIRECTIONS // 8)], axis=0)
+    return round(float(np.nanmax(eighths)), 2) if closed.size else None
 
 
 def measure_wall(mask: np.ndarray, pixel_mm: Sequence[float]) -> Wall | None:
-    """Of (slices, rows, columns), or None if no ring is closed. The base is the end where the heart is wider."""
+    """Of (slices, rows, columns), or None if no slice has a wall to measure."""
     by_slice = [_ring(piece, pixel_mm) for piece in mask]
-    if not (rings := [ring for ring in by_slice if ring]):
+    if not (rings := [ring for ring in by_slice if ring and ring["weight"]]):
         return None
-    wall = Wall(
-        length_mm=[round(ring.length_mm, 2) if ring else None for ring in by_slice],
-        thickness_mm=[round(float(ring.thickness_mm.mean()), 3) if ring else None for ring in by_slice],
-        thickest_mm=round(float(max(ring.thickness_mm.max() for ring in rings)), 2),
-        segments_mm=None,
-        septum=None,
-        twist=None,
-    )
-    if len(rings) < len(LEVELS) or not (septum := sum(ring.septum for ring in rings)):
-        return wall
-    areas = [np.count_nonzero(piece) for piece, ring in zip(mask, by_slice, strict=True) if ring]
-    half = len(rings) // 2
-    rings = rings if sum(areas[:half]) >= sum(areas[-half:]) else rings[::-1]
-    thirds = ((np.arange(len(rings)) + 0.5) * len(LEVELS) / len(rings)).astype(int)
-    levels = [[ring for ring, third in zip(rings, thirds, strict=True) if third == n] for n in range(len(LEVELS))]
-    reached = [ring.right for ring in rings if ring.right]
-    half = max(1, len(reached) // 2)
-    wall["segments_mm"], wall["septum"] = _segments(levels, septum), round(float(np.angle(septum)), 3)
-    wall["twist"] = round(float(np.angle(sum(reached[:half]) * np.conj(sum(reached[-half:])))), 3)
-    return wall
+    return Wall(rings=by_slice, thickest_mm=_thickest(rings), pixel_mm=round(float(max(pixel_mm)), 3))

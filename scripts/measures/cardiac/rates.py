@@ -1,0 +1,131 @@
+"""The LV's peak rates of ejection and filling, from its volume in each slice and frame.
+
+A slice of a mask is in or out whole, so the sum has a step where the valve passes through one. The slope of that step
+is the frame rate's and not the heart's. Here the valve moves evenly with the slices that stay through the beat.
+"""
+
+import itertools
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from scipy import ndimage, special
+
+from ..beat import strays
+
+STAYS = 0.7  # a slice near the base stays if its least volume is this share of the largest such volume
+STILL = 0.004  # slices whose radii vary by this share of their size say little about time
+CROSSING = 0.13  # of a beat: the standard deviation that a step is spread over if nothing else moves
+STEP_ERROR = 0.2  # slices: about the error of a descent that is fitted to steps
+AREA_ERROR = 0.002  # of the widest slice: the least error of an area
+LEAST_DESCENT = 0.4  # slices: an ellipsoid that shortens by less may be cut by a valve that moves on its own
+# The smooth curves that are weighed against each other.
+PERIODS = (1.0, 1.04, 1.08, 1.12, 1.2, 2.0)  # in lengths of the cine, which may miss the end of its beat
+BANDWIDTHS = (1, 2, 3, 4, 6)  # harmonics of the beat
+NOISE = np.geomspace(0.07, 0.6, 10)  # over the curve's standard deviation; the least is that of counting pixels
+TEMPER = 0.5  # the errors of neighbouring frames are alike, so each frame counts as this much evidence
+UNSEEN = 0.75  # of the stroke volume: if so much of a phase falls after the last frame, its peak may too
+
+
+def _without_flicker(volumes: np.ndarray) -> np.ndarray:
+    """A slice that jumps for one frame takes the mean of the two frames beside it."""
+    spikes = np.column_stack([strays(own) for own in volumes.T])
+    return np.where(spikes, (np.roll(volumes, 1, axis=0) + np.roll(volumes, -1, axis=0)) / 2, volumes)
+
+
+def _from_apex(volumes: np.ndarray) -> np.ndarray:
+    """The base is the end that is wider and changes more."""
+    volumes = volumes[:, volumes.any(axis=0)]
+    sizes, half = volumes.max(axis=0) + np.ptp(volumes, axis=0), volumes.shape[1] // 2
+    return volumes[:, ::-1] if sizes[:half].sum() > sizes[::-1][:half].sum() else volumes
+
+
+def _unit_range(curve: np.ndarray) -> np.ndarray:
+    return (curve - curve.min()) / (np.ptp(curve) or 1.0)
+
+
+def _time_course(body: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """By frame, from 0 when the LV is emptiest to 1 when it is fullest: the first principal component of the radii."""
+    radii = np.sqrt(body[:, body.min(axis=0) > 0.2 * body.min(axis=0).max()])
+    courses, strengths, _ = np.linalg.svd(radii - radii.mean(axis=0), full_matrices=False)
+    course = courses[:, 0] if courses[:, 0] @ (base - base.mean()) >= 0 else -courses[:, 0]
+    # Noise differs from one frame to the next, and a beat hardly does.
+    noise = np.mean(np.diff(course, 2) ** 2) / 6 / np.mean(course**2)
+    trust = 1 / (1 + (noise / 0.15) ** 4 + (STILL * np.linalg.norm(radii) / max(strengths[0], 1e-9)) ** 4)
+    blurred = ndimage.gaussian_filter1d(base, CROSSING * len(base), mode="wrap")
+    return _unit_range(trust * _unit_range(course) + (1 - trust) * _unit_range(blurred))
+
+
+def _ellipsoid_descent(ends: np.ndarray, valve: float) -> tuple[float, float]:
+    """How far the level `valve` descends if the LV is part of an ellipsoid, and the standard error of that, in slices.
+
+    `ends` is (ES and ED, slices that stay). An ellipsoid's areas lie on a parabola, whose roots are its tips. The
+    descent is scaled to sweep the same volume with the section of the last slice but one.
+    """
+    [places] = np.nonzero(ends.min(axis=0) > 0.1 * ends.max(axis=1).min())
+    if len(places) < 4:
+        return 0.0, np.inf
+    areas = ends[:, places] / ends.max(axis=1, keepdims=True)
+    parabolas = [Polynomial.fit(places, own, 2) for own in areas]
+    if any(parabola.coef[2] > -0.01 for parabola in parabolas):
+        return 0.0, np.inf
+    (apex_es, top_es), (apex_ed, top_ed) = (parabola.roots().astype(float) for parabola in parabolas)
+    descent = valve - apex_es - (valve - apex_ed) * (top_es - apex_es) / (top_ed - apex_ed)
+    misfit = np.sqrt(np.sum((areas - [own(places) for own in parabolas]) ** 2) / (2 * (len(places) - 3)))
+    widening = np.mean([parabola(valve - descent / 2) / parabola(places[-2]) for parabola in parabolas])
+    # The far tip is extrapolated: an error of 1% in the areas moves the valve by about 4% of the LV's length.
+    return float(descent * widening), 4 * (valve - apex_ed) * max(misfit, AREA_ERROR)
+
+
+def stepless_curve(volumes: np.ndarray) -> np.ndarray:
+    """The LV's volume by frame, from (frames, slices)."""
+    volumes = _from_apex(_without_flicker(volumes))
+    least, total = volumes.min(axis=0), volumes.sum(axis=1)
+    top = np.flatnonzero(least >= STAYS * least.max())[-1]
+    if top < 2 or not least[top - 1]:  # too few slices stay to tell the time by
+        return total
+    # The top slice that stays may yet be grazed by the valve, so it counts with the base.
+    body, base, section = volumes[:, :top], volumes[:, top:].sum(axis=1), volumes[:, top - 1]
+    course = _time_course(body, base)
+    height = base / section  # of the base above the body, in slices of that section
+    descent, lowest = np.polyfit(course, height, 1) if np.ptp(course) else (0.0, height.mean())
+
+    # Steps give the descent to within a part of a slice. The change in the LV's shape may give it more closely.
+    ends = np.linalg.lstsq(np.column_stack([1 - course, course]), volumes[:, : top + 1])[0]
+    by_shape, error = _ellipsoid_descent(ends, valve=top - 0.5 + lowest + descent)
+    is_cut_off = not least[top + 1 :].any()  # and does not taper to a second tip
+    if is_cut_off and by_shape > LEAST_DESCENT and abs(by_shape - descent) < 1:
+        descent += (by_shape - descent) / (1 + (error / STEP_ERROR) ** 4)
+    return body.sum(axis=1) + section * (height.mean() + descent * (course - course.mean()))
+
+
+def smooth_slopes(curve: np.ndarray) -> np.ndarray:
+    """Per frame, at quarters of a frame. A clean curve is followed closely, and a noisy one is smoothed.
+
+    This is Gaussian process regression, averaged over periods, bandwidths and levels of noise by their likelihoods.
+    """
+    count, centred = len(curve), curve - curve.mean()
+    if not centred.any():
+        return centred
+    frames, times, harmonics = np.arange(count), np.arange(-0.5, count - 0.4, 0.25), np.arange(1, count + 1)
+    slopes, likelihoods = [], []
+    for period, bandwidth in itertools.product(PERIODS, BANDWIDTHS):
+        cycles = harmonics / period  # in the cine's length
+        amplitudes = np.exp(-((cycles / bandwidth) ** 2) / 2) / np.maximum(cycles, 1)
+        speeds = 2j * np.pi * cycles / count
+        waves, rates = (amplitudes * np.exp(np.outer(at, speeds)) for at in (frames, times))
+        variances, modes = np.linalg.eigh((waves @ waves.conj().T).real + 1)
+        parts, spreads = centred @ modes, variances + NOISE[:, None] ** 2  # (levels of noise, modes)
+        likelihoods.append(-(parts**2 / spreads / centred.var() + np.log(spreads)).sum(axis=1) / 2)
+        slopes.append(parts / spreads @ modes.T @ ((rates * speeds) @ waves.conj().T).real.T)
+    return special.softmax(TEMPER * np.concatenate(likelihoods)) @ np.concatenate(slopes)
+
+
+def peak_rates(volumes_ml: np.ndarray, frame_ms: float) -> tuple[float | None, float | None]:
+    """Of ejection and of filling, in ml/s, from (frames, slices). None for a phase that the cine mostly misses."""
+    curve = stepless_curve(volumes_ml)
+    slopes = smooth_slopes(curve) * 1000 / frame_ms
+    unseen_filling = (curve[0] - curve[-1]) / (np.ptp(curve) or 1.0)
+    return (
+        None if -unseen_filling > UNSEEN else float(-slopes.min()),
+        None if unseen_filling > UNSEEN else float(slopes.max()),
+    )
