@@ -20,8 +20,10 @@ from .reports.figures import draw_prediction
 from .reports.writer import ReportWriter
 from .results.folder import ResultFolder
 from .results.measuring import Measurer
-from .results.saving import ResultSaver
+from .results.planning import Plan
+from .results.saving import Case, ResultSaver
 from .results.table import table_rows
+from .results.weights import WeightsId
 from .scans.entries import EntryReader
 from .scans.formats.opened import ArraySource
 from .scans.layouts import find_scans
@@ -42,14 +44,18 @@ class Result:
 
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
-        writer = ReportWriter(results := ResultFolder(folder))
-        results.weights, scan = self._weights, self._prediction.scan
+        results, scan = ResultFolder(folder), self._prediction.scan
         found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject)
-        [[entry]] = results.claim([found | {"source": scan.source} if scan.source else found])
+        plan = Plan(results, [found | {"source": scan.source} if scan.source else found])
+        plan.weights = WeightsId.parse(self._weights)
+        plan.stamps.clear()  # its files may have changed since it was read
+        [[entry]] = plan.subjects.values()
         prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))
-        writer.draw(prediction, ResultSaver(results).save(prediction, self._record | {"subject": entry["subject"]}))
+        [name], written = ResultSaver(plan).save([Case(prediction, self._record)])
+        writer = ReportWriter(results)
+        writer.draw(written)
         writer.write()
-        return results.file(entry["name"], "_seg.nii.gz")
+        return results.file(name, "_seg.nii.gz")
 
     def plot(self) -> Figure:
         """The slices with their contours and their uncertainty, in the frames that are measured."""
@@ -142,7 +148,8 @@ def segment_all(
             if not evaluator.state.finished:
                 raise
             warnings.warn(str(error), stacklevel=2)
-        wanted = {entry["subject"] for entry in part("results").claimed}
+        plan = part("plan")
+        wanted = {plan.saved_as.get(subject, subject) for subject in plan.subjects}
         rows = table_rows(part("results").subjects(), evaluator.state.faults)
         return [row for row in rows if row["subject"] in wanted]
 

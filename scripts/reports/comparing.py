@@ -11,9 +11,10 @@ from ..faults import InputError, raise_faults
 from ..files import as_path, write_csv
 from ..measures.agreement import Agreement, agreement_of
 from ..measures.table import Measurement, every_measurement
-from ..results.folder import open_results
+from ..results.lists import open_results
 from ..results.readings import read_readings
 from .figures import draw_bland_altman, save_figure
+from .report import write_report
 
 log = logging.getLogger("uavit")
 
@@ -58,7 +59,7 @@ def _in_words(measurement: Measurement, found: Agreement) -> str:
 def compare(results: object, readings: object) -> dict[str, Agreement]:
     """Write `agreement.csv` and `agreement.png`. Differences are uavit's values minus the readings."""
     folder, path = open_results(results), as_path(readings)
-    subjects = folder.subjects()
+    subjects = write_report(folder)  # a source may have changed
     match, measurements = _matcher(subjects.rows), every_measurement(subjects.structures)
     theirs = read_readings(path, measurements, lambda name: bool(match(name)))
     meant, typed_as = {name: match(name) for name in theirs.values}, defaultdict(list)

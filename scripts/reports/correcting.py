@@ -1,6 +1,7 @@
 """Edits from a script: `uavit correct`, and the frames that `uavit measure` finds beside a cine's mask."""
 
 import logging
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +12,10 @@ from ..faults import InputError, parse_bool
 from ..files import as_path
 from ..measures.table import from_masks
 from ..results.editing import Editor, NoChange
-from ..results.folder import ResultFolder, open_results
+from ..results.folder import ResultFolder
+from ..results.lists import open_results
 from ..results.records import RECORD_ENDING
+from ..results.refreshing import refresh
 from ..scans.names import SUFFIXES, phase_of, stem, without_label_ending
 from ..scans.walking import walk
 from .report import write_report
@@ -25,8 +28,9 @@ log = logging.getLogger("uavit")
 def editing(folder: ResultFolder, subject: str) -> Iterator[Editor]:
     """One at a time, in any process. The table and the page follow, however the edit ends."""
     with folder.locked():
-        editor = Editor(folder, subject)
         try:
+            refresh(folder, subject)
+            editor = Editor(folder, subject)
             yield editor
             for name, record in editor.records.items():
                 fill_views(folder, record, editor.stored[name])
@@ -64,7 +68,7 @@ def correct(
     if (slice is not None and not in_slices) or (frame is not None and not (in_slices or mask)):
         raise InputError("--slice goes with --remove or --restore, and --frame with those or --mask")
     with editing(results, subject) as editor:
-        edits: list[Callable[[], None]] = [editor.undo] * undo
+        edits: list[Callable[[], None]] = [editor.undo] if undo else []
         if mask:
             named = phase_of(without_label_ending(stem(as_path(mask)))) if frame is None else frame
             if named is None and len(editor.beat.timeline) > 1:
@@ -76,29 +80,35 @@ def correct(
             edits.append(partial(getattr(editor, verb), names, *where))
         if phases:
             edits.append(partial(editor.set_phases, **{phase: editor.moment(n) for phase, n in phases.items()}))
-        for edit in edits + [editor.accept] * accept:
+        if accept:
+            edits.append(editor.accept)
+        for edit in edits:
             try:
                 edit()
             except NoChange as note:  # a script may be run twice
                 log.warning("Warning: %s", note)
-    after = results.subjects().by_name[subject]
+        after = results.subjects().by_name[subject]
     shown = (m for m in from_masks(after.beat.structures) if m.headline and m.column in after.row)
     numbers = ", ".join(f"{m.label} {after.row[m.column]:.{max(1, m.decimals)}f} {m.unit}" for m in shown)
     return f"{subject}: {numbers}\nEdited: {'; '.join(after.row['edited']) or 'nothing'}"
 
 
-def take_frames(dataset_dir: object) -> object:
-    """Take each `NAME_frameN_seg` that lies beside the cine `NAME` into that, and put it aside. Returns the folder."""
-    if dataset_dir is None or not as_path(dataset_dir).is_dir():
-        return dataset_dir
+def take_frames(dataset_dir: object) -> None:
+    """Bring any results among the masks up to date, and take each `NAME_frameN_seg` into the cine `NAME` beside it."""
     folder = ResultFolder(dataset_dir)
+    if dataset_dir is None or not os.access(folder.path, os.W_OK) or not folder.records():
+        return
+    refresh(folder)
     for path in [path for path in walk(folder.path) if path.name.lower().endswith(SUFFIXES)]:
         name = without_label_ending(stem(path))
         match = re.fullmatch(r"(.+)_frame_?(\d+)", name, re.IGNORECASE)
         if not match or name == stem(path) or path.with_name(name + RECORD_ENDING).exists():
             continue
-        if (cine := path.with_name(match[1] + RECORD_ENDING)).is_file():
-            with editing(folder, folder.records([cine])[0]["subject"]) as editor, suppress(NoChange):
-                editor.take(path, editor.moment(int(match[2])))
-            log.info("%s is now frame %d of its cine, and is kept as %s.", path, int(match[2]), folder.put_aside(path))
-    return dataset_dir
+        cine = folder.record(path.with_name(match[1]).relative_to(folder.path).as_posix())
+        if cine and "outdated" not in cine:
+            with editing(folder, cine["subject"]) as editor:
+                with suppress(NoChange):
+                    editor.take(path, editor.moment(int(match[2])))
+                with folder.commit() as draft:
+                    kept = draft.put_aside(path)
+            log.info("%s is now frame %d of its cine, and is kept in %s.", path, int(match[2]), kept)

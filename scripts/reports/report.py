@@ -2,33 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ..files import write_text
 from ..results.folder import ResultFolder
+from ..results.lists import listed_faults, write_lists
 from ..results.subjects import Subjects
-from ..results.table import write_tables
-from ..results.unread import Fault, update_unread
-from ..scans.accepted import write_accepted
-from ..scans.scan import Entry
+from ..results.unread import Fault
 from .rendering import render_page, views_of
 from .views import VIEWS, fill_views
-
-UNNAMED = "a file could not be read; the command's own messages name it"
-
-
-def _entries(folder: ResultFolder, subjects: Subjects) -> Iterator[Entry]:
-    """A cine with accepted frames is there twice: its other frames are unlabelled."""
-    for name, subject in sorted(subjects.by_name.items()):
-        for record in subject.records:
-            own = f"{record['name']}_image.nii.gz"
-            image = own if os.path.isfile(f"{folder.path}/{own}") else record["scan"]
-            entry = Entry(image=image, name=record["name"], subject=name)
-            if frames := subject.accepted.get(record["name"]):
-                label = record.get("mask_file", f"{record['name']}_seg.nii.gz")
-                yield entry | {"label": label, "frames": sorted(frames), "label_order": record["label_order"]}
-            if not frames or len(frames) < len(record["frames"]):
-                yield entry
 
 
 def _update_views(folder: ResultFolder, subjects: Subjects) -> None:
@@ -43,14 +25,10 @@ def _update_views(folder: ResultFolder, subjects: Subjects) -> None:
         (folder.path / file).unlink()
 
 
-def write_report(folder: ResultFolder, faults: Sequence[Fault] = ()) -> Subjects:
-    """`faults` are those of the scans that were just tried."""
+def write_report(folder: ResultFolder, passing: Sequence[Fault] = ()) -> Subjects:
+    """`passing` faults are shown, but not kept."""
     with folder.locked():
-        faults = [fault | {"cause": UNNAMED} for fault in faults] if folder.anonymous else faults
-        subjects, faults = folder.subjects(), update_unread(folder.path, faults, folder.tried)
-        faults += [{"subject": None, "cause": cause} for cause in folder.damaged]
+        subjects = write_lists(folder, passing)
         _update_views(folder, subjects)
-        write_tables(folder.path, subjects, faults)
-        write_accepted(folder.path, list(_entries(folder, subjects)))
-        write_text(folder.path / "report.html", render_page(folder, subjects, faults))
+        write_text(folder.path / "report.html", render_page(folder, subjects, listed_faults(folder, passing)))
     return subjects

@@ -11,8 +11,9 @@ from werkzeug.serving import make_server
 
 from ..faults import InputError
 from ..results.editing import Editor, StaleEdit
-from ..results.folder import ResultFolder, open_results
-from ..results.unread import read_unread
+from ..results.folder import ResultFolder
+from ..results.lists import listed_faults, open_results
+from ..results.refreshing import refresh
 from .correcting import editing
 from .rendering import describe_subject, render_page
 from .report import write_report
@@ -46,6 +47,10 @@ def make_app(folder: ResultFolder) -> Flask:
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MOST_BYTES)
     turn = threading.Lock()
 
+    def follow_sources(subject: str | None = None) -> None:
+        if refresh(folder, subject):
+            write_report(folder)
+
     @app.before_request
     def refuse_other_sites() -> None:
         foreign = request.headers.get("Origin", own := f"http://{request.host}") != own
@@ -63,12 +68,14 @@ def make_app(folder: ResultFolder) -> Flask:
     @app.get("/")
     @app.get("/report.html")
     def page() -> str:
-        with turn:
-            return render_page(folder, folder.subjects(), read_unread(folder.path), editable=True)
+        with turn, folder.locked():
+            follow_sources()
+            return render_page(folder, folder.subjects(), listed_faults(folder), editable=True)
 
     @app.get("/subject")
     def subject() -> dict[str, Any]:
-        with turn:
+        with turn, folder.locked():
+            follow_sources(request.args["name"])
             found = folder.subjects().by_name.get(request.args["name"]) or abort(404)
             return describe_subject(found, folder)
 
@@ -85,7 +92,7 @@ def make_app(folder: ResultFolder) -> Flask:
         asked = request.get_json()
         if not isinstance(asked, dict) or not isinstance(asked.get("subject"), str):
             abort(400)
-        with turn:
+        with turn, folder.locked():
             error, status = None, 200
             try:
                 with editing(folder, asked["subject"]) as editor:

@@ -33,7 +33,8 @@ WIDEST = 2**15  # pixels of one picture
 
 def view_files(record: Mapping[str, Any]) -> dict[str, str]:
     made = (record["name"], record.get("scan_digest"), record.get("made"))
-    names = {"images": short_digest(*made), "masks": short_digest(*made, record["mask_digest"], record["label_order"])}
+    drawn = (record["mask_digest"], record["label_order"], record["voxel_ml"])
+    names = {"images": short_digest(*made), "masks": short_digest(*made, *drawn)}
     return {kind: f"{VIEWS}/{name}.js" for kind, name in names.items()}
 
 

@@ -1,47 +1,64 @@
 """The handler that reports on a folder's results."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from ignite.engine import Events
 
 from .. import parallel
 from ..events import CaseEvents
-from ..inference.prediction import Prediction
 from ..results.folder import ResultFolder
+from ..results.planning import Plan
+from ..results.refreshing import refresh
+from ..results.saving import Case
 from ..results.subjects import Subjects
-from ..results.unread import Fault
+from ..results.unread import Fault, update_unread
 from .report import write_report
-from .views import write_images
+from .views import fill_views, write_images
 
 log = logging.getLogger("uavit")
 
 MOST_DOUBTED = 5
+UNNAMED = "a file could not be read; the command's own messages name it"
 
 
 class ReportWriter:
-    """Writes the tables and the report for every subject in `folder`, and names the files that failed."""
+    """Writes the tables and the report for every subject in `folder`, and names the files that failed.
 
-    def __init__(self, folder: ResultFolder) -> None:
-        self.folder = folder
+    Those that failed in a `plan` stay listed until they are tried again.
+    """
+
+    def __init__(self, folder: ResultFolder, plan: Plan | None = None) -> None:
+        self.folder, self.plan = folder, plan
 
     def attach(self, engine: Any) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, lambda: self.draw(engine.state.output, engine.state.record))
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.draw(vars(engine.state).pop("saved", ())))
         if parallel.rank() == 0:
             engine.add_event_handler(CaseEvents.ALL_READY, lambda: self._finish(engine.state.faults))
 
-    def draw(self, prediction: Prediction, record: dict[str, Any] | None) -> None:
-        """A new result's images, while its scan is at hand."""
-        if record and "name" in record and prediction.uncertainty is not None:
+    def draw(self, cases: Sequence[Case]) -> None:
+        """New results' views, while their scans are at hand, so that they can be reviewed before the run ends."""
+        for prediction, record in cases:
             scan = prediction.scan
-            write_images(self.folder.path, record, scan.grid, prediction.mask, scan.voxels, prediction.uncertainty)
+            with self.folder.locked():
+                write_images(self.folder.path, record, scan.grid, prediction.mask, scan.voxels, prediction.uncertainty)
+                fill_views(self.folder, self.folder.record(record["name"]) or record)  # it may be edited already
 
     def write(self, faults: Sequence[Fault] = ()) -> Subjects:
-        return write_report(self.folder, faults)
+        refresh(self.folder)
+        if self.plan is None:
+            return write_report(self.folder, faults)
+        if self.plan.anonymous:
+            faults = [Fault("", UNNAMED, fault.subject) for fault in faults]
+        with self.folder.locked():
+            update_unread(self.folder.path, faults, self.plan.tried)
+            return write_report(self.folder)
 
-    def _finish(self, faults: Sequence[Fault]) -> None:
-        subjects = self.write(faults)
-        for cause in self.folder.damaged:
-            log.warning("Warning: %s.", cause)
+    def _finish(self, faults: Sequence[Mapping[str, Any]]) -> None:
+        subjects = self.write([Fault.parse(fault) for fault in faults])
+        for fault in self.folder.left_out:
+            log.warning("Warning: %s.", fault)
         for record in (record for subject in subjects.by_name.values() for record in subject.records):
             if "fingerprint" in record and not self.folder.image_of(record):
                 log.warning("Warning: the scan of %s has moved: it is no longer at %s.", record["name"], record["scan"])

@@ -4,9 +4,11 @@ from ..exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,
-    corrections="LoadMaskd find_masks",
+    corrections="LoadMaskd MaskSaver find_masks",
     folder="ResultFolder",
     measuring="Measurer",
+    planning="Plan",
+    repeatability="Repeatability",
     saving="ResultSaver",
     scoring="Scorer ValidationDice",
 )

@@ -1,7 +1,6 @@
 """Correcting one subject's results.
 
-The mask files are what holds. An edit writes its way back first, then the masks, then their records; so whatever stops
-it, or changes a mask from outside, the next `Editor` measures what it finds.
+Each edit is one commit. The mask files are what holds: if another program changes one, the next `Editor` measures it.
 """
 
 import copy
@@ -15,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from ..anatomy import Structures, split_names
-from ..faults import InputError
+from ..faults import InputError, raise_faults
 from ..inference.parts import largest_component
 from ..measures.beat import Beat, Moment, find_beat
 from ..scans.formats.nifti import save_nifti
 from ..scans.labels import read_label
+from .commits import Draft
 from .folder import ResultFolder
 from .masks import Automatic, StoredMask, remeasured, spans, with_walls, write_automatic
-from .review import Review, mask_digests
+from .review import ACCEPT, Review, mask_digests
 from .run_lengths import from_runs, to_runs
 
 MOST_UNDONE = 100
@@ -41,26 +41,27 @@ class NoChange(InputError):
 
 
 class Editor:
-    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `beat`."""
+    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `beat`. Use it under the lock."""
 
     def __init__(self, folder: ResultFolder, subject: str) -> None:
         self.folder = folder
         known = folder.subjects().by_name
+        raise_faults([str(fault) for fault in folder.left_out if fault.subject == subject])
         if subject not in known:
             close = difflib.get_close_matches(subject, known, n=1)
             raise InputError(f"{folder.path}: has no subject {subject}" + "".join(f"; is it {x}?" for x in close))
-        self.records = {record["name"]: record for record in folder.records(known[subject].paths)}
+        self.records = {record["name"]: record for record in known[subject].records}
         self.review = Review.read(folder.path, subject)
         self.stored = {name: StoredMask.read(folder.path, record) for name, record in self.records.items()}
-        for name in self.records:
-            self._measure(name)
+        with folder.commit() as draft:
+            for name, record in self.records.items():
+                self._measure(name, record, draft)
 
-    def _measure(self, name: str) -> None:
+    def _measure(self, name: str, record: dict[str, Any], draft: Draft) -> None:
         stored = self.stored[name]
-        record = with_walls(self.records[name], stored.mask, stored.grid)
-        record = remeasured(record, stored.mask, stored.grid, stored.automatic)
+        record = remeasured(with_walls(record, stored.mask, stored.grid), stored.mask, stored.grid, stored.automatic)
         if record != self.records[name]:
-            self.folder.write_record(record)
+            draft.write_record(record)
         self.records[name] = record
 
     @property
@@ -105,14 +106,12 @@ class Editor:
             raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(own)}, or say all")
         return list(map(own.value, asked))
 
-    def _save(self, names: Sequence[str]) -> None:
-        self.review.write(self.folder.path)
+    def _save(self, names: Sequence[str], draft: Draft) -> None:
+        self.review.write(draft.path)
         for name in names:
             stored = self.stored[name]
-            if self.records[name].pop("mask_file", None):
-                self.folder.write_record(self.records[name])
-            save_nifti(Path(f"{stored.base}_seg.nii.gz"), stored.grid.to_file(stored.mask), stored.grid)
-            self._measure(name)
+            save_nifti(draft.file(name, "_seg.nii.gz"), stored.grid.to_file(stored.mask), stored.grid)
+            self._measure(name, {key: own for key, own in self.records[name].items() if key != "mask_file"}, draft)
 
     @contextmanager
     def _edit(self, words: str) -> Iterator[None]:
@@ -124,13 +123,15 @@ class Editor:
         names = [name for name, places in changed.items() if len(places)]
         if not names and (step["phases"], step["acceptance"]) == (self.review.phases, self.review.acceptance):
             raise NoChange(f"that changes nothing: {words}")
-        for name in names:
-            if (stored := self.stored[name]).automatic is None and "edited" not in self.records[name]:
-                stored.automatic = Automatic(before[name], np.zeros_like(before[name]))
-                write_automatic(stored.base, stored.automatic)
         slices = [[name, int(f), int(s), to_runs(before[name][f, s])] for name in names for f, s in changed[name]]
         self.review.history = [*self.review.history, step | {"slices": slices}][-MOST_UNDONE:]
-        self._save(names)
+        with self.folder.commit() as draft:
+            for name in names:
+                stored = self.stored[name]
+                if stored.automatic is None and "edited" not in self.records[name]:
+                    stored.automatic = Automatic(before[name], np.zeros_like(before[name]))
+                    write_automatic(draft.file(name, ""), stored.automatic)
+            self._save(names, draft)
 
     def _in_slices(
         self,
@@ -202,20 +203,19 @@ class Editor:
         frames: dict[str, list[int]] = {}
         for name, frame in (moment.key for moment in self.beat.phases.values()):
             frames.setdefault(name, []).append(frame)
-        with self._edit("accept"):
+        with self._edit(ACCEPT):
             if not self.review.accepted(records):
                 date = time.strftime("%Y-%m-%d %H:%M")
                 self.review.acceptance = {"date": date, "masks": mask_digests(records), "frames": frames}
-                self.review.phases = _keys(self.beat)  # no later Info.cfg moves what was accepted
+                self.review.phases = _keys(self.beat)  # no later release moves what was accepted
 
     def undo(self) -> None:
         if not self.review.history:
             raise InputError(f"{self.review.subject} has no edit to undo")
-        step = self.review.history[-1]
+        step = self.review.history.pop()
         for name, frame, index, runs in step["slices"]:
             pixels = self.stored[name].mask[frame, index]
             pixels[:] = from_runs(runs, pixels.shape)
         self.review.phases, self.review.acceptance = step["phases"], step["acceptance"]
-        self._save(list(dict.fromkeys(name for name, *_ in step["slices"])))
-        self.review.history.pop()  # last: an undo that is cut short can be done again
-        self.review.write(self.folder.path)
+        with self.folder.commit() as draft:
+            self._save(list(dict.fromkeys(name for name, *_ in step["slices"])), draft)

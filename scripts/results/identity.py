@@ -3,38 +3,23 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..faults import InputError
-from ..scans import archives
-from ..scans.formats.dicom import Cine
 from ..scans.names import as_name, phase_of
 from ..scans.reading import read_scan
 from ..scans.scan import Entry
 from .review import short_digest
+from .sources import WITHHELD, cine_key, is_gone, is_source
 
 Record = dict[str, Any]
-WITHHELD = "(withheld)"  # a record's `scan` under `anonymous`
-
-
-def cine_key(source: object) -> str | None:
-    """Tells apart the cines that one folder holds, or has held in turn."""
-    return short_digest(source.study, source.numbers[0]) if isinstance(source, Cine) else None
 
 
 def place_of(entry: Entry) -> str:
     return os.path.realpath(entry["image"])
-
-
-def is_gone(record: Mapping[str, Any]) -> bool:
-    """Whether its source is no longer where it was."""
-    path = Path(record["scan"])
-    if path.suffix.lower() in (".h5", ".hdf5"):  # a stack of slices goes by a name that no file has
-        return not path.exists() and not any(path.parent.glob(f"{path.stem}_slice*"))
-    return not archives.on_disk(path).exists()
 
 
 def pseudonymised(entries: Sequence[Entry]) -> list[Entry]:
@@ -45,18 +30,22 @@ def pseudonymised(entries: Sequence[Entry]) -> list[Entry]:
     for number, entry in enumerate(entries, 1):
         phase = phase_of(entry["name"])
         ending = f"_frame{phase:02}" if isinstance(phase, int) else f"_{phase}" if phase else ""
-        name = subject + (f"/{number}" if len(entries) > 1 else "") + ending
+        name = f"{subject}/{number}{ending}" if len(entries) > 1 else subject + ending
         renamed.append(entry | {"subject": subject, "name": name, "anonymous": True})
     return renamed
 
 
-def _has_its_voxels(record: Record, entry: Entry) -> bool:
+def _has_moved_to(record: Record, entry: Entry) -> bool:
+    """Whether `entry` is the record's scan in another place. While the original is there, only a true copy is."""
     if "scan_digest" not in record:  # of an earlier release
         return is_gone(record)
     try:
-        return read_scan(Path(entry["image"]), entry.get("source")).digest == record["scan_digest"]
+        scan = read_scan(Path(entry["image"]), entry.get("source"))
     except InputError:
         return False
+    if is_gone(record) or "source" not in record:
+        return scan.digest == record["scan_digest"]
+    return is_source(scan, record)
 
 
 def _other_names(name: str, entry: Entry, by_folder: bool) -> Iterator[str]:
@@ -104,11 +93,11 @@ class Claims:
             first = record is namesake or (len(here) == 1 and not re.search(r"_(series|study)\d+$", entry["name"]))
             if record.get("cine", key if first else None) == key:
                 return record
-        elsewhere = namesake and namesake.get("cine", key) == key and _has_its_voxels(namesake, entry)
+        elsewhere = namesake and namesake.get("cine", key) == key and _has_moved_to(namesake, entry)
         return namesake if elsewhere else None
 
     def _owner(self, number: int, entries: Sequence[Entry], own: Sequence[Record | None]) -> str | None:
-        """The stored subject that is this one: it has some of these scans, or has its name and lay where it does."""
+        """Find the stored subject that shares a scan with this one, or has the same name and folder."""
         owners = {record["subject"] for record in own if record}
         if not owners and not cine_key(entries[0].get("source")):
             folders = {os.path.dirname(place_of(entry)) for entry in entries}
@@ -129,6 +118,10 @@ class Claims:
         for entry, record in zip(entries, own, strict=True):
             name = record["name"] if record and owner else self._free(entry["name"], entry, self._names)
             named.append(entry | {"subject": subject, "name": name})
-            if record and owner and record["scan"] not in (WITHHELD, place_of(entry)):
-                self.moved.append(record | {"scan": place_of(entry)})
+            if record and owner and record["scan"] != WITHHELD:
+                moved = record | {"scan": place_of(entry)}
+                if "source" in record:
+                    moved["source"] = record["source"] | {"path": os.path.abspath(entry["image"])}
+                if moved != record:
+                    self.moved.append(moved)
         return named

@@ -69,7 +69,7 @@ def _changes(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy, grid: Gr
     words = []
     for value, name in enumerate(anatomy.structures, 1):
         if len(own := places[[value in values for values in touched]]):
-            frames = f" of frame {spans(set(own[:, 0]))}" * (len(mask) > 1)
+            frames = f" of frame {spans(set(own[:, 0]))}" if len(mask) > 1 else ""
             words.append(f"{name} in slice {spans(set(own[:, 1]))}{frames}")
     return words
 
@@ -110,6 +110,10 @@ def with_walls(record: dict[str, Any], mask: np.ndarray, grid: Grid) -> dict[str
     return record | {"frames": frames, "superior": grid.superior}
 
 
+def mask_path(folder: Path, record: Mapping[str, Any]) -> Path:
+    return folder / record.get("mask_file", f"{record['name']}_seg.nii.gz")
+
+
 def grid_of_result(base: Path, record: Mapping[str, Any], mask: Path) -> Grid:
     """Another viewer may have saved the mask its own way, but not the other files on its grid."""
     places = (Path(f"{base}_uncertainty.nii.gz"), Path(record["scan"]))
@@ -119,15 +123,13 @@ def grid_of_result(base: Path, record: Mapping[str, Any], mask: Path) -> Grid:
 
 @dataclass
 class StoredMask:
-    base: Path  # of its files
     grid: Grid
     mask: np.ndarray
     automatic: Automatic | None
 
     @classmethod
     def read(cls, folder: Path, record: Mapping[str, Any]) -> "StoredMask":
-        base = folder / record["name"]
-        path = folder / record["mask_file"] if "mask_file" in record else Path(f"{base}_seg.nii.gz")
+        base, path = folder / record["name"], mask_path(folder, record)
         grid = grid_of_result(base, record, path)
         mask = read_label(path, grid, record["label_order"]).values
-        return cls(base, grid, mask, read_automatic(base, mask.shape))
+        return cls(grid, mask, read_automatic(base, mask.shape))

@@ -10,6 +10,7 @@ from ..files import read_json, versioned, write_json
 
 REVIEW_FORMAT = 1
 REVIEW_FOLDER = "review"
+ACCEPT = "accept"  # the `words` of that step
 
 
 def short_digest(*parts: object) -> str:
@@ -50,6 +51,16 @@ class Review:
         """The acceptance, if it was of these very masks."""
         return self.acceptance if self.acceptance and self.acceptance["masks"] == mask_digests(records) else None
 
+    def withdraw(self) -> None:
+        """Drop the acceptance so that no undo brings it back, and ED and ES too if only accepting had fixed them."""
+        set_phases = (not step["slices"] and step["words"] != ACCEPT for step in self.history)
+        chosen = any(set_phases) or not self.history or self.history[0]["phases"]
+        self.history = [
+            step | {"acceptance": None, "phases": step["phases"] if chosen else {}} for step in self.history
+        ]
+        self.acceptance, self.phases = None, self.phases if chosen else {}
+
     def revision(self, records: Sequence[Mapping[str, Any]]) -> str:
-        """Changes with every edit, whoever makes it."""
-        return short_digest(mask_digests(records), self.phases, self.acceptance, len(self.history))
+        """Changes with every edit, whoever makes it, and with the source."""
+        sources = [(record.get("scan_digest"), record["voxel_ml"], record["facts"]) for record in records]
+        return short_digest(mask_digests(records), sources, self.phases, self.acceptance, len(self.history))

@@ -1,12 +1,14 @@
-"""Writing a prediction's files."""
+"""Committing a subject's results."""
 
 import logging
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from ignite.engine import Events
 
 from .. import __version__
 from ..anatomy import Structures
@@ -15,13 +17,22 @@ from ..faults import InputError
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
 from ..scans.formats.nifti import save_nifti
-from ..scans.scan import Scan
-from .folder import ResultFolder
+from .commits import UNCERTAINTY_ENDING, Draft
+from .folder import Record
+from .identity import Claims
 from .masks import AUTOMATIC_ENDING, Automatic, StoredMask, remeasured, write_automatic
-from .records import RECORD_ENDING, source_of
+from .planning import Plan, refuse_foreign_files, retire, with_flag
+from .records import source_of
+from .refreshing import follow_source
 from .review import Review, review_path
+from .sources import describe_source, is_gone
 
 log = logging.getLogger("uavit")
+
+
+class Case(NamedTuple):
+    prediction: Prediction
+    record: Record
 
 
 def _compact(voxels: np.ndarray) -> np.ndarray:
@@ -32,88 +43,145 @@ def _compact(voxels: np.ndarray) -> np.ndarray:
     return whole if same else voxels
 
 
-class ResultSaver:
-    """Writes each scan's record, and if it was predicted its masks and uncertainty map, in folders like the scans'.
+def _write_volumes(draft: Draft, prediction: Prediction, structures: Structures) -> None:
+    assert prediction.uncertainty is not None and prediction.file_mask is not None
+    scan, grid = prediction.scan, prediction.scan.grid
+    with ThreadPoolExecutor(1) as other_core:  # compressing holds no lock of Python's
+        image = None
+        # No viewer would lay a NIfTI mask on these files in the same order, or find them.
+        if scan.source or scan.anonymous or not scan.path.is_file():
+            voxels = grid.to_file(_compact(scan.voxels))
+            image = other_core.submit(save_nifti, draft.file(scan.name, "_image.nii.gz"), voxels, grid)
+        uncertainty = grid.to_file(prediction.uncertainty)
+        # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
+        save_nifti(draft.file(scan.name, UNCERTAINTY_ENDING), uncertainty.round(3, out=uncertainty), grid)
+        save_nifti(draft.file(scan.name, "_seg.nii.gz"), prediction.file_mask, grid)
+        mask, values = grid.to_stack(prediction.file_mask), prediction.anatomy.structures.values_in(structures)
+        guess = np.zeros_like(mask) if prediction.guess is None else values[prediction.guess]
+        write_automatic(draft.file(scan.name, ""), Automatic(mask, guess))
+    if image:
+        image.result()
 
-    The record comes last: it marks the scan as finished. What a person has edited or accepted is never replaced while
-    its scan stays the same.
+
+class ResultSaver:
+    """Carries out a plan: writes each subject's masks, uncertainty maps and records in one commit.
+
+    What a person has edited or accepted is never replaced while its voxels stay the same. Later handlers find the cases
+    that were just written, under their final names, as `state.saved`.
     """
 
-    def __init__(self, folder: ResultFolder) -> None:
-        self.folder = folder
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.folder = plan, plan.folder
+        self._waiting: list[Case] = []
+        self._tidied = False
 
     def attach(self, engine: CaseEngine) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, self._save)
+        engine.add_event_handler(CaseEvents.CASE_READY, self._collect)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._flush)  # if one of a subject's scans was bad
+        engine.add_event_handler(CaseEvents.ALL_READY, self._tidy)
 
-    def _save(self, engine: CaseEngine) -> None:
-        engine.state.record = self.save(engine.state.output, engine.state.record)
+    def _tidy(self) -> None:
+        if not self._tidied:
+            self.plan.tidy()
+            self._tidied = True
 
-    def _earlier(self, name: str) -> dict[str, Any] | None:
+    def _collect(self, engine: CaseEngine) -> None:
+        self._waiting.append(Case(engine.state.output, engine.state.record))
+        if len(self._waiting) == len(self.plan.subjects[engine.state.output.scan.subject]):
+            self._flush(engine)
+
+    def _flush(self, engine: CaseEngine) -> None:
+        cases, self._waiting = self._waiting, []
+        if cases:
+            engine.state.saved = self.save(cases)[1]
+
+    def _earlier(self, name: str) -> Record | None:
         """The record of the mask that is there now, if this program predicted it."""
+        record = self.folder.record(name)
+        if not record or "fingerprint" not in record:
+            return None
         try:
-            [record] = self.folder.records([self.folder.file(name, RECORD_ENDING)])
             stored = StoredMask.read(self.folder.path, record)
-            return remeasured(record, stored.mask, stored.grid, stored.automatic) if "fingerprint" in record else None
+            return remeasured(record, stored.mask, stored.grid, stored.automatic)
         except InputError:
             return None
 
-    def _is_same_scan(self, scan: Scan, record: dict[str, Any]) -> bool:
-        if "scan_digest" in record:
-            return record["scan_digest"] == scan.digest
-        made = self.folder.file(scan.name, "_uncertainty.nii.gz")  # earlier releases kept no digest
-        unchanged = made.exists() and scan.path.exists() and scan.path.stat().st_mtime <= made.stat().st_mtime
-        return unchanged and record["scan"] == str(scan.path.resolve())
+    def _claimed(self, cases: Sequence[Case]) -> list[Case]:
+        """Under the names that are theirs now: another command may have taken those of the plan."""
+        planned, stored = self.plan.subjects[cases[0].prediction.scan.subject], self.folder.records()
+        [entries] = Claims(stored, [planned]).subjects
+        refuse_foreign_files(self.folder, entries, stored)
+        if entries[0]["subject"] != planned[0]["subject"]:
+            log.info("%s goes by %s in %s.", entries[0]["image"], entries[0]["subject"], self.folder.path)
+        by_planned_name = {old["name"]: new for old, new in zip(planned, entries, strict=True)}
+        claimed = []
+        for prediction, record in cases:
+            entry = by_planned_name[prediction.scan.name]
+            names = {"name": entry["name"], "subject": entry["subject"]}
+            scan = replace(prediction.scan, name=entry["name"], subject=entry["subject"])
+            source = describe_source(scan, self.plan.stamps.get(entry["image"]), entry.get("flags", ()))
+            marks = {"source": source, "fingerprint": self.plan.fingerprint(planned)}
+            claimed.append(Case(replace(prediction, scan=scan), record | names | marks))
+        return claimed
 
-    def _kept(self, scan: Scan) -> dict[str, Any] | None:
-        """The record of a result that is to stay. Any other that a person made is put aside."""
-        if not (mask := self.folder.file(scan.name, "_seg.nii.gz")).exists():
-            return None
-        earlier = self._earlier(scan.name)
-        if earlier and "edited" not in earlier and not Review.read(self.folder.path, scan.subject).history:
-            log.info("%s: made again, as the scan, the weights or the settings changed.", mask)
-        elif earlier and self._is_same_scan(scan, earlier):
-            log.info("%s: reviewed, and so kept as it is.", mask)
-            return earlier | {"facts": scan.facts} | source_of(scan)
-        else:
-            others = (self.folder.file(scan.name, AUTOMATIC_ENDING), review_path(self.folder.path, scan.subject))
-            kept = self.folder.put_aside(mask, *filter(Path.exists, others))
-            log.warning("%s was not this program's own mask of this scan, and is kept as %s.", mask, kept)
-        return None
+    def _keep(self, draft: Draft, case: Case, earlier: Record | None) -> bool:
+        """Keep a reviewed mask, if it is of this scan."""
+        if earlier is None:
+            return False
+        scan = case.prediction.scan
+        try:
+            kept = follow_source(self.folder, draft, earlier, scan, case.record["source"])
+        except InputError:
+            return False
+        draft.write_record(kept | source_of(scan) | {"fingerprint": case.record["fingerprint"]})
+        log.info("%s: reviewed, and so kept as it is.", self.folder.file(scan.name, "_seg.nii.gz"))
+        return True
 
-    def _save_volumes(self, prediction: Prediction, structures: Structures) -> None:
-        assert prediction.uncertainty is not None and prediction.file_mask is not None
-        scan, grid = prediction.scan, prediction.scan.grid
-        self.folder.file(scan.name, RECORD_ENDING).unlink(missing_ok=True)
+    def _put_aside(self, draft: Draft, name: str, subject: str) -> None:
+        mask = self.folder.file(name, "_seg.nii.gz")
+        kept = draft.put_aside(mask, self.folder.file(name, AUTOMATIC_ENDING), review_path(self.folder.path, subject))
+        log.warning("%s was not this program's own mask of this scan, and is kept in %s.", mask, kept)
 
-        def write(kind: str, array: np.ndarray) -> None:
-            save_nifti(self.folder.file(scan.name, f"_{kind}.nii.gz"), array, grid)
+    def _retire_copies(self, draft: Draft, cases: Sequence[Case]) -> None:
+        """The results that these scans had before they were renamed. One that a person has worked on is flagged."""
+        names = {case.prediction.scan.digest: case.record["name"] for case in cases}
+        for record in self.folder.records():
+            name = names.get(record.get("scan_digest", ""))
+            if not name or record["name"] in {*self.plan.names, *names.values()}:
+                continue
+            if "fingerprint" not in record or not is_gone(record):
+                continue
+            if "edited" in record or Review.read(self.folder.path, record["subject"]).history:
+                draft.write_record(with_flag(record, f"its scan is now {name}, which has a result too"))
+            else:
+                retire(self.folder, draft, record, f"is of the scan that is now {name}")
 
-        with ThreadPoolExecutor(1) as other_core:  # compressing holds no lock of Python's
-            # No viewer would lay a NIfTI mask on these files in the same order, or find them.
-            copied = scan.source or scan.anonymous or not scan.path.is_file()
-            image = copied and other_core.submit(write, "image", grid.to_file(_compact(scan.voxels)))
-            uncertainty = grid.to_file(prediction.uncertainty)
-            # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
-            write("uncertainty", uncertainty.round(3, out=uncertainty))
-            write("seg", prediction.file_mask)
-            mask, values = grid.to_stack(prediction.file_mask), prediction.anatomy.structures.values_in(structures)
-            guess = 0 * mask if prediction.guess is None else values[prediction.guess]
-            write_automatic(self.folder.file(scan.name, ""), Automatic(mask, guess))
-        if isinstance(image, Future):
-            image.result()
-
-    def save(self, prediction: Prediction, record: dict[str, Any] | None) -> dict[str, Any] | None:
-        """Returns the record as it was stored, or None if this prediction was not."""
-        scan = prediction.scan
-        if prediction.file_mask is None:
-            return record and self.folder.write_record(record | {"name": scan.name})
-        if self.folder.finished(scan.name):  # it was predicted again only for its subject's other scans
-            return None
-        marks = {"name": scan.name, "fingerprint": self.folder.fingerprints.get(scan.name)}
-        if kept := self._kept(scan):
-            self.folder.write_record(kept | marks)
-            return None
-        self._save_volumes(prediction, Structures(record["label_order"]) if record else prediction.anatomy.structures)
-        self.folder.retire_copies(scan.name, scan.digest)
-        made = {"date": time.strftime("%Y-%m-%d %H:%M"), "weights": self.folder.weights, "uavit": __version__}
-        return record and self.folder.write_record(record | marks | {"made": made})
+    def save(self, cases: Sequence[Case]) -> tuple[list[str], list[Case]]:
+        """Commit one subject's cases. Returns the names that they got, and those of them that were written."""
+        self._tidy()
+        weights = self.plan.weights and str(self.plan.weights)
+        made = {"date": time.strftime("%Y-%m-%d %H:%M"), "weights": weights, "uavit": __version__}
+        with self.folder.commit() as draft:
+            planned_subject, cases = cases[0].prediction.scan.subject, self._claimed(cases)
+            subject = self.plan.saved_as[planned_subject] = cases[0].record["subject"]
+            earlier = {case.record["name"]: self._earlier(case.record["name"]) for case in cases}
+            edited = any(record and "edited" in record for record in earlier.values())
+            reviewed = edited or bool(Review.read(self.folder.path, subject).history)
+            written, forget_review = [], False
+            for case in cases:
+                name = case.record["name"]
+                if reviewed and self._keep(draft, case, earlier[name]):
+                    continue
+                mask = self.folder.file(name, "_seg.nii.gz")
+                if mask.exists() and (reviewed or not earlier[name]):
+                    self._put_aside(draft, name, subject)
+                    forget_review = True
+                elif mask.exists():
+                    log.info("%s: made again, as the scan, the weights or the settings changed.", mask)
+                _write_volumes(draft, case.prediction, Structures(case.record["label_order"]))
+                written.append(Case(case.prediction, case.record | {"made": made}))
+                draft.write_record(written[-1].record)
+            if forget_review:  # its ways back lead into a mask that is no longer here
+                review_path(draft.path, subject).unlink(missing_ok=True)
+            self._retire_copies(draft, written)
+        return list(earlier), written

@@ -2,16 +2,32 @@
 
 import csv
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..files import read_json, versioned, write_json
 
 UNREAD = "unread.json"
 UNREAD_FORMAT = 1
 
-Fault = dict[str, Any]  # its `subject`, if it has one, and its `cause`, which starts with its file
+
+class Fault(NamedTuple):
+    path: str  # empty if it is of no file
+    cause: str
+    subject: str | None = None
+
+    @classmethod
+    def parse(cls, stored: Mapping[str, Any]) -> "Fault":
+        """A stored `cause` starts with its file."""
+        path, colon, cause = stored["cause"].partition(": ")
+        return cls(path, cause, stored["subject"]) if colon else cls("", path, stored["subject"])
+
+    def stored(self) -> dict[str, Any]:
+        return {"subject": self.subject, "cause": str(self)}
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}" if self.path else self.cause
 
 
 def _unread_in_table(table: Path) -> list[dict[str, Any]]:
@@ -25,23 +41,20 @@ def _unread_in_table(table: Path) -> list[dict[str, Any]]:
 
 
 def read_unread(folder: Path) -> list[Fault]:
-    if not (path := folder / UNREAD).is_file():
-        return _unread_in_table(folder / "measurements.csv")
-    return versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
+    path = folder / UNREAD
+    if path.is_file():
+        stored = versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
+    else:
+        stored = _unread_in_table(folder / "measurements.csv")
+    return [Fault.parse(fault) for fault in stored]
 
 
-def update_unread(folder: Path, faults: Sequence[Fault], tried: Collection[str] | None) -> list[Fault]:
-    """Add `faults`, and drop the earlier ones of the files that were `tried` again or are gone.
+def write_unread(folder: Path, faults: Sequence[Fault]) -> None:
+    if faults or (folder / UNREAD).exists():
+        write_json(folder / UNREAD, {"format_version": UNREAD_FORMAT, "faults": [fault.stored() for fault in faults]})
 
-    With None, no scan was tried: `faults` are those of masks, and are returned but not kept.
-    """
-    earlier = read_unread(folder)
-    if tried is not None:
-        files = [fault["cause"].partition(": ")[0] for fault in earlier]
-        earlier = [
-            fault for fault, file in zip(earlier, files, strict=True) if file not in tried and os.path.exists(file)
-        ]
-    every = list({fault["cause"]: fault for fault in (*earlier, *faults)}.values())
-    if (kept := earlier if tried is None else every) or (folder / UNREAD).exists():
-        write_json(folder / UNREAD, {"format_version": UNREAD_FORMAT, "faults": kept})
-    return every
+
+def update_unread(folder: Path, faults: Sequence[Fault], tried: Collection[str]) -> None:
+    """Add `faults`, and drop the earlier ones of the files that were `tried` again or are gone."""
+    earlier = [fault for fault in read_unread(folder) if fault.path not in tried and os.path.exists(fault.path)]
+    write_unread(folder, list({str(fault): fault for fault in (*earlier, *faults)}.values()))

@@ -13,7 +13,7 @@ import pytest
 
 from scripts.cli import main
 from scripts.reports.server import make_app
-from scripts.results import ResultFolder, editing
+from scripts.results import ResultFolder, commits
 from scripts.results.masks import Automatic, read_automatic, write_automatic
 from scripts.results.run_lengths import from_runs, to_runs
 from scripts.scans import LoadScand, split_scans
@@ -111,20 +111,22 @@ def test_edits_survive_a_rerun_with_new_facts_and_settings(study, trained, tmp_p
     (scans / "cine" / "Info.cfg").write_text("Height: 180\nWeight: 80\nES: 9")
     after = table(segment(scans, out, trained, views=2))["ann"]
     np.testing.assert_array_equal(mask(out), drawn)
-    assert [after[key] == before[key] for key in ("rv_edv_ml", "es_frame", "accepted")] == [True] * 3
+    assert (after["rv_edv_ml"], after["es_frame"]) == (before["rv_edv_ml"], "5")
+    assert before["accepted"] and not after["accepted"]
     assert after["bsa_m2"] == "2"
 
 
 def test_an_edit_that_is_cut_short_is_measured_and_can_be_undone(results, monkeypatch):
     before = table(results)["cine"]
-    real = editing.save_nifti
+    real, moved = commits._move, []
 
-    def killed(*arguments):
-        real(*arguments)
-        raise KeyboardInterrupt
+    def killed(path, target):
+        if moved:
+            raise KeyboardInterrupt
+        moved.append(real(path, target))
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(editing, "save_nifti", killed)
+        patch.setattr(commits, "_move", killed)
         correct(results, "--remove", "RV", "--slice", 2)
     assert correct(results, "--accept")["edited"] == "RV in slice 2 of frame 1-12"
     correct(results, "--undo")

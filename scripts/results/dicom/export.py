@@ -1,38 +1,25 @@
 """`uavit export`: finding each result's cine again, and writing its objects."""
 
 import logging
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ...anatomy import Structures
 from ...faults import InputError, parse_bool, raise_faults
 from ...files import as_path, atomic_write
-from ...scans import archives
-from ...scans.formats.dicom import Cine, find_cines
-from ...scans.formats.dicom.images import is_dicom, lenient
+from ...scans.formats.dicom import Cine
+from ...scans.formats.dicom.images import lenient
 from ...scans.reading import read_scan
-from ...scans.walking import unzipped, walk
 from ..editing import Editor
-from ..folder import ResultFolder, open_results
-from ..identity import WITHHELD, cine_key, is_gone
+from ..folder import ResultFolder
+from ..lists import open_results
 from ..review import short_digest
+from ..sources import WITHHELD, cine_key, is_gone, read_source
 from .report import make_report
 from .segmentation import make_segmentation
 
 log = logging.getLogger("uavit")
-
-Finder = Callable[[Path, tuple[int, ...]], list[Cine]]
-
-
-def _cines_in(folder: Path, series: tuple[int, ...]) -> list[Cine]:
-    place = archives.on_disk(folder)
-    files = unzipped([place] if archives.is_zip(place) else list(walk(place)), [])
-    own = (path for path in files if folder in path.parents and is_dicom(path))
-    return [cine for _, cine in find_cines(own, folder, set(series) or None)[0]]
 
 
 def _why_not_dicom(folder: ResultFolder, record: Mapping[str, Any]) -> str | None:
@@ -44,24 +31,23 @@ def _why_not_dicom(folder: ResultFolder, record: Mapping[str, Any]) -> str | Non
     return None if is_cine else "it did not come from DICOM"
 
 
-def _cine_of(folder: ResultFolder, record: Mapping[str, Any], find: Finder) -> Cine:
+def _cine_of(folder: ResultFolder, record: Mapping[str, Any]) -> Cine:
     """With the very voxels that were segmented."""
     if is_gone(record):
         raise InputError(f"its images are no longer at {record['scan']}; run uavit segment on their new folder")
-    place, segmented = Path(record["scan"]), read_scan(folder.file(record["name"], "_image.nii.gz"))
-    for series in dict.fromkeys([(), tuple(record.get("series", ()))]):
-        for cine in (cine for cine in find(place, series) if record.get("cine", cine_key(cine)) == cine_key(cine)):
-            if np.array_equal(read_scan(place, cine).voxels, segmented.voxels):
-                return cine
+    place, digest = Path(record["scan"]), read_scan(folder.file(record["name"], "_image.nii.gz")).digest
+    scan = read_source({**record, "scan_digest": digest}, place)
+    if scan and scan.digest == digest and isinstance(scan.source, Cine):
+        return scan.source
     raise InputError(f"the images at {place} have changed since they were segmented; run uavit segment again")
 
 
-def _export(folder: ResultFolder, name: str, target: Path, find: Finder, anonymous: bool) -> list[Path]:
+def _export(folder: ResultFolder, name: str, target: Path, anonymous: bool) -> list[Path]:
     with folder.locked():
         editor = Editor(folder, name)  # it measures a mask that another program has changed
         subject = folder.subjects().by_name[name]
     record, drawn = subject.records[0], {}
-    cine, stored = _cine_of(folder, record, find), editor.stored[record["name"]]
+    cine, stored = _cine_of(folder, record), editor.stored[record["name"]]
     mask, structures = stored.grid.to_file(stored.mask), Structures(record["label_order"])
     phases = {"ED": subject.beat.ed, "ES": subject.beat.es} if subject.beat.beats else {"": subject.beat.ed}
     if any(moment and moment.record["name"] != record["name"] for moment in phases.values()):
@@ -91,13 +77,13 @@ def export(results: object, output_dir: object = None, anonymous: object = False
     """Write every result that came from DICOM. One that fails does not stop the others."""
     folder, anonymous = open_results(results), parse_bool("anonymous", anonymous)
     target = folder.path / "dicom" if output_dir is None else as_path(output_dir)
-    find, written, faults = lru_cache(maxsize=4)(_cines_in), [], []
-    for name, subject in sorted(folder.subjects().by_name.items()):
-        if reason := _why_not_dicom(folder, subject.records[0]):
+    written, faults = [], []
+    for name, records in sorted(folder.by_subject().items()):
+        if reason := _why_not_dicom(folder, records[0]):
             log.warning("%s is skipped: %s.", name, reason)
             continue
         try:
-            written += _export(folder, name, target, find, anonymous)
+            written += _export(folder, name, target, anonymous)
         except InputError as error:
             faults.append(f"{name}: {error}")
     print(f"{len(written)} DICOM files in {target}" if written else "Nothing was exported.")

@@ -1,0 +1,88 @@
+"""What follows from a folder's records: its tables, and its list of accepted frames."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..anatomy import Structures
+from ..faults import InputError
+from ..scans.accepted import read_accepted, write_accepted
+from ..scans.scan import Entry
+from .folder import Record, ResultFolder
+from .masks import StoredMask
+from .records import mask_digest
+from .refreshing import is_current, refresh
+from .review import Review
+from .subjects import Subjects
+from .table import write_tables
+from .unread import Fault, read_unread, write_unread
+
+log = logging.getLogger("uavit")
+
+
+def _entries(folder: ResultFolder, subjects: Subjects) -> Iterator[Entry]:
+    """A cine with accepted frames is there twice: its other frames are unlabelled."""
+    for name, subject in sorted(subjects.by_name.items()):
+        for record in subject.records:
+            own = f"{record['name']}_image.nii.gz"
+            image = own if os.path.isfile(f"{folder.path}/{own}") else record["scan"]
+            entry = Entry(image=image, name=record["name"], subject=name)
+            if frames := subject.accepted.get(record["name"]):
+                label = record.get("mask_file", f"{record['name']}_seg.nii.gz")
+                yield entry | {"label": label, "frames": sorted(frames), "label_order": record["label_order"]}
+            if not frames or len(frames) < len(record["frames"]):
+                yield entry
+
+
+def listed_faults(folder: ResultFolder, passing: Sequence[Fault] = ()) -> list[dict[str, Any]]:
+    """Each fault once, as the table and the page take them. `passing` ones are shown, but not kept."""
+    faults = (*read_unread(folder.path), *passing, *folder.left_out)
+    return list({str(fault): fault.stored() for fault in faults}.values())
+
+
+def write_lists(folder: ResultFolder, passing: Sequence[Fault] = ()) -> Subjects:
+    with folder.locked():
+        subjects = folder.subjects()
+        write_unread(folder.path, read_unread(folder.path))  # an earlier release had them only in its table
+        write_accepted(folder.path, list(_entries(folder, subjects)))
+        write_tables(folder.path, subjects, listed_faults(folder, passing))
+    return subjects
+
+
+def open_results(path: object) -> ResultFolder:
+    """A folder that holds results, each up to date with its source."""
+    folder = ResultFolder(path)
+    if not folder.records():
+        raise InputError(f"{path}: holds no results; name the --output_dir of uavit segment")
+    if refresh(folder):
+        write_lists(folder)
+    return folder
+
+
+def _is_accepted(folder: ResultFolder, subject: str, records: Sequence[Record]) -> bool:
+    if not Review.read(folder.path, subject).accepted(records):
+        return False
+    return all(
+        is_current(folder, record)
+        and mask_digest(StoredMask.read(folder.path, record).mask, Structures(record["label_order"]))
+        == record["mask_digest"]
+        for record in records
+    )
+
+
+def current_entries(path: Path) -> list[Entry] | None:
+    """A results folder's scans, without the labels whose source or mask has changed since. It writes nothing."""
+    entries = read_accepted(path)
+    if entries is None:
+        return None
+    folder = ResultFolder(path)
+    records = folder.by_subject()
+    labelled = {entry["subject"] for entry in entries if "label" in entry}
+    changed = {subject for subject in labelled if not _is_accepted(folder, subject, records.get(subject, []))}
+    for subject in sorted(changed):
+        log.warning("Warning: %s has changed since it was accepted, and gives no labels.", subject)
+    bare = {x["name"]: Entry(image=x["image"], name=x["name"], subject=x["subject"]) for x in entries}
+    kept = [entry for entry in entries if entry["subject"] not in changed]
+    return kept + [entry for entry in bare.values() if entry["subject"] in changed]

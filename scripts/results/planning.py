@@ -1,0 +1,161 @@
+"""What a run of `segment` will do to a folder. Making the plan only reads."""
+
+import json
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .. import __version__, parallel
+from ..faults import InputError, parse_bool, raise_faults
+from ..files import weights_name
+from ..scans.entries import EntryReader
+from ..scans.reading import check_header
+from ..scans.scan import Entry
+from .commits import UNCERTAINTY_ENDING, Draft
+from .folder import LOCK, Record, ResultFolder
+from .identity import Claims, pseudonymised
+from .masks import AUTOMATIC_ENDING
+from .records import RECORD_ENDING
+from .refreshing import OTHER_WEIGHTS
+from .review import review_path, short_digest
+from .sources import WITHHELD, is_source, stamp_of
+from .table import TABLES
+from .weights import WeightsId
+
+log = logging.getLogger("uavit")
+
+RESULT_FILES = (RECORD_ENDING, "_seg.nii.gz", "_image.nii.gz", AUTOMATIC_ENDING, UNCERTAINTY_ENDING)
+
+
+def retire(folder: ResultFolder, draft: Draft, record: Record, reason: str) -> None:
+    files = [folder.file(record["name"], ending) for ending in RESULT_FILES]
+    kept = draft.put_aside(*files, review_path(folder.path, record["subject"]))
+    log.warning("Warning: the result %s %s, and is kept in %s.", record["name"], reason, kept)
+
+
+def with_flag(record: Record, flag: str, holds: bool = True) -> Record:
+    if holds == (flag in record["flags"]):
+        return record
+    others = [own for own in record["flags"] if own != flag]
+    return record | {"flags": [*others, flag] if holds else others}
+
+
+def refuse_foreign_files(folder: ResultFolder, entries: Sequence[Entry], stored: Sequence[Record]) -> None:
+    """Each of uavit's masks has an uncertainty map beside it, and each of its tables a record."""
+    predicted = {record["name"] for record in stored if "fingerprint" in record}
+    names = (entry["name"] for entry in entries if entry["name"] not in predicted)
+    bare = (name for name in names if not os.path.exists(folder.file(name, UNCERTAINTY_ENDING)))
+    files = [folder.file(name, ending) for name in bare for ending in ("_seg.nii.gz", "_image.nii.gz")]
+    if not stored and not folder.left_out and not (folder.path / LOCK).exists():
+        files += [folder.path / name for name in (*TABLES, "report.html")]
+    cause = "it is not uavit's own, and would be overwritten; choose another --output_dir"
+    raise_faults([f"{path}: {cause}" for path in files if os.path.exists(path)][:5])
+    if any(entry.get("anonymous") for entry in entries) and any(record["scan"] != WITHHELD for record in stored):
+        raise InputError(f"{folder.path}: holds results that are not anonymous; choose another --output_dir")
+
+
+def _with_any_fault(entry: Entry) -> Mapping[str, Any]:
+    """Of those that its header alone shows."""
+    try:
+        check_header(Path(entry["image"]), entry.get("source"))
+    except InputError as error:
+        return {**entry, "fault": str(error)}
+    return entry
+
+
+class Plan:
+    """The `subjects` that were found, under the names that are theirs or free now.
+
+    Nothing is reserved, so a killed run blocks no name. Each subject claims its name again when it is committed.
+
+    Args:
+        found: entries, among them those that are known to be bad.
+        settings: all that decides a mask besides the weights.
+    """
+
+    def __init__(
+        self,
+        folder: ResultFolder,
+        found: Sequence[Any],
+        checkpoint: object = None,
+        settings: object = None,
+        anonymous: object = False,
+    ) -> None:
+        self.folder = folder
+        self.anonymous = parse_bool("anonymous", anonymous)
+        self.weights = None if checkpoint is None else WeightsId.parse(weights_name(checkpoint))
+        self._made_with = json.dumps([__version__, self.weights and self.weights.digest, settings])
+        self._bad = [entry for entry in found if "fault" in entry]
+        self.tried = {entry["image"] for entry in found if "image" in entry}
+        by_subject = defaultdict(list)
+        for entry in found:
+            if "fault" not in entry:
+                by_subject[entry["subject"]].append(entry)
+        self._found = [pseudonymised(own) if self.anonymous else own for own in by_subject.values()]
+        stored = folder.records()
+        self.subjects = {own[0]["subject"]: own for own in Claims(stored, self._found).subjects}
+        entries = [entry for own in self.subjects.values() for entry in own]
+        refuse_foreign_files(folder, entries, stored)
+        self.saved_as: dict[str, str] = {}  # the name that each subject had when it was committed
+        self.names = {entry["name"] for entry in entries}
+        stamp = cache(stamp_of)  # many cines may lie in one folder
+        self.stamps = {entry["image"]: stamp(Path(os.path.abspath(entry["image"]))) for entry in entries}
+        for name, (subject, own) in zip(by_subject, self.subjects.items(), strict=True):
+            if subject != name:
+                log.info("%s goes by %s in %s.", own[0]["image"], subject, folder.path)
+
+    def fingerprint(self, entries: Sequence[Entry]) -> str:
+        """Of the weights, the settings, and how a subject's scans were chosen, as they are decided together."""
+        chosen = [(len(x["source"].files) if "source" in x else 1, x.get("flags")) for x in entries]
+        series = [getattr(entry.get("source"), "numbers", None) for entry in entries]
+        return short_digest(self._made_with, chosen, series)
+
+    def _is_finished(self, entry: Entry, fingerprint: str) -> bool:
+        record = self.folder.record(entry["name"])
+        if not record or record.get("fingerprint") != fingerprint or "source" not in record:
+            return False
+        if not all(self.folder.file(entry["name"], x).is_file() for x in ("_seg.nii.gz", UNCERTAINTY_ENDING)):
+            return False
+        try:
+            untouched = record["source"]["stamp"] == self.stamps[entry["image"]]
+            return untouched or is_source(EntryReader(None).read(dict(entry)), record)
+        except InputError:
+            return False
+
+    def pending(self) -> list[Any]:
+        """The entries of the subjects that are not finished yet, and the bad ones, which are named at once."""
+        subjects = list(self.subjects.values())
+        finished = [all(self._is_finished(entry, self.fingerprint(own)) for entry in own) for own in subjects]
+        finished = parallel.gather(finished)[0]  # all processes must share out the same list
+        pending = [entry for own, done in zip(subjects, finished, strict=True) if not done for entry in own]
+        if skipped := len(self.names) - len(pending):
+            log.info("%d of %d scans are already finished, and are skipped.", skipped, len(self.names) + len(self._bad))
+        checked = [*self._bad, *map(_with_any_fault, pending)]
+        for entry in checked:
+            if "fault" in entry and len(checked) > 1:
+                log.warning("Warning: passed over: %s", entry["fault"])
+        return checked
+
+    def _with_weights_flag(self, record: Record) -> Record:
+        to_be_made = record["name"] in self.names and OTHER_WEIGHTS not in record["flags"]
+        if not self.weights or "fingerprint" not in record or to_be_made:
+            return record
+        own = WeightsId.parse(record.get("made", {}).get("weights"))
+        return with_flag(record, OTHER_WEIGHTS, not own or own.digest != self.weights.digest)
+
+    def tidy(self) -> None:
+        """Put aside the results that these scans supersede, note moved scans, and flag other weights' results."""
+        with self.folder.commit() as draft:
+            stored = self.folder.records()
+            claims = Claims(stored, self._found)
+            for record in claims.stale:
+                retire(self.folder, draft, record, "no longer belongs to its subject's scans")
+            retired, moved = {x["name"] for x in claims.stale}, {x["name"]: x for x in claims.moved}
+            for record in stored:
+                updated = self._with_weights_flag(moved.get(record["name"], record))
+                if record["name"] not in retired and updated != record:
+                    draft.write_record(updated)
