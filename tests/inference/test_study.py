@@ -124,7 +124,10 @@ def test_a_rerun_skips_what_is_finished(phantoms, trained, tmp_path):
 
 
 def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path):
-    out = segment(phantoms, tmp_path, trained)
+    for name in ("phantom001", "phantom002"):
+        shutil.copytree(phantoms / name, tmp_path / "in" / name)
+    phantoms = tmp_path / "in"
+    out = segment(phantoms, tmp_path / "out", trained)
     before = table(out)
     for frame in ("01", "08"):
         mask = out / "phantom001" / f"phantom001_frame{frame}_seg.nii.gz"
