@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from .anatomy import LabelOrder, anatomy_of, parse_label_order
 from .faults import InputError
-from .inference.model import Model
 from .flags import Kind
+from .inference.model import Model
 from .measures.subjects import measure_subject
 from .networks.encoder import Encoder
 from .results.records import make_record

@@ -25,7 +25,7 @@ MULTIPLE = 16  # every network needs sides that are a multiple of this
 MARGIN = 6  # pixels between the structures and the edge of their window
 MAX_GROWTH = 1.4  # in windows: the most that structures span. An untrained network's guess can be larger
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
-# A transformer's answer on a doubtful slice depends on where its patches fall, so each view is shifted within the margin.
+# A transformer's answer on a doubtful slice depends on where its patches fall. These are within the margin.
 SHIFTS = ((0, 0), (6, -6), (-4, -4), (-6, 4), (4, 6), (-2, 6), (2, -2), (6, 2), (-6, -2))
 PIXELS_AT_ONCE = 2**19
 IN_DOUBT = (0.03, 0.95)  # chances that a slice holds a structure

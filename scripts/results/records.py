@@ -42,8 +42,11 @@ def mask_digest(mask: np.ndarray, structures: Structures) -> str:
 def _migrated(record: dict[str, Any]) -> dict[str, Any]:
     """Before format 3, a record had no anatomy, and a frame's `unsure_ends` were its `doubtful_ends`.
 
-    That its mask was `corrected` was all that it said of edits. Before format 4, a wall had no profiles.
+    That its mask was `corrected` was all that it said of edits. Before format 4, a wall had no profiles, and
+    intervals were for one centre.
     """
+    if record["format_version"] < 4:
+        record["one_centre"] = True
     if record["format_version"] < 3:
         if record.pop("corrected", False):
             record["edited"] = ["corrected mask"]
