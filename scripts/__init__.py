@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from .bundle.legacy.names import serve_old_modules
 from .faults import InputError
 
 __version__ = "0.3.0"
 __all__ = ["InputError", "Model", "segment", "segment_all", "train"]
-
-serve_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -14,10 +14,9 @@ import fire
 from fire.decorators import SetParseFn
 
 from . import __version__
-from .bundle.settings import PATHS
 from .faults import InputError, report_plainly
 from .files import bundle_root
-from .options import MEANINGS, config_options, option_lines
+from .options import MEANINGS, PATHS, config_options, option_lines
 
 # fire would turn a folder named 1e3 or a,b into a number or a tuple.
 _paths_stay_text = SetParseFn(
@@ -48,7 +47,7 @@ def _import_monai() -> None:
         gc.enable()
 
 
-def _run(run_id: str, configs: Sequence[str], overlays: object = (), **overrides: Any) -> None:
+def _run(run_id: str, configs: Sequence[str], overlays: str | Sequence[str] = (), **overrides: Any) -> None:
     _import_monai()
     from .bundle.workflows import overlay_names, run_config
 
@@ -56,7 +55,7 @@ def _run(run_id: str, configs: Sequence[str], overlays: object = (), **overrides
 
 
 @_paths_stay_text
-def train(scans: str | None = None, overlays: object = (), **overrides: Any) -> None:
+def train(scans: str | None = None, overlays: str | Sequence[str] = (), **overrides: Any) -> None:
     """Train on labelled and unlabelled scans; with none, on phantoms.
 
     uavit train SCANS --output_dir runs/mine
@@ -67,7 +66,7 @@ def train(scans: str | None = None, overlays: object = (), **overrides: Any) -> 
 
 
 @_paths_stay_text
-def adapt(scans: str | None = None, overlays: object = (), **overrides: Any) -> None:
+def adapt(scans: str | None = None, overlays: str | Sequence[str] = (), **overrides: Any) -> None:
     """Fit the shipped weights, or --initial_weights, to your scans. It needs no label, and uses those that it finds.
 
     uavit adapt SCANS --output_dir runs/ours
@@ -272,9 +271,10 @@ def _help(names: Sequence[str]) -> str:
         parts.append("\n".join([f"{name:10} {summary}", *(f"{'':12} {example}" for example in examples)]))
     if len(names) > 1:
         return "\n\n".join([*parts, "uavit COMMAND --help lists its options. --version gives the version."])
-    [name], more = names, "Any other id of configs/{}.json can be set as --ID VALUE."
+    [name] = names
     parts += ["\n".join(option_lines(_options(name)))]
-    parts += [more.format(_CONFIGS.get(name, ["train"])[0])] * (name in _CONFIGS | _OF_EXPERIMENTS)
+    if name in _CONFIGS | _OF_EXPERIMENTS:
+        parts.append(f"Any other id of configs/{_CONFIGS.get(name, ['train'])[0]}.json can be set as --ID VALUE.")
     return "\n\n".join(filter(None, parts))
 
 

@@ -5,7 +5,8 @@ from ignite.engine import EventEnum
 
 class StepEvents(EventEnum):
     BATCH_DRAWN = "batch_drawn"  # `state.batch` is augmented; the teacher and the mask add to it
-    STOPPING = "stopping"  # the run is about to stop early, between two steps
+    READY = "ready"  # a run that resumes has its state back, and no step is taken yet
+    EPOCH_SAVED = "epoch_saved"  # the history and the checkpoint both have the epoch
 
 
 class CaseEvents(EventEnum):

@@ -4,8 +4,6 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from .bundle.legacy.names import old_names
-
 
 def on_demand(package: str, **modules: str) -> tuple[list[str], Callable[[str], Any]]:
     """`__all__` and `__getattr__` for `package`, from each of its modules' names, parted by spaces."""
@@ -13,7 +11,7 @@ def on_demand(package: str, **modules: str) -> tuple[list[str], Callable[[str], 
 
     def find(name: str) -> Any:
         if name not in homes:
-            return old_names(package)(name)
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
 
     return sorted(homes), find

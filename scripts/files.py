@@ -12,10 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .bundle.legacy.names import old_names
 from .faults import InputError, NewerFormat
-
-__getattr__ = old_names(__name__)
 
 PACKAGE = __name__.partition(".")[0]  # `scripts` in a bundle, `uavit` once installed
 RUNS = Path("runs")

@@ -21,7 +21,7 @@ def _cannot_compute(device: torch.device) -> str | None:
     return None
 
 
-def choose_device(device: object = "auto") -> torch.device:
+def choose_device(device: str | int = "auto") -> torch.device:
     """Several processes on one machine each have the GPU of their own rank: MONAI Label names one for them all."""
     own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
@@ -56,7 +56,7 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def choose_precision(device: torch.device, precision: object = "auto") -> str:
+def choose_precision(device: torch.device, precision: str = "auto") -> str:
     name = str(precision).lower()
     if name == "auto":
         if has_native_bf16(device):

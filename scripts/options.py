@@ -1,11 +1,18 @@
-"""What `uavit COMMAND --help` says of a command's options. Their names and defaults are read from the configs."""
+"""The options: their types, and what `--help` says of them. Their names and defaults are read from the configs."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .faults import parse_bool
 from .files import bundle_root
+
+PATHS = ("dataset_dir", "output_dir", "ckpt_dir", "datalist", "checkpoint", "initial_weights", "pretrained")
+SWITCHES = (
+    *("resume", "complete_labels", "upright", "use_unlabeled", "uncertainty_mask", "strong_views", "calibrate"),
+    *("compare", "clean_up", "anonymous", "include_trained", "repeatability"),
+)
 
 # What each does and, where the config has an expression, what that comes to.
 MEANINGS: dict[str, str | tuple[str, str]] = {
@@ -62,6 +69,19 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "cine": ("the scan on which segment is timed", "a phantom of 200 images"),
 }
 _OF_SCORING = {"datalist", "ignore_value", "complete_labels", "device", "precision", "output_dir"}
+
+
+def converted(config: dict[str, Any]) -> dict[str, Any]:
+    """`config` with its paths as text and its switches as bools, so that no component need convert them."""
+    config = dict(config)
+    for name, value in config.items():
+        if value is None or isinstance(value, dict) or str(value).startswith(("$", "@", "%")):
+            continue
+        if name in SWITCHES:
+            config[name] = parse_bool(name, value)
+        elif name in PATHS and not isinstance(value, bool | list | tuple):  # fire makes a number of a folder named 2024
+            config[name] = str(value)
+    return config
 
 
 def config_options(configs: Sequence[str]) -> dict[str, Any]:

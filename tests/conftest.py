@@ -25,6 +25,15 @@ def phantoms(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def pair(tmp_path_factory):
+    """One labelled scan and one unlabelled, of three slices each: for runs that need no validation."""
+    folder = tmp_path_factory.mktemp("pair")
+    for name, seed, kind in (("a", 1, 0), ("a_gt", 1, 1), ("b", 6, 0)):
+        save(folder / f"{name}.nii", phantom(seed)[kind][24:-24, 16:-16, :3])
+    return folder
+
+
+@pytest.fixture(scope="session")
 def trained(phantoms, tmp_path_factory):
     """The folder of a tiny run that has learnt to segment phantoms."""
     return train(phantoms, tmp_path_factory.mktemp("trained"), epochs=2, steps_per_epoch=150, teacher_interval=20)

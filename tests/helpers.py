@@ -1,6 +1,7 @@
 """Ways of running the bundle as a user does, at a size that takes seconds."""
 
 import csv
+import json
 import socket
 import subprocess
 import sys
@@ -25,7 +26,10 @@ needs_data = pytest.mark.skipif(not ACDC.is_dir(), reason="the real scans in ../
 MARKUP = "=<img src=x onerror=alert(1)> <!--<script> é#%"
 ACDC_ANATOMY = Anatomy.usual(HEART)
 
+HANDLERS = json.loads((CONFIGS / "train.json").read_text())["train"]["handlers"]
+NO_SNAPSHOTS = f"train#handlers#{HANDLERS.index({'_target_': 'scripts.reports.UncertaintySnapshots'})}#_disabled_"
 TINY = {
+    NO_SNAPSHOTS: True,  # they take longer than a tiny run's steps
     "encoder": "test_vit",
     "pretrained": False,
     "encoder_depth": 1,

@@ -9,7 +9,7 @@ import pytest
 import scripts
 from scripts.cli import COMMANDS, main
 
-from .helpers import flags, refused, rows, save, segment, shell, tiny, voxels
+from .helpers import NO_SNAPSHOTS, flags, refused, rows, save, segment, shell, tiny, voxels
 from .phantoms import phantom
 
 
@@ -62,7 +62,7 @@ def test_the_commands_in_turn_with_folders_named_like_numbers(phantoms, tmp_path
             "methods/mean_teacher,networks/unet",
             "--output_dir",
             "2024",
-            *flags(tiny(["networks/unet.json"])),
+            *flags(tiny(["networks/unet.json"], **{NO_SNAPSHOTS: False})),
         ]
     )
     main(["evaluate", "1e3", "--checkpoint", "2024", "--output_dir", "1.10"])
@@ -82,6 +82,7 @@ def test_the_commands_in_turn_with_folders_named_like_numbers(phantoms, tmp_path
         (["segment"], "name the folder"),
         (["segment", ".", "--view", "1"], "did you mean --views?"),
         (["train", "--overlays", "methods/fixmatch"], "methods/mean_teacher"),
+        (["train", "--teacher_labels#lifetime", "1"], "a part that the config does not have"),
         (["sweep", "table9"], "table3"),
     ],
 )

@@ -79,7 +79,7 @@ def _list_as_large(bundle: Path, size: int) -> None:
     )
 
 
-def write_bundle(folder: object, checkpoint: object = None) -> Path:
+def write_bundle(folder: str | Path, checkpoint: str | Path | None = None) -> Path:
     """Copy the code, configs and docs to a new or empty `folder`, with the shipped weights or `checkpoint`."""
     root, target = Path(bundle_root()), as_path(folder)
     weights = weights_path(root / "models" if checkpoint is None else checkpoint)

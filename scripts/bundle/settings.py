@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import parallel
-from ..faults import InputError, parse_bool, raise_faults, report_plainly  # noqa: F401
-from ..files import bundle_root, read_json
-from .legacy.names import PACKAGE
+from ..faults import InputError, raise_faults, report_plainly
+from ..files import PACKAGE, bundle_root, read_json
+from ..options import PATHS, converted
+from ..training.migrations import migrated_config
 
 _CONFIGS = {
     "training": "train",
@@ -24,7 +25,6 @@ _CONFIGS = {
     "checking": "check",
     "selecting": "select",
 }
-PATHS = ("dataset_dir", "output_dir", "ckpt_dir", "datalist", "checkpoint", "initial_weights", "pretrained")
 _MONAI_IDS = {
     "_meta_",
     "imports",
@@ -44,10 +44,10 @@ def renamed(config: Any, old: str, new: str) -> Any:
         return [renamed(item, old, new) for item in config]
     if not isinstance(config, dict):
         return config
-    copy = {key: renamed(value, old, new) for key, value in config.items()}
-    if isinstance(target := copy.get("_target_"), str) and target.startswith(f"{old}."):
-        copy["_target_"] = new + target.removeprefix(old)
-    return copy
+    changed = {key: renamed(value, old, new) for key, value in config.items()}
+    if isinstance(target := changed.get("_target_"), str) and target.startswith(f"{old}."):
+        changed["_target_"] = new + target.removeprefix(old)
+    return changed
 
 
 def as_text(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,6 +58,11 @@ def as_text(config: Mapping[str, Any]) -> dict[str, Any]:
 
     paths = {key: path for key in PATHS if isinstance(path := config.get(key), str)}
     return {**config, **{key: literal(path) for key, path in paths.items() if re.search("^[$%]|[@#]", path)}}
+
+
+def prepared(config: dict[str, Any]) -> dict[str, Any]:
+    """All that is done to a config before any of it is built."""
+    return converted(migrated_config(config))
 
 
 def _running(kind: str) -> Any:
@@ -84,7 +89,7 @@ def current_config() -> dict[str, Any]:
     return json.loads(json.dumps(renamed(config | as_text(plain), PACKAGE, "scripts"), default=str))
 
 
-def _misspelt(config: dict[str, Any]) -> list[str]:
+def refuse_misspelt(config: dict[str, Any]) -> None:
     """Ids that nothing refers to: MONAI would accept them in silence."""
     used = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
     unused = set(config) - used - _MONAI_IDS
@@ -94,22 +99,40 @@ def _misspelt(config: dict[str, Any]) -> list[str]:
     for name in sorted(unused):
         close = difflib.get_close_matches(name.replace("labelled", "labeled"), used, n=1)
         faults.append(f"--{name} is not a setting" + (f"; did you mean --{close[0]}?" if close else ""))
-    return faults
+    raise_faults(faults)
 
 
 def check_runner() -> None:
-    """Under MONAI's own runner: refuse a run id that would run nothing, and keep a `#` in a path from becoming `::`."""
-    if (workflow := _running("ConfigWorkflow")) is None:
+    """Under MONAI's own runner, do what `load_config` does under ours, and refuse a run id that would run nothing."""
+    workflow, parser = _running("ConfigWorkflow"), _running("ConfigParser")
+    if workflow is None or workflow.parser is not parser:
         return
     # MONAI Label's Train button sends an empty one, for which MONAI would run every id: `training`, and then `run`.
-    config, workflow.run_id = workflow.parser.get(), workflow.run_id or "run"
-    if isinstance(config.get(workflow.run_id), dict):
-        runs = " or ".join(sorted(_CONFIGS.keys() & config.keys()))
+    workflow.run_id = workflow.run_id or "run"
+    try:
+        config = prepared(parser.get())
+        if isinstance(config.get(workflow.run_id), dict):
+            runs = " or ".join(sorted(_CONFIGS.keys() & config.keys()))
+            raise InputError(f"{workflow.run_id} is a part of the config, and runs nothing; the run id is {runs}")
+    except InputError:
         report_plainly()
-        raise InputError(f"{workflow.run_id} is a part of the config, and runs nothing; the run id is {runs}")
-    for key in PATHS:
-        if isinstance(path := config.get(key), str) and "#" in path and not path.startswith(("$", "@", "%")):
-            workflow.parser.ref_resolver.resolved_content[key] = path
+        raise
+    for name in PATHS:  # MONAI has turned each `#` into `::`
+        if isinstance(path := config.get(name), str) and "::" in path and not path.startswith(("$", "@", "%")):
+            config |= as_text({name: path.replace("::", "#")})
+    if config != parser.get():
+        parser.set(config)
+        parser.parse()
+
+
+def run_migrated() -> None:
+    """Run an outdated config in today's form, from within the first of its own steps. The others then do nothing."""
+    workflow = _running("ConfigWorkflow")
+    outdated = workflow.parser
+    workflow.parser = type(outdated)(migrated_config(outdated.get()))
+    workflow.initialize()
+    workflow.run()
+    workflow.parser[workflow.run_id] = [None for _ in outdated[workflow.run_id]]
 
 
 def check_settings(device: Any = None, **counts: object) -> None:
@@ -120,7 +143,7 @@ def check_settings(device: Any = None, **counts: object) -> None:
         counts: settings that must be whole numbers of at least 1.
     """
     if parser := _running("ConfigParser"):
-        raise_faults(_misspelt(parser.get()))
+        refuse_misspelt(parser.get())
     for name, value in counts.items():
         if type(value) is not int or value < 1:
             raise InputError(f"{name} is {value!r}; use a whole number of at least 1")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,17 +11,16 @@ from typing import Any
 from monai.bundle import ConfigWorkflow
 
 from ..faults import InputError
-from ..files import bundle_root, read_json
-from .legacy.names import PACKAGE
-from .settings import as_text, renamed
+from ..files import PACKAGE, bundle_root, read_json
+from .settings import as_text, prepared, renamed
 
 
 def find_config(name: str, folder: str = "") -> Path:
     """A user's file, or one of the bundle's with or without `.json`."""
     own = Path(bundle_root(), "configs", folder)
-    places = [Path(name)] * name.endswith(".json") + [
-        own / f"{name.removeprefix('configs/').removesuffix('.json')}.json"
-    ]
+    places = [own / f"{name.removeprefix('configs/').removesuffix('.json')}.json"]
+    if name.endswith(".json"):
+        places.insert(0, Path(name))
     if (path := next(filter(Path.is_file, places), None)) is None:
         names = sorted(path.relative_to(own).with_suffix("").as_posix() for path in own.rglob("*.json"))
         raise InputError(f"{name}: no such config; the bundle has {', '.join(names)}")
@@ -28,7 +28,7 @@ def find_config(name: str, folder: str = "") -> Path:
     return path
 
 
-def overlay_names(overlays: object) -> list[str]:
+def overlay_names(overlays: str | os.PathLike[str] | Sequence[Any]) -> list[str]:
     if isinstance(overlays, os.PathLike):
         return [os.fspath(overlays)]
     return list(map(str, overlays if isinstance(overlays, list | tuple) else str(overlays).split(",")))
@@ -45,31 +45,30 @@ def _quiet() -> Iterator[None]:
         remarks.removeFilter(only_errors)
 
 
-def _steps(workflow: ConfigWorkflow, name: str) -> Iterator[str]:
-    """The ids of a list's items, but for those that set a bundle up as a program of its own."""
-    for number, step in enumerate(workflow.parser.get(name, [])):
-        if not any(word in str(step) for word in ("sys.path", "report_plainly", "check_runner")):
-            yield f"{name}#{number}"
-
-
 def load_config(run_id: str, configs: Sequence[str], overrides: Mapping[str, Any], log: bool = True) -> ConfigWorkflow:
     """The initialised workflow. Without `log`, Python's logging is left as the caller has set it up."""
     own = Path(bundle_root(), "configs")
     files = [str(find_config(name)) for name in configs]
     logging_file = str(own / "logging.conf") if log else False
-    with _quiet():
-        workflow = ConfigWorkflow(files, str(own / "metadata.json"), logging_file, run_id=run_id, **as_text(overrides))
-    workflow.parser.config = renamed(workflow.parser.config, "scripts", PACKAGE)
-    workflow.parser.parse(reset=True)
-    for step in _steps(workflow, "initialize"):
-        workflow.parser.get_parsed_content(step)
+    try:
+        with _quiet():
+            workflow = ConfigWorkflow(
+                files, str(own / "metadata.json"), logging_file, run_id=run_id, **as_text(overrides)
+            )
+    except (LookupError, ValueError) as error:
+        raise InputError(f"an overlay or an option sets a part that the config does not have: {error}") from error
+    workflow.parser.set(renamed(prepared(workflow.parser.get()), "scripts", PACKAGE))
+    workflow.parser.get_parsed_content("initialize")
     return workflow
 
 
 def run_workflow(workflow: ConfigWorkflow) -> None:
     """MONAI's own `run` would add the bundle's folder to `sys.path`."""
-    for step in _steps(workflow, workflow.run_id):
-        workflow.parser.get_parsed_content(step)
+    hook = sys.excepthook  # a config sets it as a program would, but here it is the caller's
+    try:
+        workflow.parser.get_parsed_content(workflow.run_id)
+    finally:
+        sys.excepthook = hook
     workflow.finalize()
 
 

@@ -68,7 +68,9 @@ def _race(overlays: Sequence[str], overrides: Mapping[str, Any], steps: int, fol
     ]
 
 
-def run_benchmark(minutes: float = 5, output_dir: object = None, cine: object = None, **overrides: Any) -> None:
+def run_benchmark(
+    minutes: float = 5, output_dir: str | Path | None = None, cine: str | Path | None = None, **overrides: Any
+) -> None:
     """Time both networks' steps, give each `minutes` of training, and time the result on a volume and a cine."""
     if not isinstance(minutes, int | float) or minutes <= 0:
         raise InputError(f"minutes is {minutes!r}; give each network's training time as a number above 0")

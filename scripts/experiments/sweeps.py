@@ -45,12 +45,12 @@ class Run:
                 | self.overrides
                 | {"output_dir": str(self.folder), "resume": resume},
             )
-        places = {"checkpoint": str(self.folder), "output_dir": str(self.scores.parent)}
+        own = {"checkpoint": str(self.folder), "output_dir": str(self.scores.parent), "repeatability": False}
         held_out = {"validate#dataset#data": "$@patients.validation"}  # with or without a datalist
         run_config(
             "evaluation",
             ["train", "evaluate"],
-            {k: self.overrides[k] for k in _DATA if k in self.overrides} | places | held_out,
+            {k: self.overrides[k] for k in _DATA if k in self.overrides} | own | held_out,
         )
 
 
@@ -132,7 +132,7 @@ def run_sweep(
     seeds: object = 0,
     rows: object = None,
     shares: object = None,
-    output_dir: object = None,
+    output_dir: str | Path | None = None,
     **overrides: Any,
 ) -> None:
     """Run what is not finished, and write the tables and figures. `rows` and `shares` pick a part of the sweep."""

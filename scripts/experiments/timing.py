@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from ignite.engine import Events
 
+from ..bundle.settings import refuse_misspelt
 from ..bundle.workflows import load_config
 from ..hardware import DTYPES
 
@@ -54,7 +55,7 @@ def scratch_trainer(overlays: Sequence[str], overrides: Mapping[str, Any]) -> It
     with tempfile.TemporaryDirectory() as folder:
         workflow = load_config("training", ["train", *overlays], {**overrides, "output_dir": folder})
         with silenced():
-            workflow.parser.get_parsed_content("training#1")  # refuses misspelt settings
+            refuse_misspelt(workflow.parser.get())
             yield workflow.parser.get_parsed_content("train#trainer")
 
 

@@ -16,9 +16,6 @@ SLICES = 4
 class UncertaintySnapshots:
     """Saves `uncertainty_STAGE.png` in the run's folder: a step's unlabelled slices, their entropy and their mask."""
 
-    def __init__(self, folder: Any) -> None:
-        self.folder = folder
-
     def attach(self, trainer: Engine) -> None:
         if parallel.rank() == 0:
             trainer.add_event_handler(Events.ITERATION_COMPLETED, self._snap)
@@ -40,4 +37,4 @@ class UncertaintySnapshots:
                 axes.imshow(picture.cpu().numpy(), cmap=colours, vmin=0, vmax=top)
                 axes.set(xticks=[], yticks=[], title="" if number else title)
         for stage in stages:
-            save_figure(figure, self.folder.path / f"uncertainty_{stage}.png")
+            save_figure(figure, trainer.folder.path / f"uncertainty_{stage}.png")

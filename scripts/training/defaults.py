@@ -2,11 +2,11 @@
 
 import inspect
 import logging
-from typing import Any
 
 from .. import parallel
 from ..anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..inference.stored import read_description
+from ..networks.pretrained import starts_random
 from ..networks.segmenter import Segmenter
 from ..scans.datasets import LoadedScans
 from .data import count_slices
@@ -26,17 +26,17 @@ class Defaults:
     """Phantoms and MONAI Label get short runs, and initial weights bring their own network and structures."""
 
     def __init__(
-        self, dataset_dir: object, label_studies: str | None, initial_weights: object, random_encoder: bool
+        self, dataset_dir: str | None, label_studies: str | None, initial_weights: str | None, pretrained: bool | str
     ) -> None:
-        self.random_encoder = random_encoder
-        self.trained_blocks = None if random_encoder else TRAINED_BLOCKS
+        self.random_encoder = starts_random(pretrained, initial_weights)
+        self.trained_blocks = None if self.random_encoder else TRAINED_BLOCKS
         self.epochs, self.steps_per_epoch = (3, 40) if dataset_dir is None else (8, 20 if label_studies else 500)
         stored = {} if initial_weights is None else read_description(initial_weights)
         self.label_order = ",".join(stored.get("label_order", HEART))
         self.learnt = Structures(stored.get("structures", ()))
         self.views = stored.get("prediction", {}).get("views", 1)
         usual = {name: argument.default for name, argument in inspect.signature(Segmenter).parameters.items()}
-        self.network: dict[str, Any] = usual | stored.get("network", {})
+        self.network = usual | stored.get("network", {})
 
     def knows(self, label_order: LabelOrder) -> bool:
         return all(map(self.learnt.value, parse_label_order(label_order)))

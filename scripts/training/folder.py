@@ -1,6 +1,7 @@
-"""A run's folder: which one it is, its lock and its log."""
+"""A run's folder: which one it is, its lock, its log and its config."""
 
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from .. import parallel
-from ..bundle.settings import current_config
-from ..faults import InputError, parse_bool
-from ..files import RUNS, output_folder
+from ..faults import InputError
+from ..files import RUNS, output_folder, write_json
 
 log = logging.getLogger("uavit")
 
@@ -26,10 +26,15 @@ def _latest_folder() -> Path:
 
 
 class RunFolder:
-    """Chooses the folder and refuses one that holds other results. Nothing is written until the trainer starts."""
+    """Chooses the folder and refuses one that holds other results. Nothing is written until the trainer starts.
 
-    def __init__(self, output_dir: object, resume: object = False) -> None:
-        self.resume = parse_bool("resume", resume)
+    Args:
+        read_config: gives the run's config, once all its settings are resolved.
+    """
+
+    def __init__(self, output_dir: str | None, resume: bool, read_config: Callable[[], dict[str, Any]]) -> None:
+        self.resume = resume
+        self.read_config = read_config
         self.path = parallel.gather(
             _latest_folder() if self.resume and output_dir is None else output_folder(output_dir)
         )[0]
@@ -44,7 +49,7 @@ class RunFolder:
 
     def open(self, held: ExitStack, precision: str) -> None:
         """Take the folder, until `held` closes."""
-        self.config = current_config() | {"output_dir": None, "resume": False, "precision": precision}
+        self.config = self.read_config() | {"output_dir": None, "resume": False, "precision": precision}
         if parallel.rank():
             return
         try:
@@ -64,3 +69,6 @@ class RunFolder:
         held.callback(log.setLevel, log.level)
         log.setLevel(log.level or logging.INFO)
         self._refuse_results()  # another run may have finished here while the scans were read
+        log.info("Run folder: %s", self.path)
+        if not (self.path / CHECKPOINT).exists():
+            write_json(self.path / "config.json", self.config)

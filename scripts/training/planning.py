@@ -11,8 +11,8 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import HEART, IGNORED, PART_OF, Anatomy, Structures
-from ..faults import InputError, parse_bool
+from ..anatomy import HEART, IGNORED, PART_OF, Anatomy, LabelOrder, Structures, parse_label_order
+from ..faults import InputError
 from ..inference.inferer import MULTIPLE
 from ..inference.model import Model
 from ..inference.parts import largest_component
@@ -44,8 +44,8 @@ class Plan:
     percentiles: Sequence[float] = PERCENTILES
     floor: float | None = None
 
-    def anatomy_with(self, upright: object) -> Anatomy:
-        return replace(self.anatomy, upright=parse_bool("upright", upright))
+    def anatomy_with(self, upright: bool) -> Anatomy:
+        return replace(self.anatomy, upright=upright)
 
     def window_at(self, pixel_mm: float | None) -> int | None:
         """The window that spans the planned field with other pixels."""
@@ -142,9 +142,10 @@ def _anatomy(seen: Sequence[_Seen], before: Anatomy) -> Anatomy:
 
     names, single, present = before.structures, [], []
     for name in names:
-        single += [name] * always(name, [x.one_piece[name] for x in seen if name in x.one_piece], before.single_part)
-        answers = [x.present[name] for x in seen if name in x.present]
-        present += [name] * always(name, answers, before.always_present)
+        if always(name, [x.one_piece[name] for x in seen if name in x.one_piece], before.single_part):
+            single.append(name)
+        if always(name, [x.present[name] for x in seen if name in x.present], before.always_present):
+            present.append(name)
     learnt = names.among([*before.learnt, *(name for x in seen for name, there in x.present.items() if there)])
     joins = [x.joined for x in seen if x.joined is not None]
     upright = before.upright if len(before.learnt) == len(names) else _is_upright(seen, names)
@@ -163,11 +164,18 @@ def _known_before(labelled: Structures, stored: Anatomy | None) -> Anatomy:
     return Anatomy(labelled, labelled.among(stored.learnt), single, present, joined, stored.upright)
 
 
-def plan_training(entries: Sequence[Any], load: EntryReader, initial_weights: object = None) -> Plan:
-    """From the labelled training scans. Initial weights keep the preprocessing that they were trained with."""
+def plan_training(
+    entries: Sequence[Any], load: EntryReader, initial_weights: str | None = None, structures: LabelOrder | None = None
+) -> Plan:
+    """From the labelled training scans. Initial weights keep the preprocessing that they were trained with.
+
+    Args:
+        structures: the network's, if they are not to be the labels'.
+    """
     assert load.labelling is not None
     stored = None if initial_weights is None else stored_plan(read_description(initial_weights))
-    before = _known_before(load.labelling.structures, stored.anatomy if stored else None)
+    names = parse_label_order(structures) if structures else load.labelling.structures
+    before = _known_before(names, stored.anatomy if stored else None)
     seen: list[_Seen] = []
     for entry in entries:
         try:
@@ -181,7 +189,7 @@ def plan_training(entries: Sequence[Any], load: EntryReader, initial_weights: ob
     return Plan(anatomy, **_preprocessing(drawn)) if drawn else Plan(anatomy)
 
 
-def plan_floor(entries: Sequence[Any], initial_weights: object) -> float | None:
+def plan_floor(entries: Sequence[Any], initial_weights: str) -> float | None:
     """The `floor` for scans that may have no label, by the masks that the initial weights give some of them."""
     model, darkest = Model.load(initial_weights), []
     for entry in entries[:: math.ceil(len(entries) / PREDICTED_SCANS) or 1]:

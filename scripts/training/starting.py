@@ -33,7 +33,7 @@ def _transfer(stored: nn.Module, network: nn.Module, structures: Structures) -> 
 
 
 def _from_stored(
-    network: Any, path: object, structures: Structures, changes: Mapping[str, Any], pretrained: object
+    network: Any, path: str, structures: Structures, changes: Mapping[str, Any], pretrained: bool | str
 ) -> nn.Module:
     stored: Any = load_network(path)
     if type(stored) is not type(network):
@@ -55,11 +55,12 @@ def _from_stored(
 
 def initialise(
     network: nn.Module,
-    pretrained: object,
-    initial_weights: object = None,
-    trained_blocks: object = None,
+    pretrained: bool | str,
+    initial_weights: str | None = None,
+    trained_blocks: int | None = None,
     anatomy: Anatomy | None = None,
     changes: Mapping[str, Any] | None = None,
+    device: torch.device | None = None,
 ) -> nn.Module:
     """The network to train: the one in `initial_weights`, or else `network` with a pretrained encoder.
 
@@ -79,7 +80,7 @@ def initialise(
             network = build_network(definition | {"classes": anatomy.structures.classes})
         if isinstance(network, Segmenter):
             load_pretrained(network.encoder, pretrained)
-    if isinstance(network, Segmenter) and isinstance(trained_blocks, int):
+    if isinstance(network, Segmenter) and trained_blocks is not None:
         network.encoder.freeze(trained_blocks)
     network.anatomy = anatomy  # type: ignore[assignment]
-    return network
+    return network.to(device)

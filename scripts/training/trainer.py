@@ -1,7 +1,7 @@
 """The one training loop. Methods supply the unlabelled loss, and handlers everything else."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -18,6 +18,9 @@ from ..events import StepEvents
 from ..faults import InputError
 from ..hardware import autocast
 from .batches.sampling import Sampler
+from .checkpoints import Checkpoint
+from .folder import RunFolder
+from .history import History
 from .methods import Method, Step
 from .schedules import Schedule
 
@@ -28,10 +31,12 @@ class SemiSupervisedTrainer(Trainer):
     """Minimises alpha * Ls + lambda * Lc (equation 1) on batches that hold labelled and unlabelled slices.
 
     Every step seeds torch from the run's seed and its own number. A checkpoint therefore needs no random state, and
-    nothing that runs between steps can change the result. Handlers add their figures to `state.output`, and
-    losses of their own to `state.loss`.
+    nothing that runs between steps can change the result. The trainer holds the run's folder, keeps the history and
+    the checkpoint, and resumes, whichever handlers it has. Those add their figures to `state.output`.
 
     Args:
+        data: what `describe_data` says of the scans.
+        checkpointed: by name, further objects whose state a resumed run needs.
         wrapper: makes the network train in step with the other processes' copies of it.
     """
 
@@ -40,13 +45,17 @@ class SemiSupervisedTrainer(Trainer):
         device: torch.device,
         max_epochs: int,
         epoch_length: int,
-        sampler: Sampler,
+        folder: RunFolder,
         network: nn.Module,
+        data: dict[str, Any],
+        sampler: Sampler,
         inferer: Inferer,
         optimizer: torch.optim.Optimizer,
         loss_function: nn.Module,
         method: Method,
         consistency_weight: Schedule,
+        history: History,
+        checkpointed: Mapping[str, Any],
         alpha: float = 1.0,
         max_gradient_norm: float | None = None,
         precision: str = "fp32",
@@ -56,6 +65,9 @@ class SemiSupervisedTrainer(Trainer):
     ) -> None:
         super().__init__(device, max_epochs, range(epoch_length), event_names=[StepEvents], decollate=False)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error
+        self.folder = folder
+        self.data = data
+        self.history = history
         self.sampler = sampler
         if parallel.size() > 1 and wrapper is None:
             raise InputError("under torchrun, add configs/multi_gpu_train.json to the config files")
@@ -75,9 +87,16 @@ class SemiSupervisedTrainer(Trainer):
         self.precision = precision
         self.seed = seed
         self.gradient_scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
+        parts = {"student": network, "optimizer": optimizer, "method": method, "history": history}
+        parts |= {"gradient_scaler": self.gradient_scaler, **checkpointed}
+        self.checkpoint = Checkpoint(folder, data, {name: part for name, part in parts.items() if part is not None})
         self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
         self.add_event_handler(Events.ITERATION_STARTED, sampler.unlabeled.renew)
         self._register_handlers(train_handlers)
+        # After the handlers: MONAI Label's loads weights at the start, and an epoch's row needs its validation.
+        self.add_event_handler(Events.STARTED, self._resume)
+        self.add_event_handler(Events.ITERATION_COMPLETED, history.add_step)
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._save_epoch)
 
     @property
     def steps(self) -> int:
@@ -96,7 +115,22 @@ class SemiSupervisedTrainer(Trainer):
 
     def run(self) -> None:  # type: ignore[override]
         with self.cleanup:
+            self.folder.open(self.cleanup, self.precision)
             super().run()
+
+    def _resume(self) -> None:
+        if self.folder.resume and self.checkpoint.path.exists():
+            step = self.state.iteration = self.checkpoint.restore()
+            epoch = self.state.epoch = step // self.state.epoch_length
+            log.info("Resuming from %s: epoch %d, step %d of %d.", self.checkpoint.path, epoch, step, self.steps)
+        elif self.folder.resume:
+            log.warning("Resuming from the start: %s has no checkpoint yet.", self.folder.path)
+        self.fire_event(StepEvents.READY)
+
+    def _save_epoch(self) -> None:
+        self.history.add_epoch(self)
+        self.checkpoint.save(self.state.iteration)
+        self.fire_event(StepEvents.EPOCH_SAVED)
 
     def _seed_step(self) -> None:
         sequence = np.random.SeedSequence([self.seed, self.state.iteration, self.state.rank])
@@ -125,7 +159,7 @@ class SemiSupervisedTrainer(Trainer):
         self.fire_event(StepEvents.BATCH_DRAWN)
 
         self.network.train()
-        logits = self.state.logits = self.predict(self.student, batch.image)
+        logits = self.predict(self.student, batch.image)
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
         supervised = logits.new_zeros(())
         if batch.labeled:
@@ -143,9 +177,8 @@ class SemiSupervisedTrainer(Trainer):
                 f"the {name} loss became {output['loss']} at step {self.state.iteration}; the last checkpoint is "
                 "kept. Lower --learning_rate, or use --precision fp32"
             )
-        self.state.loss = loss
         self.fire_event(IterationEvents.LOSS_COMPLETED)
 
-        self._descend(self.state.loss)
+        self._descend(loss)
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return output

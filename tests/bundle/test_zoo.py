@@ -126,11 +126,11 @@ def test_monai_load_opens_it_from_another_folder(bundle, tmp_path):
     assert str(bundle / "scripts" / "networks") in result.stdout, result.stderr
 
 
-def test_a_bundle_of_another_network_opens_and_trains_on(phantoms, tmp_path):
-    run = train(phantoms, tmp_path / "run", ["paper.json", "networks/enet.json"])
+def test_a_bundle_of_another_network_opens_and_trains_on(pair, tmp_path):
+    run = train(pair, tmp_path / "run", ["paper.json", "networks/enet.json"])
     bundle = write_bundle(tmp_path / "uavit", run)
     assert_load_opens(bundle)
-    settings = {"dataset_dir": str(phantoms), "output_dir": str(tmp_path / "again"), "epochs": 1, "steps_per_epoch": 1}
+    settings = {"dataset_dir": str(pair), "output_dir": str(tmp_path / "again"), "epochs": 1, "steps_per_epoch": 1}
     flow = ConfigWorkflow(str(bundle / "configs" / "train.json"), initial_weights=str(run), **settings)
     flow.initialize()
     flow.run()

@@ -4,14 +4,16 @@ They come from a tiny Segmenter on two coarse phantoms. `stopped` is its run fiv
 that run ended with, and `masks` those weights' results for the first phantom.
 """
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
-from monai.bundle import run
+from monai.bundle import ConfigParser, run
 
 from scripts.cli import main
+from scripts.training.migrations import migrated_checkpoint, migrated_config
 
 from ..helpers import CONFIGS, dice, refused, rows, segment, train, voxels
 
@@ -20,8 +22,12 @@ STORED = Path(__file__).parents[1] / "stored"
 
 @pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda path: path.name)
 def stored(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / request.param.name))
     return Path.cwd()
+
+
+def load(run):
+    return torch.load(Path(run, "checkpoint.pt"))
 
 
 def test_stored_weights_give_the_masks_that_they_gave(stored):
@@ -30,16 +36,71 @@ def test_stored_weights_give_the_masks_that_they_gave(stored):
         assert dice(voxels(stored / "again" / name), voxels(stored / "masks" / name)) > 0.99
 
 
+def assert_ends_as_it_did(stored):
+    """Not to the same bits: a stack transformer no longer takes its share of the random draws."""
+    before, ours, theirs = load(STORED / stored.name / "stopped"), load("stopped"), torch.load("model/model.pt")
+    assert (before["step"], ours["step"], ours["format_version"]) == (495, 500, 3)
+    theirs = {key: value for key, value in theirs.items() if not key.startswith("stack.")}
+    torch.testing.assert_close(torch.load("stopped/model.pt"), theirs, atol=2e-3, rtol=2e-3)
+    assert {float(state["step"]) for state in ours["parts"]["optimizer"]["state"].values()} == {
+        0,
+        500,
+    }  # Muon's, Adam's
+    for row, expected in zip(rows("stopped/history.csv"), rows("model/history.csv"), strict=True):
+        assert float(row["loss"]) == pytest.approx(
+            float(expected["loss"]), abs=1e-4 if stored.name == "version1" else 0.01
+        )
+        for name in ("learning_rate", "tau", "lambda"):
+            assert row[name] == expected[name]
+
+
 @pytest.mark.parametrize("installed", [False, True])
-def test_a_stored_checkpoint_resumes_to_the_weights_that_it_did(stored, installed):
+def test_a_stopped_run_goes_on_from_its_own_config(stored, installed):
     if installed:
         main(["train", "--overlays", "stopped/config.json", "--output_dir", "stopped", "--resume", "True"])
     else:
         run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
-    ours, theirs = (torch.load(stored / name / "model.pt") for name in ("stopped", "model"))
-    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=2e-3)  # CPUs round differently
-    for row, expected in zip(rows("stopped/history.csv"), rows("model/history.csv"), strict=True):
-        assert float(row["loss"]) == pytest.approx(float(expected["loss"]), abs=1e-4)
+    assert_ends_as_it_did(stored)
+
+
+@pytest.mark.parametrize("stored", [STORED / "version3"], indirect=True)
+def test_a_run_of_todays_recipe_goes_on_from_its_command_too(stored):
+    config = json.loads(Path("stopped/config.json").read_text())
+    plain = {key: value for key, value in config.items() if isinstance(value, int | float) and "stack" not in key}
+    sizes = {f"network_def#{key}": value for key, value in config["network_def"].items() if key != "stack_depth"}
+    settings = plain | sizes | {"encoder": "test_vit", "device": "cpu", "precision": "fp32", "resume": True}
+    run("training", config_file=str(CONFIGS / "train.json"), dataset_dir="scans", output_dir="stopped", **settings)
+    assert_ends_as_it_did(stored)
+
+
+def test_a_switch_that_was_stored_as_text_is_no_difference():
+    checkpoint = load(STORED / "version3" / "stopped")
+    checkpoint["config"]["strong_views"] = "false"
+    assert migrated_checkpoint(checkpoint)["config"]["strong_views"] is False
+
+
+def test_what_overlays_changed_in_a_stored_config_is_kept(stored):
+    old = ConfigParser(json.loads(Path("stopped/config.json").read_text()))
+    own = {"_target_": "mine.Watch", "teacher": "@teacher"}
+    kept = {
+        "lambda": {"_target_": "scripts.training.Schedule", "shape": "fixed"},
+        "network_def": {"_target_": "scripts.networks.UNet", "dropout": 0.5},
+        "scored_network": "@network",
+        "train#sampler#near_heart": 0.88,
+        "train#teacher_labels#lifetime": 1.0,
+        "train#teacher_labels#anchor": {"_target_": "scripts.training.make_teacher", "network": "@network"},
+        "train#dataset#data": [{"image": "a@b.nii", "label": "a_gt.nii"}],
+        "train#trainer#max_epochs": 7,
+        "epoch": 3,  # misspelt, and to be refused as that
+    }
+    old.update(kept | {"train#augmentation#transforms": [{"_target_": "scripts.training.RandomWarp", "zoom": 2}]})
+    old["train#handlers"] = [own, *(h for h in old["train#handlers"] if not h["_target_"].endswith("EMATeacher"))]
+    new = ConfigParser(migrated_config(old.get()))
+    assert {name: new[name] for name in kept} == kept
+    assert (new["train#augmentation#transforms"], new["warp#zoom"], "warp#angle" in new) == (["@warp"], 2, False)
+    names = {handler["_target_"].rpartition(".")[2] for handler in new["train#handlers"]}
+    assert (new["train#handlers#0"], "StopOnSignal" in names, "EMATeacher" in names) == (own, True, False)
+    assert "stack_" not in json.dumps(new.get())
 
 
 @pytest.mark.parametrize("stored", [STORED / "version1"], indirect=True)

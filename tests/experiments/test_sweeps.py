@@ -111,14 +111,14 @@ def test_every_overlay_of_the_shipped_sweeps_exists():
     assert [name for name in names if not (CONFIGS / f"{name}.json").is_file()] == []
 
 
-def test_the_documented_way_to_add_a_method(phantoms, tmp_path, monkeypatch):
+def test_the_documented_way_to_add_a_method(pair, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "methods.md").read_text()
     for kind, name in (("python", "sharpening.py"), ("json", "sharpening.json")):
         (tmp_path / name).write_text(re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1])
     monkeypatch.syspath_prepend(tmp_path)
     overlays, settings = [str(tmp_path / "sharpening.json")], {"tau#offset": 2.0}
-    weighted = train(phantoms, tmp_path / "with", overlays, **settings)
-    assert not same_weights(weighted, train(phantoms, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
+    weighted = train(pair, tmp_path / "with", overlays, **settings)
+    assert not same_weights(weighted, train(pair, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
 
 
 def test_the_benchmark_measures_each_network(phantoms, tmp_path):

@@ -116,7 +116,7 @@ def test_every_step_draws_both_kinds_around_the_heart(progress, unlabeled):
     label = torch.zeros(2, 80, 90, dtype=torch.uint8)
     label[:, 60:70, 10:20] = 3
     pools = [Pool([Volume(torch.full((2, 80, 90), value), label)]) for value in (0.25, 0.75)]
-    sampler = Sampler(*pools, 8, Schedule("linear", 0.5), side=16, near_heart=1, jitter=2, transform=lambda b: b)
+    sampler = Sampler(*pools, 8, Schedule("linear", 0.5), window=9, near_heart=1, jitter=2, transform=lambda b: b)
     batch = sampler.draw(progress, torch.device("cpu"))
     assert batch.image[:, 0, 8, 8].tolist() == [0.25] * (8 - unlabeled) + [0.75] * unlabeled
     assert batch.unlabeled == unlabeled

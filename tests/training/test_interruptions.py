@@ -97,8 +97,8 @@ def test_a_full_disk_leaves_the_last_checkpoint(phantoms, unbroken, tmp_path, mo
     assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, **LONG)
+def test_a_loss_that_is_not_finite_stops_the_run(pair, tmp_path):
+    flow = workflow(pair, tmp_path, **LONG)
     trainer = part(flow, "train#trainer")
     trainer.add_event_handler(
         Events.ITERATION_STARTED(once=11), lambda: trainer.network.transformer.class_tokens.data.fill_(torch.inf)

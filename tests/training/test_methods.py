@@ -66,20 +66,20 @@ def test_adversarial_loss_and_its_discriminator():
 
 
 @pytest.mark.parametrize("method", [None, *BASELINES])
-def test_the_unlabelled_loss_moves_the_weights(phantoms, tmp_path, method):
+def test_the_unlabelled_loss_moves_the_weights(pair, tmp_path, method):
     overlays = [f"methods/{method}.json"] if method else []
     settings = {"epochs": 1, "tau#offset": 2.0}
-    weighted = train(phantoms, tmp_path / "with", overlays, **settings)
-    assert not same_weights(weighted, train(phantoms, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
+    weighted = train(pair, tmp_path / "with", overlays, **settings)
+    assert not same_weights(weighted, train(pair, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
 
 
 @pytest.mark.parametrize("paper", [[], ["paper.json"]], ids=["default", "paper"])
 @pytest.mark.parametrize("network", ["segmenter", "unet", "enet"])
 @pytest.mark.parametrize("method", ["supervised", *BASELINES])
-def test_every_method_runs_on_every_network(phantoms, tmp_path, method, network, paper):
+def test_every_method_runs_on_every_network(pair, tmp_path, method, network, paper):
     overlays = [*paper, f"methods/{method}.json", f"networks/{network}.json"]
-    train(phantoms / "phantom001" if method == "supervised" else phantoms, tmp_path, overlays, epochs=1)
+    train(pair, tmp_path, overlays, epochs=1, steps_per_epoch=2)
     [row] = rows(tmp_path / "history.csv")
     assert bool(row["consistency_loss"]) == (method != "supervised")
-    segment(phantoms / "phantom006" / "phantom006_frame01.nii.gz", tmp_path / "masks", tmp_path)
+    segment(pair / "b.nii", tmp_path / "masks", tmp_path)
     assert len(list(tmp_path.glob("masks/*_seg.nii.gz"))) == 1

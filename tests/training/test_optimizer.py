@@ -53,8 +53,8 @@ def test_a_gradient_scaler_skips_a_step_that_overflowed():
         ({}, {"blocks.0", "blocks.1", "norm", "patch_embed", "pos_embed", "cls_token"}),  # a random encoder
     ],
 )
-def test_only_the_last_blocks_learn(phantoms, tmp_path, settings, learning):
-    trainer = part(workflow(phantoms, tmp_path, encoder_depth=2, epochs=1, **settings), "train#trainer")
+def test_only_the_last_blocks_learn(pair, tmp_path, settings, learning):
+    trainer = part(workflow(pair, tmp_path, encoder_depth=2, epochs=1, **settings), "train#trainer")
     vit = trainer.network.encoder.vit
     before = copy.deepcopy(vit.state_dict())
     trainer.run()
@@ -62,6 +62,6 @@ def test_only_the_last_blocks_learn(phantoms, tmp_path, settings, learning):
     assert {".".join(key[:2]) if key[0] == "blocks" else key[0] for key in moved} == learning
 
 
-def test_a_negative_number_of_blocks_is_refused(phantoms, tmp_path):
+def test_a_negative_number_of_blocks_is_refused(pair, tmp_path):
     with refused("trained_blocks is -1"):
-        part(workflow(phantoms, tmp_path, trained_blocks=-1), "network")
+        part(workflow(pair, tmp_path, trained_blocks=-1), "network")

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from ignite.engine import Events
 from monai.bundle import ConfigParser, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -15,6 +16,7 @@ from ..helpers import (
     ACDC,
     CONFIGS,
     DATA,
+    HANDLERS,
     ROOT,
     bundle_command,
     config_files,
@@ -32,7 +34,6 @@ from ..helpers import (
     workflow,
 )
 
-HANDLERS = json.loads((CONFIGS / "train.json").read_text())["train"]["handlers"]
 SHOWN = {"supervised_loss", "consistency_loss", "tau", "lambda", "kept_share", "val_dice"}
 
 
@@ -42,7 +43,6 @@ class Crash(Exception):
 
 def crash_at(step, dataset_dir, output_dir, overlays=(), **settings):
     flow = workflow(dataset_dir, output_dir, overlays, **settings)
-    part(flow, "network")  # first, as in a run: its weights are the seed's first draws
 
     @part(flow, "train#trainer").on(Events.ITERATION_COMPLETED(once=step))
     def crash():
@@ -69,14 +69,14 @@ def test_the_published_model_is_flat_and_described(trained):
     teacher = torch.load(trained / "checkpoint.pt", weights_only=True)["parts"]["teacher"]
     torch.testing.assert_close(weights, teacher, check_dtype=False, rtol=1e-3, atol=1e-4)
     description = json.loads((trained / "model.json").read_text())
-    assert description["format_version"] == 3
+    assert description["format_version"] == 4
     assert description["network"]["encoder"] == "test_vit"
     assert description["preprocessing"]["pixel_mm"] == 3.0
     assert description["training"]["unlabeled_patients"] == 2
 
 
-def test_the_saved_config_repeats_the_run(phantoms, tmp_path):
-    first = train(phantoms, tmp_path / "first", ["methods/mean_teacher.json"], seed=4)
+def test_the_saved_config_repeats_the_run(pair, tmp_path):
+    first = train(pair, tmp_path / "first", ["methods/mean_teacher.json"], seed=4)
     run("training", config_file=str(first / "config.json"), output_dir=str(tmp_path / "again"))
     assert same_weights(first, tmp_path / "again")
 
@@ -108,23 +108,23 @@ def test_one_seed_gives_one_result_and_unlabelled_patients_labels_stay_shut(phan
 
 
 @pytest.mark.parametrize("overlays", [[], ["paper.json"], ["methods/adversarial.json", "networks/unet.json"]])
-def test_a_resumed_run_ends_as_an_unbroken_one(phantoms, tmp_path, overlays, capsys):
-    settings = {"epochs": 3, "steps_per_epoch": 7}
-    whole = train(phantoms, tmp_path / "whole", overlays, **settings)
-    crash_at(17, phantoms, tmp_path / "broken", overlays, **settings)
-    broken = train(phantoms, tmp_path / "broken", overlays, resume=True, **settings)
+def test_a_resumed_run_ends_as_an_unbroken_one(phantoms, pair, tmp_path, overlays, capsys):
+    scans, settings = pair if overlays else phantoms, {"epochs": 3, "steps_per_epoch": 7}
+    whole = train(scans, tmp_path / "whole", overlays, **settings)
+    crash_at(17, scans, tmp_path / "broken", overlays, **settings)
+    broken = train(scans, tmp_path / "broken", overlays, resume=True, **settings)
     assert "epoch 2, step 14 of 21" in capsys.readouterr().out
     assert same_weights(whole, broken)
     assert (whole / "history.csv").read_text() == (broken / "history.csv").read_text()
 
 
-def test_resume_takes_the_latest_run(phantoms, tmp_path, monkeypatch):
+def test_resume_takes_the_latest_run(pair, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with refused("no run here"):
-        train(phantoms, None, resume=True)
+        train(pair, None, resume=True)
     for name in ("older", "latest"):
-        crash_at(4, phantoms, tmp_path / "runs" / name)
-    train(phantoms, None, resume=True)
+        crash_at(4, pair, tmp_path / "runs" / name)
+    train(pair, None, resume=True)
     assert [path.parent.name for path in tmp_path.glob("runs/*/model.pt")] == ["latest"]
 
 
@@ -140,34 +140,50 @@ def test_resuming_with_other_settings_or_data_names_the_difference(phantoms, tmp
     assert (train(moved, tmp_path / "run", resume=True) / "model.pt").exists()
 
 
-def test_earlier_results_are_never_replaced_silently(phantoms, trained, tmp_path):
+def test_earlier_results_are_never_replaced_silently(pair, trained, tmp_path):
     with refused("earlier run", "--resume True"):
-        train(phantoms, trained)
+        train(pair, trained)
     models = tmp_path / "models"
     models.mkdir()
     for name in ("model.pt", "model.json"):
         shutil.copy(trained / name, models)
-    run_folder = train(phantoms, tmp_path / "run", ckpt_dir=models, initial_weights=models / "model.pt")
+    run_folder = train(pair, tmp_path / "run", ckpt_dir=models, initial_weights=models / "model.pt")
     assert (models / "model.pt").read_bytes() == (run_folder / "model.pt").read_bytes()
     [kept] = models.glob("previous/*/model.pt")
     assert kept.read_bytes() == (trained / "model.pt").read_bytes()
 
 
-@pytest.mark.parametrize("off", [False, "false"])
-def test_the_mask_can_be_turned_off_and_nothing_else_changes(phantoms, tmp_path, off):
-    without = train(phantoms, tmp_path / "off", uncertainty_mask=off)
-    assert {row["kept_share"] for row in rows(without / "history.csv")} == {"1"}
-    assert same_weights(without, train(phantoms, tmp_path / "wide", **{"tau#offset": 9.0}))
-    assert not same_weights(without, train(phantoms, tmp_path / "on"))
+def test_the_mask_can_be_turned_off_and_nothing_else_changes(pair, tmp_path):
+    wide = train(pair, tmp_path / "wide", **{"tau#offset": 9.0})
+    for number, off in enumerate([False, "false"]):
+        without = train(pair, tmp_path / str(number), uncertainty_mask=off)
+        assert {row["kept_share"] for row in rows(without / "history.csv")} == {"1"}
+        assert same_weights(without, wide)
+    assert not same_weights(wide, train(pair, tmp_path / "on"))
 
 
 @pytest.mark.parametrize("number", range(len(HANDLERS)), ids=[h["_target_"].rpartition(".")[2] for h in HANDLERS])
-def test_a_handler_can_be_left_out(phantoms, tmp_path, number):
+def test_a_handler_can_be_left_out(pair, tmp_path, number):
     others = [handler for handler in HANDLERS if handler is not HANDLERS[number]]
-    train(phantoms, tmp_path, epochs=1, steps_per_epoch=2, **{"train#handlers": others})
-    writers = {"model.pt": "Publisher", "checkpoint.pt": "Checkpointer", "config.json": "RunRecord"}
-    for name, writer in writers.items():
+    train(pair, tmp_path, epochs=1, steps_per_epoch=1, **{"train#handlers": others})
+    for name, writer in {"model.pt": "Publisher", "history.csv": "HistoryWriter"}.items():
         assert (tmp_path / name).exists() != HANDLERS[number]["_target_"].endswith(writer)
+    assert all((tmp_path / name).exists() for name in ("checkpoint.pt", "config.json", "log.txt"))
+
+
+def test_with_no_handler_a_run_still_holds_its_folder_and_checks_what_it_resumes(pair, tmp_path):
+    bare = {"train#handlers": [], "train#sampler#near_ends": 0.5}
+    crash_at(4, pair, tmp_path, **bare)
+    with FileLock(tmp_path / ".lock"), refused("another run is using"):
+        train(pair, tmp_path, resume=True, **bare)
+    with refused("near_ends was 0.5 and is now None"):
+        train(pair, tmp_path, resume=True, **{"train#handlers": []})
+    train(pair, tmp_path, resume=True, **bare)
+    assert "step 3 of 6" in (tmp_path / "log.txt").read_text()
+
+
+def test_a_hash_in_a_path_stays_one_under_monais_runner(pair, tmp_path):
+    assert (train(pair, tmp_path / "run#1", epochs=1) / "model.pt").exists()
 
 
 def test_few_patients_and_no_unlabelled_scans_are_said(phantoms, tmp_path, capsys):
@@ -188,6 +204,8 @@ def test_initial_weights_need_no_download(phantoms, trained, tmp_path):
     [
         ({"epoch": 3}, ["--epoch is not", "--epochs?"]),
         ({"labelled_patients": 3}, ["--labeled_patients?"]),
+        ({"stack_depth": 0}, ["--stack_depth is not a setting"]),
+        ({"strong_views": "maybe"}, ["strong_views is 'maybe'"]),
         ({"epochs": 0}, ["epochs is 0"]),
         ({"labeled_patients": 9}, ["labeled_patients is 9", "4 training patients"]),
         ({"label_order": ("LV", "lv")}, ["'LV,LV'", "once"]),
@@ -221,8 +239,8 @@ def test_with_no_dataset_dir_it_trains_on_phantoms_from_any_folder(tmp_path):
     assert before == {path: path.stat().st_mtime_ns for path in (ROOT / "models").glob("*")}
 
 
-def test_offline_the_last_line_says_how_to_go_on(phantoms, tmp_path):
-    command = bundle_command("training", CONFIGS / "train.json", dataset_dir=phantoms, output_dir=tmp_path / "run")
+def test_offline_the_last_line_says_how_to_go_on(pair, tmp_path):
+    command = bundle_command("training", CONFIGS / "train.json", dataset_dir=pair, output_dir=tmp_path / "run")
     result = shell(command, env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "cache")})
     assert result.returncode == 1
     assert "Traceback" not in result.stderr

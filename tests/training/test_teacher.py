@@ -24,8 +24,8 @@ def floats(network):
     return {key: value.clone() for key, value in network.state_dict().items() if value.is_floating_point()}
 
 
-def test_equation_1(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, ["paper.json"], alpha=0.7, **{"tau#offset": 2.0})
+def test_equation_1(pair, tmp_path):
+    flow = workflow(pair, tmp_path, ["paper.json"], alpha=0.7, **{"tau#offset": 2.0})
     trainer, seen = part(flow, "train#trainer"), []
     trainer.network.register_forward_hook(lambda module, _, out: seen.append(out.detach()) if module.training else None)
 
@@ -49,8 +49,8 @@ def test_equation_1(phantoms, tmp_path):
         ([], {"ema_horizon": 0.5}, [0, 1 / 3, 1 / 2, 3 / 5, 2 / 3, 5 / 7]),
     ],
 )
-def test_the_teacher_is_the_moving_average_and_gets_no_gradient(phantoms, tmp_path, overlays, settings, decays):
-    flow = workflow(phantoms, tmp_path, overlays, **settings)
+def test_the_teacher_is_the_moving_average_and_gets_no_gradient(pair, tmp_path, overlays, settings, decays):
+    flow = workflow(pair, tmp_path, overlays, **settings)
     trainer, teacher, students = part(flow, "train#trainer"), part(flow, "teacher"), []
     trainer.add_event_handler(IterationEvents.MODEL_COMPLETED, lambda: students.append(floats(trainer.network)))
     trainer.run()
@@ -62,8 +62,8 @@ def test_the_teacher_is_the_moving_average_and_gets_no_gradient(phantoms, tmp_pa
     assert all(parameter.grad is None and not parameter.requires_grad for parameter in teacher.parameters())
 
 
-def test_the_teacher_starts_from_weights_loaded_at_the_start(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, epochs=1, steps_per_epoch=1)
+def test_the_teacher_starts_from_weights_loaded_at_the_start(pair, tmp_path):
+    flow = workflow(pair, tmp_path, epochs=1, steps_per_epoch=1)
     trainer, teacher, first = part(flow, "train#trainer"), part(flow, "teacher"), []
     trainer.add_event_handler(Events.STARTED, lambda: trainer.network.transformer.class_tokens.data.fill_(0.5))
     trainer.add_event_handler(StepEvents.BATCH_DRAWN, lambda: first.append(teacher.transformer.class_tokens.clone()))
@@ -71,8 +71,8 @@ def test_the_teacher_starts_from_weights_loaded_at_the_start(phantoms, tmp_path)
     assert (first[0] == 0.5).all()
 
 
-def test_the_mask_is_the_entropy_of_eight_different_passes_under_tau(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, ["paper.json"], teacher_noise=0.0, **{"tau#offset": 1.0, "tau#scale": 0.5})
+def test_the_mask_is_the_entropy_of_eight_different_passes_under_tau(pair, tmp_path):
+    flow = workflow(pair, tmp_path, ["paper.json"], teacher_noise=0.0, **{"tau#offset": 1.0, "tau#scale": 0.5})
     trainer, outputs, shares = part(flow, "train#trainer"), [], []
     part(flow, "teacher").register_forward_hook(lambda module, _, out: outputs.append(out))
 

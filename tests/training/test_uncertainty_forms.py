@@ -23,11 +23,11 @@ def test_what_neither_neighbour_has_nearby_is_doubted():
     assert not unlike_neighbours(mask[:2]).any()
 
 
-def test_the_surer_of_two_slices_is_drawn_three_times_in_four(phantoms, tmp_path):
+def test_the_surer_of_two_slices_is_drawn_three_times_in_four(pair, tmp_path):
     entropy = torch.tensor([0.5, 0.1])[:, None, None].expand(2, 20, 20)
     volume = FORMS["slices"](torch.zeros(2, 20, 20), torch.ones(2, 20, 20), entropy)
     assert volume.doubts == pytest.approx([200 / 600, 40 / 600])
-    sampler, source = part(workflow(phantoms, tmp_path), "train#sampler"), SimpleNamespace(volumes=[volume])
+    sampler, source = part(workflow(pair, tmp_path), "train#sampler"), SimpleNamespace(volumes=[volume])
     assert sum(sampler._place(source)[1] for _ in range(2000)) == pytest.approx(1500, abs=70)
 
 

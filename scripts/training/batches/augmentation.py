@@ -49,7 +49,7 @@ def contracted(grid: Tensor, cavity: Tensor, factor: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class RandomWarp:
-    """Turns, mirrors, zooms and bends each square, and keeps the `size` pixels at its centre.
+    """Turns, mirrors, zooms and bends each square, and keeps the `size` pixels at its centre, or all of them.
 
     Args:
         angle: the most that is added to a random quarter-turn, in radians; pi / 4 reaches every angle.
@@ -60,7 +60,7 @@ class RandomWarp:
         upright: leaves out the quarter-turns and the mirroring, and turns by a third of `angle`.
     """
 
-    size: int
+    size: int | None
     angle: float = 0.0
     zoom: float = 1.0
     stretch: float = 1.0
@@ -71,16 +71,17 @@ class RandomWarp:
 
     def _grid(self, image: Tensor) -> Tensor:
         count, side = len(image), image.shape[-1]
+        size = self.size or side
         quarters = torch.randint(1 if self.upright else 4, (count,), device=image.device)
         turn = quarters * math.pi / 2 + _uniform(image, self.angle / 3 if self.upright else self.angle).flatten()
         mirror = torch.randint(int(self.upright), 2, (count,), device=image.device) * 2 - 1
-        scale = _uniform(image, math.log(self.zoom)).exp().flatten() * self.size / side
+        scale = _uniform(image, math.log(self.zoom)).exp().flatten() * size / side
         stretch = _uniform(image, math.log(self.stretch)).exp().flatten()
         x, y, zero = scale * stretch * mirror, scale / stretch, torch.zeros_like(turn)
         theta = torch.stack([x * turn.cos(), -y * turn.sin(), zero, x * turn.sin(), y * turn.cos(), zero], dim=1)
-        grid = F.affine_grid(theta.view(count, 2, 3), [count, 1, self.size, self.size], align_corners=False)
+        grid = F.affine_grid(theta.view(count, 2, 3), [count, 1, size, size], align_corners=False)
         if self.elastic:
-            bend = smooth_field(image, 2, 5, self.size) * _uniform(image, self.elastic * 2 / side)
+            bend = smooth_field(image, 2, 5, size) * _uniform(image, self.elastic * 2 / side)
             grid = grid + bend.permute(0, 2, 3, 1)
         return grid
 
@@ -108,6 +109,7 @@ class RandomAppearance:
         blur: the largest Gaussian sigma in pixels, which stands for a coarser acquisition. As often, it sharpens.
         noise: the largest standard deviation, on the 0..1 scale.
         unlabeled_strength: a factor on the size and the chance of every change, for the unlabelled slices.
+        strong_views: without it, those are changed no more than the others.
     """
 
     gamma: float
@@ -117,9 +119,14 @@ class RandomAppearance:
     noise: float
     chance: float
     unlabeled_strength: float = 1.0
+    strong_views: bool = True
+
+    @property
+    def _strength(self) -> float:
+        return self.unlabeled_strength if self.strong_views else 1.0
 
     def _blurred(self, image: Tensor, sigma: Tensor) -> Tensor:
-        reach = math.ceil(2.5 * self.blur * max(1, self.unlabeled_strength))
+        reach = math.ceil(2.5 * self.blur * max(1, self._strength))
         offsets = torch.arange(-reach, reach + 1, device=image.device)
         kernels = (-0.5 * (offsets / sigma.clamp_min(0.1)) ** 2).softmax(-1)  # (N, 1, 1, taps)
         slices = F.pad(image.transpose(0, 1), [reach] * 4, mode="replicate")  # as channels, each with its own kernel
@@ -129,7 +136,7 @@ class RandomAppearance:
     def __call__(self, batch: Batch) -> Batch:
         image = batch.image
         strength = image.new_ones(len(image), 1, 1, 1)
-        strength[batch.labeled :] = self.unlabeled_strength
+        strength[batch.labeled :] = self._strength
 
         def draw(limit: float) -> Tensor:
             return _uniform(batch.image, limit * strength, self.chance * strength)
@@ -153,6 +160,7 @@ class CutMix:
 
     chance: float
     sides: Sequence[float] = (0.25, 0.7)
+    enabled: bool = True
 
     def _span(self, length: int) -> slice:
         side = int(length * torch.empty(()).uniform_(*self.sides))
@@ -160,7 +168,7 @@ class CutMix:
         return slice(start, start + side)
 
     def __call__(self, batch: Batch) -> Batch:
-        if not (self.chance and batch.unlabeled):
+        if not (self.enabled and self.chance and batch.unlabeled):
             return batch
         layers = {name: getattr(batch, name).clone() for name in ("image", "label", "entropy")}
         # Pasted, a label that leaves a structure out would teach it as background.

@@ -11,6 +11,7 @@ from ..schedules import Schedule
 from .batch import Batch
 from .volumes import Source, Volume, VolumePool
 
+ROOM = 1.75  # windows across a square, so that `transform` can turn and zoom it
 RARE = 1 / 3  # a structure in fewer of the labelled slices is drawn until it is in about this share
 MOST_FOR_RARE = 2 / 3  # of the labelled squares
 
@@ -30,11 +31,12 @@ class Sampler:
     Args:
         unlabeled_share: of the batch, over the run. At least one slice of each kind is drawn; with no unlabelled
             scans the whole batch is labelled, and the other way round.
-        side: of the squares, which leave room for the turning and zooming of `transform`. None takes whole
-            slices, which must be squares of one size.
+        window: the side of the network's input. Squares are `ROOM` times as wide. None takes whole slices, which must
+            be squares of one size.
         near_heart: the share of squares centred within `jitter` pixels of the structures; the rest lie anywhere.
         near_ends: the share of labelled squares that are taken from where a structure begins or ends.
         blend_chance: that a labelled slice is mixed with up to as much of the next, as if it lay between the two.
+        teacher_labels: the `unlabeled` volumes with a teacher's labels, which are then drawn in their place.
     """
 
     def __init__(
@@ -43,20 +45,21 @@ class Sampler:
         unlabeled: Source,
         batch_size: int,
         unlabeled_share: Schedule,
-        side: int | None,
+        window: int | None,
         near_heart: float,
         jitter: int,
         transform: Callable[[Batch], Batch],
         near_ends: float = 0.0,
         blend_chance: float = 0.0,
+        teacher_labels: Source | None = None,
     ) -> None:
         self.near_ends = near_ends
         self.blend_chance = blend_chance
         self.labeled = labeled
-        self.unlabeled = unlabeled
+        self.unlabeled = teacher_labels or unlabeled
         self.batch_size = batch_size
         self.unlabeled_share = unlabeled_share
-        self.side = side
+        self.side = round(ROOM * window) if window else None
         self.near_heart = near_heart
         self.jitter = jitter
         self.transform = transform

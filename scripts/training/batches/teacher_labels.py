@@ -17,7 +17,7 @@ from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..trainer import SemiSupervisedTrainer
 from .turns import TurnPool
 from .uncertainty_forms import FORMS
-from .volumes import Volume, VolumePool
+from .volumes import Volume
 
 SHORTEST_INTERVAL = 2
 
@@ -36,12 +36,12 @@ class TeacherLabels:
         interval: it shrinks, down to `SHORTEST_INTERVAL`, if the run would otherwise not reach every patient.
         anchor: a network that does not learn. Its probabilities are averaged with the teacher's, so where it is sure it
             holds the student back from drifting.
-        form: one of `FORMS`.
+        form: one of `FORMS`. With no `uncertainty_mask` it has no effect.
     """
 
     def __init__(
         self,
-        pool: TurnPool | VolumePool,
+        pool: TurnPool,
         teacher: nn.Module,
         inferer: WindowInferer,
         interval: int,
@@ -50,10 +50,11 @@ class TeacherLabels:
         capacity: int,
         anchor: nn.Module | None = None,
         form: str = "entropy",
+        uncertainty_mask: bool = True,
     ) -> None:
         if form not in FORMS:
             raise InputError(f"uncertainty_form is {form!r}; use {', '.join(FORMS)}")
-        self.form = form
+        self.form = form if uncertainty_mask else "entropy"
         self.pool = pool
         self.teacher = teacher
         self.inferer = inferer
@@ -85,13 +86,13 @@ class TeacherLabels:
         return {"box": tuple(box), "mask": mask, "entropy": entropy(probabilities, 0).half().cpu()}
 
     def _interval(self, steps: int) -> int:
-        if not isinstance(self.pool, TurnPool) or not self.pool.patients:
+        if not self.pool.patients:
             return self.interval
         return min(self.interval, max(SHORTEST_INTERVAL, steps * parallel.size() // len(self.pool.patients)))
 
     def used(self, trainer: SemiSupervisedTrainer) -> dict[str, int]:
         turns = math.ceil(trainer.steps / self._interval(trainer.steps)) * parallel.size()
-        return self.pool.used_in(turns, trainer.seed) if isinstance(self.pool, TurnPool) else {}
+        return self.pool.used_in(turns, trainer.seed)
 
     def renew(self, trainer: SemiSupervisedTrainer) -> None:
         done, wait = divmod(trainer.state.iteration - 1, self._interval(trainer.steps))

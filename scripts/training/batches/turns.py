@@ -24,11 +24,13 @@ class TurnPool:
             whose turn is longest past gives way every `SWAP_INTERVAL` steps.
     """
 
-    def __init__(self, dataset: LoadedScans, partly_labeled: LoadedScans | None = None, capacity: int = 160) -> None:
+    def __init__(
+        self, dataset: LoadedScans, partly_labeled: LoadedScans, enabled: bool = True, capacity: int = 160
+    ) -> None:
         self.capacity = capacity
         self.places: list[tuple[LoadedScans, int, int]] = []  # the dataset, the scan and the frame
         by_patient = defaultdict(list)
-        for owner in filter(None, (dataset, partly_labeled)):
+        for owner in (dataset, partly_labeled) if enabled else ():
             for number, scan in enumerate(owner.scans):
                 for frame in range(len(scan.frames)) if not scan.label or scan.label.partial else ():
                     by_patient[scan.subject].append(len(self.places))

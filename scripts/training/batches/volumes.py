@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 from monai.data import Dataset
 from torch import Tensor
@@ -66,28 +65,18 @@ def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume
 
 
 class VolumePool:
-    """Every frame of every scan in a dataset, in memory."""
+    """Every labelled frame in a dataset, in memory."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.labelled = [sample for sample in dataset.data if sample["scan"].label]
-        bare = [sample for sample in dataset.data if not sample["scan"].label]
-        self.unlabelled = [Volume(image) for sample in bare for image in sample["image"].as_subclass(Tensor)]
         self.set_structures(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
 
     def set_structures(self, structures: Structures) -> None:
         """Give the labels a network's values."""
         self.volumes = [volume for sample in self.labelled for volume in _labelled_volumes(sample, structures)]
-        self.volumes += self.unlabelled
 
     def __len__(self) -> int:
         return len(self.volumes)
-
-    def index_at(self, turn: int, seed: int) -> int:
-        cycle, place = divmod(turn, len(self))
-        return int(np.random.default_rng([seed, cycle]).permutation(len(self))[place])
-
-    def image(self, index: int) -> Tensor:
-        return self.volumes[index].image
 
     def renew(self, trainer: Any) -> None:
         """A pool does not change."""

@@ -10,14 +10,12 @@ from ignite.engine import Events
 from torch import nn
 
 from ... import parallel
-from ...faults import parse_bool
 from ...files import write_json
 from ...inference.model import Model
 from ...reports.changes import describe_change, draw_changes
 from ...reports.figures import save_figure
 from ...results.changes import compare_models
 from ...scans.entries import EntryReader
-from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
@@ -43,23 +41,21 @@ class BeforeAndAfter:
 
     def __init__(
         self,
-        initial_weights: object,
+        initial_weights: str | None,
         network: nn.Module,
         description: Mapping[str, Any],
         load: EntryReader,
         held_out: Sequence[Any],
         unlabeled: Sequence[Any],
         labeled: Sequence[Any],
-        folder: RunFolder,
-        enabled: object = True,
+        enabled: bool = True,
     ) -> None:
-        self.initial_weights = initial_weights if parse_bool("compare", enabled) else None
+        self.initial_weights = initial_weights if enabled else None
         self.network = network
         self.description = description
         self.load = load
         bare = [entry | {"label": None} for entry in unlabeled or labeled]
         self.subjects = _some_subjects(held_out, HELD_OUT_SUBJECTS) or _some_subjects(bare, OTHER_SUBJECTS)
-        self.folder = folder
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         if self.initial_weights is not None and parallel.rank() == 0:
@@ -73,10 +69,10 @@ class BeforeAndAfter:
         if change is None:
             log.info("There is no before and after: the initial weights know none of these structures.")
             return
-        write_json(self.folder.path / "comparison.json", change.stored())
-        save_figure(draw_changes(change), self.folder.path / "comparison.png")
+        write_json(trainer.folder.path / "comparison.json", change.stored())
+        save_figure(draw_changes(change), trainer.folder.path / "comparison.png")
         for line in describe_change(change):
             log.info("%s", line)
-        log.info("The most changed cases: %s", self.folder.path / "comparison.png")
+        log.info("The most changed cases: %s", trainer.folder.path / "comparison.png")
         if change.worse:
             log.warning("WARNING: the new weights look WORSE than the initial ones: %s.", "; ".join(change.worse))

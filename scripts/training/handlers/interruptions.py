@@ -7,7 +7,6 @@ import threading
 from ignite.engine import Events
 
 from ... import parallel
-from ...events import StepEvents
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
@@ -16,7 +15,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class StopOnSignal:
-    """Fires `STOPPING`, on which a `Checkpointer` saves, and ends the run. A second Ctrl-C stops at once."""
+    """Saves the checkpoint and ends the run. A second Ctrl-C stops at once."""
 
     def __init__(self) -> None:
         self.received = 0
@@ -38,6 +37,6 @@ class StopOnSignal:
 
     def _stop_if_asked(self, trainer: SemiSupervisedTrainer) -> None:
         if number := max(parallel.gather(self.received)):
-            trainer.fire_event(StepEvents.STOPPING)
+            trainer.checkpoint.save(trainer.state.iteration)
             log.warning("\nStopped and saved at step %d. To go on, add --resume True.", trainer.state.iteration)
             raise SystemExit(128 + number)

@@ -12,15 +12,12 @@ from ignite.engine import Events
 from torch import nn
 
 from ... import parallel
-from ...bundle.legacy.names import PACKAGE
 from ...faults import InputError
-from ...files import as_path, bundle_root
+from ...files import PACKAGE, as_path, bundle_root
 from ...inference.model import Model
 from ...inference.stored import read_description
-from ..folder import RunFolder
 from ..trainer import SemiSupervisedTrainer
 from .collapse import has_collapsed
-from .history import History
 
 log = logging.getLogger("uavit")
 
@@ -39,58 +36,65 @@ class Publisher:
 
     Args:
         description: what inference needs to know, for `model.json`.
-        training: settings that are only recorded there.
+        recorded: settings that are only recorded there.
     """
 
     def __init__(
         self,
         network: nn.Module,
-        folder: RunFolder,
-        ckpt_dir: object,
-        history: History,
-        data: dict[str, Any],
         description: dict[str, Any],
-        training: dict[str, Any],
-        initial_weights: object = None,
+        recorded: dict[str, Any],
+        dataset_dir: str | None,
+        use_unlabeled: bool,
+        ckpt_dir: str | None = None,
+        initial_weights: str | None = None,
     ) -> None:
         self.network = network
-        self.folder = folder
-        self.target = folder.path if ckpt_dir is None else as_path(ckpt_dir)
-        self.history = history
         self.description = description
-        # Counts and digests, not names: the description travels with the weights, and names may identify patients.
-        self.training = training | {f"{part}_patients": len(summary["patients"]) for part, summary in data.items()}
+        self.recorded = {"phantoms": dataset_dir is None} | recorded
+        self.use_unlabeled = use_unlabeled
+        self.ckpt_dir = None if ckpt_dir is None else as_path(ckpt_dir)
         before = {} if initial_weights is None else read_description(initial_weights).get("training", {})
-        self.labeled_frames = sorted({*before.get("labeled_frames", ()), *data["labeled"]["frames"]})
-        if any(path.is_file() for path in (self.target, *self.target.parents)):
-            raise InputError(f"{self.target}: ckpt_dir must be a folder, not a file")
+        self.earlier_frames = before.get("labeled_frames", ())
+        if self.ckpt_dir and any(path.is_file() for path in (self.ckpt_dir, *self.ckpt_dir.parents)):
+            raise InputError(f"{self.ckpt_dir}: ckpt_dir must be a folder, not a file")
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         if parallel.rank() == 0:
             trainer.add_event_handler(Events.COMPLETED, self._publish)
 
+    def _training(self, trainer: SemiSupervisedTrainer) -> dict[str, Any]:
+        """Counts and digests, not names: the description travels with the weights, and names may identify patients."""
+        return {
+            "method": type(trainer.method).__name__ if self.use_unlabeled else "Supervised",
+            **self.recorded,
+            **{f"{part}_patients": len(summary["patients"]) for part, summary in trainer.data.items()},
+            **{f"unlabeled_{name}": count for name, count in trainer.unlabeled_used.items()},
+            "steps": trainer.steps,
+            "val_dice": trainer.history.rows[-1].get("val_dice"),
+            "labeled_frames": sorted({*self.earlier_frames, *trainer.data["labeled"]["frames"]}),
+        }
+
     def _publish(self, trainer: SemiSupervisedTrainer) -> None:
-        dice = self.history.rows[-1].get("val_dice") if self.history.rows else None
-        fitted = {"calibration": getattr(trainer.state, "calibration", None)}
-        used = {f"unlabeled_{name}": count for name, count in trainer.unlabeled_used.items()}
-        results = {"steps": trainer.steps, "val_dice": dice, "labeled_frames": self.labeled_frames}
-        training = {"training": self.training | used | results}
-        model = Model(self.network, self.description | fitted | training)
-        model.save(self.folder.path)
-        if self.target.resolve() != self.folder.path.resolve():
-            if (self.target / "model.pt").exists() and has_collapsed(trainer, self.network):
+        folder = trainer.folder.path
+        target = self.ckpt_dir or folder
+        results = {"calibration": getattr(trainer.state, "calibration", None), "training": self._training(trainer)}
+        model = Model(self.network, self.description | results)
+        model.save(folder)
+        if target.resolve() != folder.resolve():
+            if (target / "model.pt").exists() and has_collapsed(trainer, self.network):
                 raise InputError(
-                    f"{self.target / 'model.pt'} is not replaced: the new weights, in {self.folder.path}, "
+                    f"{target / 'model.pt'} is not replaced: the new weights, in {folder}, "
                     "have collapsed and predict only background"
                 )
-            _keep_previous(self.target)
-            model.save(self.target)
+            _keep_previous(target)
+            model.save(target)
         config = Path(bundle_root(), "configs", "inference.json")  # Windows has no relative path to another drive
         config = config.relative_to(Path.cwd()) if config.is_relative_to(Path.cwd()) else config
         command = f"python -m monai.bundle run inference --config_file {shlex.quote(str(config))} --dataset_dir"
         log.info(
             "Weights: %s. To segment with them:\n  %s SCANS --checkpoint %s --output_dir OUT",
-            self.target / "model.pt",
+            target / "model.pt",
             command if PACKAGE == "scripts" else "uavit segment",
-            shlex.quote(str(self.target / "model.pt")),
+            shlex.quote(str(target / "model.pt")),
         )

@@ -8,7 +8,6 @@ from monai.engines import IterationEvents
 from torch import Tensor, nn
 
 from ...events import StepEvents
-from ...faults import parse_bool
 from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..schedules import Schedule
 from ..trainer import SemiSupervisedTrainer
@@ -58,7 +57,7 @@ class EMATeacher:
 
 
 class TeacherPasses:
-    """The paper's teacher, on every batch: one pass gives the target, and `passes` more give its uncertainty.
+    """The paper's teacher, for a method that needs a target: one pass gives it, and `passes` more its uncertainty.
 
     Each pass has dropout and input noise of its own. With no further passes, the entropy is the target's.
     """
@@ -69,7 +68,8 @@ class TeacherPasses:
         self.noise = noise
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
-        trainer.add_event_handler(StepEvents.BATCH_DRAWN, self._teach)
+        if trainer.method.needs_target:
+            trainer.add_event_handler(StepEvents.BATCH_DRAWN, self._teach)
 
     @torch.no_grad()
     def _teach(self, trainer: SemiSupervisedTrainer) -> None:
@@ -88,9 +88,9 @@ class TeacherPasses:
 class UncertaintyMask:
     """I(U < tau) of equation 2: the pixels of the unlabelled slices that the student learns from."""
 
-    def __init__(self, tau: Schedule, enabled: object = True) -> None:
+    def __init__(self, tau: Schedule, enabled: bool = True) -> None:
         self.tau = tau
-        self.enabled = parse_bool("uncertainty_mask", enabled)
+        self.enabled = enabled
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         trainer.add_event_handler(StepEvents.BATCH_DRAWN, self._mask)
