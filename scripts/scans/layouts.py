@@ -248,7 +248,7 @@ def survey(dataset_dir: object, series: object = None) -> Survey:
     cines = _cine_entries(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
     if series is not None and not cines:
         raise_faults(found.bad_files or [f"{places[0]}: --series chooses among DICOM series, and there are none"])
-    found.entries = _named_apart([*subjects, *([cine] for cine in cines)])
+    found.entries = _named_apart([*([cine] for cine in cines), *subjects])
     if not found.entries:
         raise_faults(found.bad_files)
         only = ", only labels" if found.labels else ""

@@ -73,7 +73,7 @@ def test_a_cine_of_another_name_joins_the_frames_on_its_grid(tmp_path, slice_mm,
 
 def test_a_dicom_cine_is_a_subject_of_its_own(tmp_path):
     lay_out(write(tmp_path / "ann", cine(VOXELS)), "ED.nii", "ES.nii")
-    assert [entry["subject"] for entry in survey(tmp_path).entries] == ["ann", "ann", "ann_2"]
+    assert [entry["subject"] for entry in survey(tmp_path).entries] == ["ann_2", "ann_2", "ann"]
 
 
 def test_an_equal_copy_is_no_second_subject_and_another_scan_is(tmp_path):
