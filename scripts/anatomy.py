@@ -11,6 +11,7 @@ from .faults import InputError
 
 MAX_STRUCTURES = 32
 IGNORED = 255  # in a label that has been read: a voxel that teaches nothing, and is not scored
+CINE_FRAMES = 10  # from so many frames on, each should look much like the two next to it
 
 LabelOrder = str | Sequence[str]
 

@@ -15,6 +15,7 @@ from .bundle.workflows import load_config, overlay_names, run_workflow
 from .faults import InputError, raise_faults, unwrapped
 from .inference import model
 from .inference.prediction import Prediction
+from .measures.record import Record
 from .measures.subjects import measure_subject
 from .reports.figures import draw_prediction
 from .reports.writer import ReportWriter
@@ -23,11 +24,11 @@ from .results.measuring import Measurer
 from .results.planning import Plan
 from .results.saving import Case, ResultSaver
 from .results.table import table_rows
-from .results.weights import WeightsId
 from .scans.entries import EntryReader
 from .scans.formats.opened import ArraySource
 from .scans.layouts import find_scans
 from .scans.scan import Entry
+from .weights import WeightsId
 
 PathLike = str | os.PathLike[str]
 
@@ -39,7 +40,7 @@ class Result:
     measurements: dict[str, Any]  # the columns of `measurements.csv` that are known; `flags` and `notes` are lists
     affine: np.ndarray  # from the mask's indices to RAS, in mm where the voxel size is known
     _prediction: Prediction = field(repr=False)
-    _record: dict[str, Any] = field(repr=False)
+    _record: Record = field(repr=False)
     _weights: str | None = field(repr=False)
 
     def save(self, folder: PathLike) -> Path:

@@ -1,6 +1,5 @@
 """Reasons to check a subject: every kind, their order of priority, and their words."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -12,10 +11,27 @@ class Kind(Enum):
 
     # The scan cannot give the numbers.
     NOT_SHORT_AXIS = "it does not look like a short-axis heart"
-    OF_THE_FILES = "{words}"
+    TWO_GRIDS = "not one heartbeat, so no ejection fraction: its frames' grids differ in {difference}"
+    SHORT_OF_A_BEAT = "only part of a heartbeat, so no ejection fraction: its frames span {percent:.0f}% of the beat"
+    TOO_BRIEF = "only part of a heartbeat, so no ejection fraction: its frames span {ms:.0f} ms"
+    OPEN_CURVE = "only part of a heartbeat, so no ejection fraction: its {count} frames do not end where they began"
+    TWO_PEOPLE = "ED and ES may not be of one patient: their images are unlike each other"
+    NO_CINE = "it may be no cine: series {series} {cause}"
     FRAME_NOT_HERE = "Info.cfg gives {phase} as frame {number}, which is not here"
     SAME_FRAME_TWICE = "several of its scans show the same frame, and only the first is measured"
+    MAYBE_FRAMES = "its slices hardly differ; if they are frames of one slice, save time as the fourth axis"
+    # The scan is incomplete.
+    IMAGES_LEFT_OUT = "images are left out, so the measurements may be wrong: {images} of series {series} ({cause})"
+    CUT_BY_EDGE = "the image's edge cuts through the {structure} in slice {slices}{at}"
     END_MISSED = "the stack misses the {end}: the LV goes on past slice {slices}{at}"
+    REPEATED_SLICE = "repeated slice: slices {first_slice} and {copy} are the same image{within}, so it counts twice"
+    SLICE_MISSING = "gap in the stack: slice {slices} of {count} is missing, and its neighbour stands in for it"
+    BLANK_SLICE = "{where}: slice {slices} is blank{within}"
+    FRAMES_MISSING = "frames are missing: it has {count} of its {stated} phases"
+    UNEVEN_FRAMES = "not every slice has the usual {count} frames: {which}; its nearest frames are used"
+    UNEVEN_SLICES = "the slices are unevenly spaced, {least_mm:.1f} to {most_mm:.1f} mm apart"
+    FAR_APART = "slices far apart: {mm:.3g} mm between each of slices 1 to {count}"
+    IN_WORDS = "{words}"  # as an earlier release stored it
     # The mask is wrong.
     MISSING = "missing structure: no {structure} was found{at}"
     GAP = "gap in the stack: no {structure} in slice {slices}{at}"
@@ -27,6 +43,16 @@ class Kind(Enum):
     BROKEN_RING = "broken myocardial ring in slice {slices}{at}"
     DOUBTFUL_END = "doubtful end slice: {structure} in slice {slices}{at}, {volume:.0f} {unit} {done}"
     JUMP = "jump in the volume curve: {structure} by {volume:.0f} {unit} from {first} to {last}{mostly}"
+    # uavit had to choose.
+    CLOSE_CHOICE = "a close choice: this is series {series}, and {others}; --series decides"
+    RESCANNED = "slice {slices} was scanned {count} times, in series {series}; take {take} is used"
+    SERIES_UNUSED = "series {series} of --series does not fit the others, and is left out"
+    STUDIES_JOINED = "its files have {count} study UIDs, and were joined by their folder and planes"
+    SHARED_INFO = "its Info.cfg lies beside other subjects' scans too, and may not be its own"
+    # The result is unlike the others in its folder.
+    UNVERIFIED = "its scan's file is newer than this result, which is too old to say whether the voxels are the same"
+    RENAMED = "its scan is now {name}, which has a result too"
+    OTHER_WEIGHTS = "made with other weights, or by an earlier uavit, than the latest results here"
     # Notes: these need no action.
     PART_DROPPED = "a large part of the prediction was dropped in clean-up{at}"
     OWN_EXTREME = "the RV is {extreme} in {last}: {volume:.0f} {unit} against {reported:.0f} {unit} at {first}{mostly}"
@@ -57,44 +83,27 @@ class Flag:
     def __str__(self) -> str:
         frames = [str(frame) for frame in self.frames if str(frame)] or [""]
         slices = ", ".join(map(str, self.slices))
+        numbers = ", ".join(str(frame.number) for frame in self.frames)
         return self.kind.value.format(
             structure=self.structure,
             slices=slices,
             mostly=f", most in slice {slices}" if slices else "",
             at=f" at {' and '.join(frames)}" if frames[0] else "",
+            within=f" in frame {numbers}" if numbers else "",
             first=frames[0],
             last=frames[-1],
             **self.values,
         )
 
-    def stored(self) -> dict[str, Any]:
-        """As a record holds it. Its frame is the one that it is stored with."""
-        return {"kind": self.kind.name, "structure": self.structure, "slices": list(self.slices), **self.values}
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any] | str) -> "Flag":
-        if isinstance(stored, str):
-            return _from_sentence(stored)
-        values = dict(stored)
-        return cls(Kind[values.pop("kind")], values.pop("structure"), tuple(values.pop("slices")), values=values)
-
-
-def _from_sentence(words: str) -> Flag:
-    """Records before format 4 hold the words of their flags."""
-    slices = re.search(r"\bslice (\d+(?:, \d+)*)", words)
-    numbers = tuple(map(int, slices[1].split(", "))) if slices else ()
-    structure = re.search(r": no (.+) (?:was found|in slice)", words)
-    for kind in (Kind.NOT_SHORT_AXIS, Kind.MISSING, Kind.GAP, Kind.BROKEN_RING, Kind.PART_DROPPED):
-        flag = Flag(kind, structure[1] if structure else "", numbers)
-        if str(flag) == words:
-            return flag
-    frame = re.search(r"\bframe (\d+)", words)
-    return Flag(Kind.OF_THE_FILES, "", numbers, (When(None, int(frame[1])),) if frame else (), {"words": words})
-
 
 def priority(flag: Flag) -> int:
     """0 is the most urgent."""
     return list(Kind).index(flag.kind)
+
+
+def in_frames(indices: Iterable[int]) -> tuple[When, ...]:
+    """The frames of a cine, by their indices from 0."""
+    return tuple(When(None, int(index) + 1) for index in indices)
 
 
 def by_priority(flags: Iterable[Flag]) -> list[Flag]:

@@ -55,10 +55,8 @@ def traits_of(scans: Sequence[Scan], model: Model, predict: bool = True, **setti
     anatomy = anatomy_of(model.network)
     records = [make_record(model.predict_scan(scan, **settings), anatomy) for scan in scans]
     row, _, flags = measure_subject(records)
-    units = [record["voxel_ml"] or 0.02 for record in records]
-    volumes = [
-        [n * unit for n in f["voxels"].values()] for r, unit in zip(records, units, strict=True) for f in r["frames"]
-    ]
+    units = [record.voxel_ml or 0.02 for record in records]
+    volumes = [[n * unit for n in f.voxels.values()] for r, unit in zip(records, units, strict=True) for f in r.frames]
     sizes = np.log(np.concatenate([np.max(volumes, axis=0), np.min(volumes, axis=0)]) + 0.1 * np.max(volumes) + 1e-9)
     return Traits(appearance, sizes, row["doubt"], all(flag.kind != Kind.NOT_SHORT_AXIS for flag in flags))
 

@@ -15,8 +15,7 @@ from scipy import ndimage, special
 from scipy.optimize import isotonic_regression
 from torch import Tensor
 
-from ..anatomy import ENCLOSED, HEART, VENTRICLES, Anatomy, Structures
-from ..measures.beat import WHOLE_BEAT
+from ..anatomy import CINE_FRAMES, ENCLOSED, HEART, VENTRICLES, Anatomy, Structures
 from ..scans.names import phase_of
 from ..scans.scan import Scan
 
@@ -142,7 +141,7 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
     for frame in np.flatnonzero(~blank.all(axis=1)):
         shown = (frame, ~blank[frame])
         chances[shown] = _within_frame(evidence.chances[shown], evidence.areas[shown], anatomy)
-    areas, is_cine = evidence.areas, in_time and len(chances) >= WHOLE_BEAT
+    areas, is_cine = evidence.areas, in_time and len(chances) >= CINE_FRAMES
     if is_cine:  # a frame that stands alone is outvoted by its neighbours
         chances, areas = (ndimage.median_filter(values, (3, 1, 1), mode="wrap") for values in (chances, areas))
     filling = _filling(chances, areas, structures)
@@ -150,9 +149,8 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
     turn = int(filling[order].argmin())
     heart = [structures.value(name) - 1 for name in anatomy.single_part if name in HEART]
     if heart and filling.any():
-        chances[np.ix_(order, range(chances.shape[1]), heart)] = np.apply_along_axis(
-            once_a_beat, 0, chances[order][..., heart], turn
-        )
+        in_order = np.apply_along_axis(once_a_beat, 0, chances[order][..., heart], turn)
+        chances[..., heart] = in_order[order.argsort()]
     for cavity, wall in ENCLOSED.items():
         if cavity in anatomy.single_part and wall in structures:
             both = [structures.value(cavity) - 1, structures.value(wall) - 1]

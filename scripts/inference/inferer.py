@@ -11,10 +11,9 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..anatomy import Anatomy, anatomy_of
+from ..anatomy import CINE_FRAMES, Anatomy, anatomy_of
 from ..faults import InputError
 from ..hardware import autocast
-from ..measures.beat import WHOLE_BEAT
 from .extents import slice_chances
 from .masks import most_likely
 from .parts import largest_component
@@ -182,7 +181,7 @@ class WindowInferer(Inferer):
         for scan in inputs.as_subclass(Tensor):
             box = None  # the structures stay in place from frame to frame
             for volume in scan:
-                window, box = self._frame(volume.float(), network, box, in_cine=frames >= WHOLE_BEAT)
+                window, box = self._frame(volume.float(), network, box, in_cine=frames >= CINE_FRAMES)
                 windows.append((window, box))
         kept = Box.covering([box for _, box in windows], rows, columns) if crop else Box(0, 0, rows, columns)
         result = torch.empty(count, anatomy.structures.classes, frames, slices, kept.height, kept.width)

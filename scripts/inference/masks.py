@@ -7,15 +7,13 @@ import torch
 from monai.transforms import Transform
 from torch import Tensor
 
-from ..anatomy import Anatomy
+from ..anatomy import CINE_FRAMES, Anatomy
 from ..faults import parse_bool
-from ..measures.beat import WHOLE_BEAT
-from ..measures.frames import Ends
 from ..networks.stochastic import entropy
 from ..scans.scan import Sample
 from .extents import Extents, decide, gather_evidence
 from .parts import keep_largest
-from .prediction import uncropped
+from .prediction import Ends, uncropped
 
 FAINTEST = 0.05  # a structure whose likeliest pixel is under this has no shape worth drawing
 CLEARLY_SEEN = 0.5
@@ -84,7 +82,7 @@ def draw_within(probabilities: Tensor, extents: Extents, blank: np.ndarray, anat
     memory: they then include the doubt about whole slices.
     """
     single = np.isin(anatomy.structures, anatomy.single_part)
-    if len(blank) >= WHOLE_BEAT:
+    if len(blank) >= CINE_FRAMES:
         _calm(probabilities)
         _borrow_outlines(probabilities, extents.shares * single)
     masks, guesses = np.empty((2, *probabilities.shape[1:]), np.uint8)

@@ -2,14 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..anatomy import Anatomy
-from ..measures.frames import Ends
 from ..scans.scan import Sample, Scan
 
 WHOLE = (slice(None), slice(None))
+
+
+class Ends(NamedTuple):
+    """What the network makes of each structure's ends. Each is (slices, structures), with any frames in front."""
+
+    chance: np.ndarray  # that the slice holds the structure
+    share: np.ndarray  # of the slice that counts towards its volume
+    voxels: np.ndarray  # that the structure has there, or would have
 
 
 def uncropped(array: np.ndarray, within: tuple[slice, slice], size: tuple[int, ...]) -> np.ndarray:

@@ -1,19 +1,22 @@
-"""A subject's frames in the order of the beat, and which of them are end-diastole (ED) and end-systole (ES)."""
+"""A `Beat`: frames that are shown to be one heartbeat. Function is measured on nothing else."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..anatomy import VENTRICLES
+from ..anatomy import CINE_FRAMES
 from ..flags import Flag, Kind, When
-from .frames import Frame, counted_voxels
+from ..scans.grid import grid_difference
+from .frames import Frame
+from .record import Record
 
-# A scan's record: `frames`, `voxel_ml`, `slices`, `phase` (what its name says), `facts`, `flags` and `calibration`.
-Record = Mapping[str, Any]
-
-WHOLE_BEAT = 10  # from so many frames on, each should look much like the two next to it
+LEAST_SHARE = 0.75  # of a beat. A prospectively gated cine has about 0.9
+SHORTEST_BEAT_MS = 330  # of a ventricle that is no rodent's
+RODENT_ML = 5
+# A curve does not close if it ends this far from its start, in shares of its range and of its largest volume.
+OPEN_RANGE, OPEN_VOLUME = 0.6, 0.04
 STRAY_STEP = 1.5
 STRAY_SHARE = 0.03  # of the largest volume
 
@@ -26,78 +29,33 @@ class Moment(NamedTuple):
 
     @property
     def frame(self) -> Frame:
-        return self.record["frames"][self.place]
+        return self.record.frames[self.place]
 
     @property
     def key(self) -> tuple[str, int]:
         """Its scan's name, and its place there."""
-        return self.record.get("name", ""), self.place
+        return self.record.name, self.place
 
     @property
     def number(self) -> int | str | None:
         """Its number in the cine, from 1, or `ED` or `ES`."""
-        return self.place + 1 if len(self.record["frames"]) > 1 else self.record["phase"]
+        return self.place + 1 if len(self.record.frames) > 1 else self.record.phase
 
     @property
     def unit(self) -> float:
         """A voxel in ml, or with no voxel size 1."""
-        return self.record["voxel_ml"] or 1.0
+        return self.record.voxel_ml or 1.0
 
     @property
     def size(self) -> float:
         """What is largest at end-diastole: the LV, or failing that the RV. No correction changes it."""
-        frame = self.record.get("automatic_frames", self.record["frames"])[self.place]
-        return counted_voxels(frame, "LV" if "LV" in frame["voxels"] else "RV") * self.unit
+        frame = self.record.unedited_frames[self.place]
+        return frame.counted("LV" if "LV" in frame.voxels else "RV") * self.unit
 
     def volume(self, structure: str) -> float | None:
         """None for a structure that was not found, and for a single slice."""
-        voxels = counted_voxels(self.frame, structure)
-        return voxels * self.unit if voxels and self.record["slices"] > 1 else None
-
-
-def _has_ventricle(moment: Moment) -> bool:
-    return any(name in moment.frame["voxels"] for name in VENTRICLES)
-
-
-@dataclass(frozen=True)
-class Beat:
-    curve: list[Moment]
-    ed: Moment | None
-    es: Moment | None
-    flags: list[Flag]
-    notes: Sequence[str] = ()
-
-    @property
-    def timeline(self) -> list[Moment]:
-        """The curve, in which a frame that is measured from a file of its own stands for the cine's."""
-        keys = [moment.key for moment in self.curve]
-        apart = {moment.number: moment for moment in (self.ed, self.es) if moment and moment.key not in keys}
-        return [*(apart.pop(moment.number, moment) for moment in self.curve), *apart.values()]
-
-    @property
-    def frame_ms(self) -> float | None:
-        """From one frame of a cine to the next: as its file has it, or else a beat in equal parts."""
-        record = self.curve[0].record
-        if len(record["frames"]) == 1:
-            return None
-        rate = record["facts"].get("heart_rate_bpm")
-        return record["facts"].get("frame_ms") or (rate and 60_000 / rate / len(record["frames"]))
-
-    @property
-    def structures(self) -> list[str]:
-        return list(self.curve[0].frame["voxels"])
-
-    @property
-    def beats(self) -> bool:
-        """Whether there is a ventricle to tell the phases by. If not, `ed` is just the frame that is measured."""
-        return _has_ventricle(self.curve[0])
-
-    @property
-    def phases(self) -> dict[When, Moment]:
-        """ED and ES, as far as they are there."""
-        if self.ed and not self.beats:
-            return {When(None, None): self.ed}
-        return {When(name, moment.number): moment for name, moment in (("ED", self.ed), ("ES", self.es)) if moment}
+        voxels = self.frame.counted(structure)
+        return voxels * self.unit if voxels and self.record.slices > 1 else None
 
 
 def strays(volumes: Sequence[float]) -> np.ndarray:
@@ -105,7 +63,7 @@ def strays(volumes: Sequence[float]) -> np.ndarray:
 
     A heart slows down before it turns, so a true peak or trough is never one.
     """
-    if len(volumes) < WHOLE_BEAT:
+    if len(volumes) < CINE_FRAMES:
         return np.zeros(len(volumes), dtype=bool)
     into = np.subtract(volumes, np.roll(volumes, 1))
     out = np.roll(into, -1)
@@ -113,40 +71,74 @@ def strays(volumes: Sequence[float]) -> np.ndarray:
     return (into * out < 0) & (np.minimum(abs(into), abs(out)) > STRAY_STEP * beyond + STRAY_SHARE * max(volumes))
 
 
-def find_beat(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None) -> Beat:
-    """ED and ES as a person has `chosen` them, by their keys. Else as `Info.cfg` or the files' names give them, or at
-    the largest and the smallest LV.
+def frame_ms(curve: Sequence[Moment]) -> float | None:
+    """From one frame of a cine to the next: as its file has it, or else a beat in equal parts."""
+    record = curve[0].record
+    if len(record.frames) == 1:
+        return None
+    rate = record.facts.get("heart_rate_bpm")
+    return record.facts.get("frame_ms") or (rate and 60_000 / rate / len(record.frames))
+
+
+def _other_grid(moments: Sequence[Moment]) -> Flag | None:
+    grids = [moment.record.grid for moment in moments if moment.record.grid]
+    differences = (grid_difference(grids[0], grid) for grid in grids[1:])
+    difference = next(filter(None, differences), None)
+    return Flag(Kind.TWO_GRIDS, values={"difference": difference}) if difference else None
+
+
+def _stays_open(curve: Sequence[Moment]) -> bool:
+    """Whether consecutive frames end far from where they began, and further than any frame is from the next."""
+    numbers, sizes = [moment.number for moment in curve], np.array([moment.size for moment in curve])
+    if not all(isinstance(number, int) for number in numbers) or not sizes.all():
+        return False
+    if numbers != list(range(int(numbers[0] or 0), int(numbers[0] or 0) + len(numbers))):
+        return False
+    sizes = sizes[~strays(sizes.tolist())]
+    limits = (OPEN_RANGE * np.ptp(sizes), OPEN_VOLUME * sizes.max(), np.abs(np.diff(sizes)).max())
+    return bool(abs(sizes[-1] - sizes[0]) > max(limits))
+
+
+def _part_of_a_beat(curve: Sequence[Moment]) -> Flag | None:
+    """By the header's times where it has them, and else by the curve. Two frames are taken for ED and ES."""
+    if len(curve) < 3:
+        return None
+    record = curve[0].record
+    share = record.facts.get("beat_share")
+    if share is not None:
+        return Flag(Kind.SHORT_OF_A_BEAT, values={"percent": 100 * share}) if share < LEAST_SHARE else None
+    span_ms = len(record.frames) * record.facts.get("frame_ms", np.inf)
+    if len(record.frames) > 1 and span_ms < SHORTEST_BEAT_MS and curve[0].size > RODENT_ML:
+        return Flag(Kind.TOO_BRIEF, values={"ms": span_ms})
+    return Flag(Kind.OPEN_CURVE, values={"count": len(curve)}) if _stays_open(curve) else None
+
+
+class NotOneBeat(ValueError):
+    def __init__(self, flag: Flag) -> None:
+        super().__init__(str(flag))
+        self.flag = flag
+
+
+@dataclass(frozen=True)
+class Beat:
+    """Making one raises `NotOneBeat` unless its frames lie on one grid, and are known to reach ED and ES.
+
+    Args:
+        named: the scans' names or `Info.cfg` say which frames are ED and ES.
     """
-    facts = records[0]["facts"]
-    singles = [Moment(record, 0) for record in records if len(record["frames"]) == 1]
-    cine = next((record for record in records if len(record["frames"]) > 1), None)
-    curve = [Moment(cine, n) for n in range(len(cine["frames"]))] if cine else singles
-    if not cine:
-        curve.sort(key=lambda moment: str(moment.number).zfill(4))
-    stated = [facts.get("ed_frame"), facts.get("es_frame")]
-    ed, es = (
-        next((moment for moment in (*singles, *curve) if moment.number in {number, name} - {None}), None)
-        for name, number in zip(("ED", "ES"), stated, strict=True)
-    )
-    by_key = {moment.key: moment for moment in (*singles, *curve)} if chosen else {}
-    if picked := {phase: by_key[key] for phase, place in (chosen or {}).items() if (key := tuple(place)) in by_key}:
-        ed, es, stated = picked.get("ED"), picked.get("ES"), [None, None]
-    if not _has_ventricle(curve[0]):
-        which = f"frame {ed.number}" if ed else "the first"
-        return Beat(
-            curve, ed or curve[0], None, [], [f"of {len(curve)} frames, {which} is measured"] * (len(curve) > 1)
-        )
-    if len(curve) == 1:
-        taken = "" if ed or es else ", taken as end-diastole"
-        return Beat(curve, None if es else curve[0], es, [], [f"one frame only{taken}: no ejection fraction"])
-    found = (("ED", stated[0], ed), ("ES", stated[1], es))
-    absent = [{"phase": name, "number": number} for name, number, moment in found if number and not moment]
-    flags = [Flag(Kind.FRAME_NOT_HERE, values=values) for values in absent]
-    numbers = [moment.number for moment in singles if moment.number]
-    if len(records) - len(singles) > 1 or len(set(numbers)) < len(numbers):
-        flags.append(Flag(Kind.SAME_FRAME_TWICE))
-    seen = [moment for moment in curve if moment.size] or curve  # a mask of a cine may have most frames empty
-    seen = [moment for moment, stray in zip(seen, strays([moment.size for moment in seen]), strict=True) if not stray]
-    ed = ed or max([moment for moment in seen if moment is not es] or curve, key=lambda moment: moment.size)
-    es = es or min([moment for moment in seen if moment is not ed] or curve, key=lambda moment: moment.size)
-    return Beat(curve, ed, es, flags)
+
+    curve: Sequence[Moment]
+    ed: Moment
+    es: Moment
+    named: bool = False
+
+    def __post_init__(self) -> None:
+        flag = _other_grid([self.ed, self.es, *self.curve])
+        if not flag and not self.named:
+            flag = _part_of_a_beat(self.curve)
+        if flag:
+            raise NotOneBeat(flag)
+
+    @property
+    def phases(self) -> dict[When, Moment]:
+        return {When("ED", self.ed.number): self.ed, When("ES", self.es.number): self.es}

@@ -19,7 +19,7 @@ def near_label(label: np.ndarray, spacing_mm: Sequence[float]) -> np.ndarray:
     return ndimage.distance_transform_edt(label == 0, sampling=spacing_mm) <= NEAR_MM
 
 
-class Calibration:
+class VoxelCalibration:
     """Keeps histograms, so that its memory does not grow with the number of pixels."""
 
     def __init__(self, classes: int) -> None:
@@ -35,7 +35,7 @@ class Calibration:
         self.excess += np.bincount(bins, confidence - ~wrong, minlength=BINS)
 
     @classmethod
-    def pooled(cls, parts: Sequence["Calibration"]) -> "Calibration":
+    def pooled(cls, parts: Sequence["VoxelCalibration"]) -> "VoxelCalibration":
         total = copy.copy(parts[0])
         total.ranks, total.excess = (np.sum([getattr(part, key) for part in parts], 0) for key in ("ranks", "excess"))
         return total

@@ -5,32 +5,37 @@ from dataclasses import replace
 from typing import Any
 
 from ..flags import Flag, Kind, by_priority
-from .beat import Beat, Record
-from .cardiac.flags import beat_flags, missed_ends
-from .intervals import HIGH_DOUBT, Fit
+from .cardiac.flags import beat_flags, missed_ends, unsure_ends
+from .intervals import HIGH_DOUBT
+from .record import Calibration, Record
 from .table import from_masks
+from .view import View
 
 
-def _of_frames(beat: Beat) -> list[Flag]:
+def _of_frames(view: View) -> list[Flag]:
     """What is so at both ED and ES is one flag."""
     found: dict[str, Flag] = {}
-    for when, moment in beat.phases.items():
-        for flag in (*map(Flag.from_stored, moment.frame["flags"]), *missed_ends(moment)):
+    for when, moment in view.phases.items():
+        for flag in (*moment.frame.flags, *missed_ends(moment)):
             earlier = found.get(str(flag), flag)
             found[str(flag)] = replace(flag, frames=(*earlier.frames, when))
     return list(found.values())
 
 
-def _implausible(row: Mapping[str, Any], beat: Beat) -> Iterator[Flag]:
-    for measurement in from_masks(beat.structures):
+def _implausible(row: Mapping[str, Any], view: View) -> Iterator[Flag]:
+    for measurement in from_masks(view.structures):
         value, limits = row.get(measurement.column), measurement.plausible
         if value is not None and limits and not limits[0] <= value <= limits[1]:
             yield Flag(Kind.IMPLAUSIBLE, values={"label": measurement.label, "value": value, "unit": measurement.unit})
 
 
-def subject_flags(row: Mapping[str, Any], beat: Beat, records: Sequence[Record], fit: Fit | None) -> list[Flag]:
+def subject_flags(
+    row: Mapping[str, Any], view: View, records: Sequence[Record], calibration: Calibration | None
+) -> list[Flag]:
     """The most urgent first, and the notes last."""
-    flags = [Flag.from_stored(flag) for record in records for flag in record["flags"]]
-    if (row["doubt"] or 0) > (fit["high_doubt"] if fit else HIGH_DOUBT):
+    flags = [flag for record in records for flag in record.flags]
+    if (row["doubt"] or 0) > (calibration["high_doubt"] if calibration else HIGH_DOUBT):
         flags.append(Flag(Kind.HIGH_DOUBT))
-    return by_priority([*flags, *beat.flags, *_of_frames(beat), *_implausible(row, beat), *beat_flags(beat)])
+    if view.beat:
+        flags += beat_flags(view.beat)
+    return by_priority([*flags, *view.flags, *_of_frames(view), *_implausible(row, view), *unsure_ends(view)])

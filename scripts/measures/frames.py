@@ -2,26 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from ..anatomy import HEART, Anatomy
 from ..flags import Flag, Kind
-from .cardiac.shapes import OpenEnd, open_ends, ring_flags
+from ..inference.prediction import Ends
+from .cardiac.shapes import OpenEnd, edge_flags, open_ends, ring_flags
 from .cardiac.walls import Wall, measure_wall
 
 DROPPED_SHARE = 0.1
 UNSURE = 0.1  # a decision with this chance of being wrong belongs within a 90% interval
-
-
-class Ends(NamedTuple):
-    """What the network makes of each structure's ends. Each is (slices, structures), with any frames in front."""
-
-    chance: np.ndarray  # that the slice holds the structure
-    share: np.ndarray  # of the slice that counts towards its volume
-    voxels: np.ndarray  # that the structure has there, or would have
 
 
 class UnsureEnd(TypedDict):
@@ -31,16 +25,26 @@ class UnsureEnd(TypedDict):
     voxels: int  # that the other decision would add, or if negative take away
 
 
-class Frame(TypedDict):
+@dataclass(frozen=True)
+class Frame:
     voxels: dict[str, int]  # by structure
-    unsure_voxels: dict[str, float] | None  # the sum of p (1 - p); None for a mask that a person made
-    doubt: float | None  # from 0 to 1: about what the model expects to lose in Dice
-    flags: list[dict[str, Any]]  # as `Flag.stored` gives them
-    slice_voxels: NotRequired[dict[str, list[int]]]  # records of format 1 lack this and the rest
-    shares: NotRequired[dict[str, list[float]]]  # of each slice that counts, for a structure with any under 1
-    open_ends: NotRequired[list[OpenEnd]]
-    unsure_ends: NotRequired[list[UnsureEnd]]
-    wall: NotRequired[Wall | None]
+    unsure_voxels: dict[str, float] | None = None  # the sum of p (1 - p); None for a mask that a person made
+    doubt: float | None = None  # from 0 to 1: about what the model expects to lose in Dice
+    flags: tuple[Flag, ...] = ()
+    slice_voxels: dict[str, list[int]] = field(default_factory=dict)  # the first release did not keep them
+    shares: dict[str, list[float]] = field(default_factory=dict)  # by slice, for a structure with any under 1
+    open_ends: Sequence[OpenEnd] = ()
+    unsure_ends: Sequence[UnsureEnd] = ()
+    wall: Wall | None = None
+
+    def counted_by_slice(self, structure: str) -> np.ndarray:
+        """A structure's voxels in each slice, times that slice's share."""
+        return np.array(self.slice_voxels.get(structure, []), dtype=float) * self.shares.get(structure, 1.0)
+
+    def counted(self, structure: str) -> float:
+        if structure in self.shares:
+            return float(self.counted_by_slice(structure).sum())
+        return self.voxels.get(structure, 0)
 
 
 def _shares(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> dict[str, list[float]]:
@@ -94,14 +98,15 @@ def measure_frame(
     values = {name: anatomy.structures.value(name) for name in anatomy.learnt}
     slice_voxels = {name: np.count_nonzero(mask == value, axis=(1, 2)).tolist() for name, value in values.items()}
     voxels = {name: sum(counts) for name, counts in slice_voxels.items()}
-    flags = [flag.stored() for flag in _extent_flags(slice_voxels, anatomy)]
-    frame = Frame(voxels=voxels, unsure_voxels=None, doubt=None, flags=flags, slice_voxels=slice_voxels, open_ends=[])
+    flags, lv_ends, wall = _extent_flags(slice_voxels, anatomy), [], None
+    heart = anatomy.structures.values_in(HEART)[mask]
+    flags += edge_flags(heart)
     if "LV" in values:
-        heart = anatomy.structures.values_in(HEART)[mask]
-        frame["open_ends"] = open_ends(heart, spacing_mm)
-        if "MYO" in values:
-            flags += [flag.stored() for flag in ring_flags(heart, spacing_mm)]
-            frame["wall"] = measure_wall(heart, spacing_mm[1:]) if spacing_mm else None
+        lv_ends = open_ends(heart, spacing_mm)
+    if "LV" in values and "MYO" in values:
+        flags += ring_flags(heart, spacing_mm)
+        wall = measure_wall(heart, spacing_mm[1:]) if spacing_mm else None
+    frame = Frame(voxels, flags=tuple(flags), slice_voxels=slice_voxels, open_ends=lv_ends, wall=wall)
     if probabilities is None:
         return frame
     own = {name: probabilities[value] for name, value in values.items()}
@@ -109,34 +114,22 @@ def measure_frame(
     doubt = fmean(_doubt(p, unsure[name], voxels[name], name in anatomy.always_present) for name, p in own.items())
     dropped = np.count_nonzero((probabilities[0] < 0.25) & (mask == 0))
     if dropped > DROPPED_SHARE * np.count_nonzero(mask):
-        flags.append(Flag(Kind.PART_DROPPED).stored())
+        flags.append(Flag(Kind.PART_DROPPED))
     if ends:
-        frame["shares"] = _shares(slice_voxels, anatomy, ends)
-        frame["unsure_ends"] = list(_unsure_ends(slice_voxels, anatomy, ends))
-    return frame | {"unsure_voxels": unsure, "doubt": doubt}
+        unsure_ends = list(_unsure_ends(slice_voxels, anatomy, ends))
+        frame = replace(frame, shares=_shares(slice_voxels, anatomy, ends), unsure_ends=unsure_ends)
+    return replace(frame, unsure_voxels=unsure, doubt=doubt, flags=tuple(flags))
 
 
 def carry_over(automatic: Frame, edited: Frame) -> Frame:
     """`edited`, in which a structure keeps its share and its doubt in the slices where its size is unchanged."""
 
     def unchanged(name: str, index: int) -> bool:
-        return automatic["slice_voxels"][name][index] == edited["slice_voxels"][name][index]
+        return automatic.slice_voxels[name][index] == edited.slice_voxels[name][index]
 
     shares = {
         name: [share if unchanged(name, index) else 1.0 for index, share in enumerate(own)]
-        for name, own in automatic.get("shares", {}).items()
+        for name, own in automatic.shares.items()
     }
-    ends = [end for end in automatic.get("unsure_ends", ()) if unchanged(end["structure"], end["slice"] - 1)]
-    return edited | {"shares": shares, "unsure_ends": ends}
-
-
-def counted_by_slice(frame: Frame, structure: str) -> np.ndarray:
-    """A structure's voxels in each slice, times that slice's share. Empty for a record of format 1."""
-    voxels = np.array(frame.get("slice_voxels", {}).get(structure, []), dtype=float)
-    return voxels * frame.get("shares", {}).get(structure, 1.0)
-
-
-def counted_voxels(frame: Frame, structure: str) -> float:
-    if structure in frame.get("shares", {}):
-        return float(counted_by_slice(frame, structure).sum())
-    return frame["voxels"].get(structure, 0)
+    ends = [end for end in automatic.unsure_ends if unchanged(end["structure"], end["slice"] - 1)]
+    return replace(edited, shares=shares, unsure_ends=ends)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist, median
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 from ..anatomy import HEART
-from .beat import Beat, Moment
+from .beat import Moment
+from .record import Calibration
 from .table import Measurement, Volume, from_masks
+from .view import View
 
 COVERAGE = 0.9
 DEVIATIONS = NormalDist().inv_cdf((1 + COVERAGE) / 2)  # each way
@@ -16,15 +18,6 @@ POOR_DICE = 0.85
 # For weights with no calibration. Both suited those of uavit 0.1 on ten ACDC patients.
 INTERVAL_WIDTH = 1.5
 HIGH_DOUBT = 0.2
-
-
-class Fit(TypedDict):
-    """`calibration` in `model.json`, and in each record made with those weights."""
-
-    coverage: float
-    patients: int
-    widths: dict[str, float]  # by column: half an interval, in spreads
-    high_doubt: float  # at which Dice is expected to be poor
 
 
 class Estimate(NamedTuple):
@@ -45,11 +38,11 @@ class Estimate(NamedTuple):
         return max(own - (self.down if truth < self.value else self.up), 0) / (self.spread or math.inf)
 
 
-def _moment(beat: Beat, volume: Volume) -> Moment | None:
+def _moment(view: View, volume: Volume) -> Moment | None:
     """The frame that gives `volume`, if one does. Only a structure that is not the heart's can have a volume of 0."""
-    moment = {"ED": beat.ed, "ES": beat.es, "any": beat.ed or beat.es}[volume.phase]
+    moment = {"ED": view.ed, "ES": view.es, "any": view.ed or view.es}[volume.phase]
     name = volume.structures[0]
-    if moment and name in moment.frame["voxels"] and moment.record["slices"] > 1:
+    if moment and name in moment.frame.voxels and moment.record.slices > 1:
         return moment if moment.volume(name) or name not in HEART else None
     return None
 
@@ -68,36 +61,38 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
 
     spreads, changes = [], []
     for index, (moment, names) in enumerate(parts):
-        if not (unsure := moment.frame["unsure_voxels"]):
+        if not (unsure := moment.frame.unsure_voxels):
             return Estimate(value)
         spreads.append(moved(index, sum(unsure.get(name, 0.0) for name in names)))
-        ends = moment.frame.get("unsure_ends", ())
+        ends = moment.frame.unsure_ends
         changes += [moved(index, end["voxels"]) for end in ends if end["structure"] in names]
     down, up = (math.hypot(*(change for change in changes if sign * change > 0)) for sign in (-1, 1))
     elsewhere = 0.0
-    if measurement.between_centres and not any(moment.record.get("one_centre") for moment in moments):
+    if measurement.between_centres and not any(moment.record.one_centre for moment in moments):
         elsewhere = DEVIATIONS * measurement.between_centres(*volumes)
     return Estimate(value, math.hypot(*spreads), down, up, elsewhere)
 
 
-def estimates(beat: Beat) -> dict[str, Estimate]:
+def estimates(view: View) -> dict[str, Estimate]:
     """By column of `measurements.csv`, all that the beat allows."""
-    in_ml = all(moment.record["voxel_ml"] for moment in beat.phases.values())
+    in_ml = all(moment.record.voxel_ml for moment in view.phases.values())
     found = {}
-    for measurement in from_masks(beat.structures):
-        moments = [moment for volume in measurement.volumes if (moment := _moment(beat, volume))]
+    for measurement in from_masks(view.structures):
+        if len({volume.phase for volume in measurement.volumes}) > 1 and not view.beat:
+            continue
+        moments = [moment for volume in measurement.volumes if (moment := _moment(view, volume))]
         if len(moments) == len(measurement.volumes) and (in_ml or measurement.unit == "%"):
             found[measurement.column] = _estimate(measurement, moments)
     return found
 
 
-def with_intervals(found: Mapping[str, Estimate], fit: Fit | None) -> dict[str, float]:
+def with_intervals(found: Mapping[str, Estimate], calibration: Calibration | None) -> dict[str, float]:
     """The values and their `_low` and `_high`. The bounds of a value that can be true stop at 0, and at 100%."""
     row = {}
     for name, estimate in found.items():
         row[name] = estimate.value
         if estimate.spread is not None:
-            low, high = estimate.bounds((fit["widths"] if fit else {}).get(name, INTERVAL_WIDTH))
+            low, high = estimate.bounds((calibration["widths"] if calibration else {}).get(name, INTERVAL_WIDTH))
             row[f"{name}_low"] = max(low, 0.0) if estimate.value >= 0 else low
             row[f"{name}_high"] = min(high, 100.0) if name.endswith("_percent") else high
     return row
@@ -112,7 +107,7 @@ class Trial(NamedTuple):
     dice: float
 
 
-def fit_to(trials: Sequence[Trial]) -> Fit | None:
+def fit_to(trials: Sequence[Trial]) -> Calibration | None:
     """Split conformal prediction, or None with too few patients.
 
     A patient's copies are not independent, so each patient counts once, with the worst of them.
@@ -130,7 +125,7 @@ def fit_to(trials: Sequence[Trial]) -> Fit | None:
     if not widths:
         return None
     doubt_per_loss = median(trial.doubt / max(1 - trial.dice, 1e-3) for trial in trials)
-    return Fit(
+    return Calibration(
         coverage=COVERAGE,
         patients=len({trial.patient for trial in trials}),
         widths=widths,

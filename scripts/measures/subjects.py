@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..flags import NOTES, Flag
-from .beat import Beat, Record, find_beat
 from .cardiac.regional import measure_regions
 from .flags import subject_flags
 from .intervals import estimates, with_intervals
+from .record import Record
 from .table import INDEXED, has_heart
+from .view import View, find_view
 
 
 class Measured(NamedTuple):
     row: dict[str, Any]  # of `measurements.csv`; it lacks what cannot be known
-    beat: Beat  # the frames that it was taken from
+    view: View  # the frames that it was taken from
     flags: list[Flag]
 
 
@@ -31,27 +32,27 @@ def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, f
 
 
 def measure_subject(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None) -> Measured:
-    beat = find_beat(records, chosen)
-    moments = list(beat.phases.values())
-    fit = next(filter(None, (moment.record.get("calibration") for moment in moments)), None)
-    found = estimates(beat)
-    row: dict[str, Any] = with_intervals(found, fit)
-    notes = list(beat.notes)
-    if has_heart(beat.structures):
-        regional = measure_regions(beat)
+    view = find_view(records, chosen)
+    moments = list(view.phases.values())
+    calibration = next(filter(None, (moment.record.calibration for moment in moments)), None)
+    found = estimates(view)
+    row: dict[str, Any] = with_intervals(found, calibration)
+    notes = list(view.notes)
+    if has_heart(view.structures):
+        regional = measure_regions(view)
         row |= regional.values
         notes += regional.notes
-        row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0]["facts"])
-        row |= {"ed_frame": beat.ed and beat.ed.number, "es_frame": beat.es and beat.es.number}
-    doubts = [doubt for moment in moments if (doubt := moment.frame["doubt"]) is not None]
+        row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0].facts)
+        row |= {"ed_frame": view.ed and view.ed.number, "es_frame": view.es and view.es.number}
+    doubts = [doubt for moment in moments if (doubt := moment.frame.doubt) is not None]
     row["doubt"] = max(doubts, default=None)
-    if moments[0].record["slices"] == 1:
+    if moments[0].record.slices == 1:
         notes.append("one slice only: no volumes")
-    elif not all(moment.record["voxel_ml"] for moment in moments):
+    elif not all(moment.record.voxel_ml for moment in moments):
         notes.append("unknown voxel size: no millilitres")
-    if any(f"{name}_low" in row and not (fit and name in fit["widths"]) for name in found):
+    if any(f"{name}_low" in row and not (calibration and name in calibration["widths"]) for name in found):
         notes.append("intervals not calibrated for these weights: they may not hold 90%")
-    remarks = subject_flags(row, beat, records, fit)
+    remarks = subject_flags(row, view, records, calibration)
     flags = [flag for flag in remarks if flag.kind not in NOTES]
     notes += [str(flag) for flag in remarks if flag.kind in NOTES]
-    return Measured(row | {"warnings": len(flags), "flags": list(map(str, flags)), "notes": notes}, beat, flags)
+    return Measured(row | {"warnings": len(flags), "flags": list(map(str, flags)), "notes": notes}, view, flags)

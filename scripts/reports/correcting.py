@@ -14,8 +14,8 @@ from ..measures.table import from_masks
 from ..results.editing import Editor, NoChange
 from ..results.folder import ResultFolder
 from ..results.lists import open_results
-from ..results.records import RECORD_ENDING
 from ..results.refreshing import refresh
+from ..results.stored_records import RECORD_ENDING
 from ..scans.names import SUFFIXES, phase_of, stem, without_label_ending
 from ..scans.walking import walk
 from .report import write_report
@@ -71,9 +71,9 @@ def correct(
         edits: list[Callable[[], None]] = [editor.undo] if undo else []
         if mask:
             named = phase_of(without_label_ending(stem(as_path(mask)))) if frame is None else frame
-            if named is None and len(editor.beat.timeline) > 1:
+            if named is None and len(editor.view.timeline) > 1:
                 raise InputError(f"{mask}: say which frame it is, with --frame")
-            moment = editor.beat.timeline[0] if named is None else editor.moment(named)
+            moment = editor.view.timeline[0] if named is None else editor.moment(named)
             edits.append(partial(editor.take, as_path(mask), moment))
         for verb, names in in_slices.items():
             where = _slices(slice), None if frame is None else editor.moment(frame)
@@ -88,7 +88,7 @@ def correct(
             except NoChange as note:  # a script may be run twice
                 log.warning("Warning: %s", note)
         after = results.subjects().by_name[subject]
-    shown = (m for m in from_masks(after.beat.structures) if m.headline and m.column in after.row)
+    shown = (m for m in from_masks(after.view.structures) if m.headline and m.column in after.row)
     numbers = ", ".join(f"{m.label} {after.row[m.column]:.{max(1, m.decimals)}f} {m.unit}" for m in shown)
     return f"{subject}: {numbers}\nEdited: {'; '.join(after.row['edited']) or 'nothing'}"
 
@@ -105,8 +105,8 @@ def take_frames(dataset_dir: object) -> None:
         if not match or name == stem(path) or path.with_name(name + RECORD_ENDING).exists():
             continue
         cine = folder.record(path.with_name(match[1]).relative_to(folder.path).as_posix())
-        if cine and "outdated" not in cine:
-            with editing(folder, cine["subject"]) as editor:
+        if cine and not cine.outdated:
+            with editing(folder, cine.subject) as editor:
                 with suppress(NoChange):
                     editor.take(path, editor.moment(int(match[2])))
                 with folder.commit() as draft:

@@ -4,7 +4,6 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -15,8 +14,9 @@ from ..anatomy import Structures
 from ..files import atomic_write
 from ..inference.prediction import Prediction
 from ..measures.agreement import agreement_of
-from ..measures.beat import find_beat
+from ..measures.record import Record
 from ..measures.table import Measurement
+from ..measures.view import find_view
 from .colours import hex_colours
 from .pictures import TILE, strips
 
@@ -59,17 +59,17 @@ def add_key(figure: Figure, structures: Sequence[str]) -> None:
     figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 8), frameon=False)
 
 
-def draw_prediction(prediction: Prediction, record: Mapping[str, Any]) -> Figure:
+def draw_prediction(prediction: Prediction, record: Record) -> Figure:
     """The frames that are measured."""
-    frames = [moment.place for moment in find_beat([record]).phases.values()]
-    slices, pictures = strips(prediction, Structures(record["structures"]), frames)
+    frames = [moment.place for moment in find_view([record]).phases.values()]
+    slices, pictures = strips(prediction, Structures(record.anatomy.learnt), frames)
     titles = [title for frame in frames for title in (f"Frame {frame + 1}", "Uncertainty")]
     figure = _ShownFigure((max(6, 0.6 + 1.3 * len(slices)), 0.5 + 1.6 * len(titles)), layout="constrained")
     for axes, picture, title in zip(figure.subplots(len(titles)), pictures, titles, strict=True):
         axes.imshow(picture)
         axes.set_xticks(TILE * (np.arange(len(slices)) + 0.5), slices)
         axes.set(yticks=[], ylabel=title)
-    add_key(figure, record["structures"])
+    add_key(figure, record.anatomy.learnt)
     return figure
 
 

@@ -13,8 +13,9 @@ from jinja2.utils import htmlsafe_json_dumps
 from .. import __version__
 from ..anatomy import ENCLOSED, HEART, PART_OF, VENTRICLES
 from ..flags import Flag
-from ..measures.beat import Beat
+from ..measures.beat import frame_ms
 from ..measures.table import every_measurement, has_heart
+from ..measures.view import View
 from ..results.folder import ResultFolder
 from ..results.subjects import Subject, Subjects, once_a_subject
 from ..scans.formats.opened import IDENTIFIERS
@@ -24,19 +25,19 @@ from .views import view_files
 SOURCES = Path(__file__).with_name("page")
 
 
-def _flag(flag: Flag, beat: Beat) -> dict[str, Any]:
+def _flag(flag: Flag, view: View) -> dict[str, Any]:
     """With its first slice and its last frame, as places from 0 in the stack and in the timeline."""
     moment = None
     if flag.frames:
-        by_number = {moment.number: moment for moment in beat.timeline}
-        moment = beat.phases.get(flag.frames[-1]) or by_number.get(flag.frames[-1].number)
-    place = moment and [own.key for own in beat.timeline].index(moment.key)
+        by_number = {moment.number: moment for moment in view.timeline}
+        moment = view.phases.get(flag.frames[-1]) or by_number.get(flag.frames[-1].number)
+    place = moment and [own.key for own in view.timeline].index(moment.key)
     return {"text": str(flag), "slice": flag.slices[0] - 1 if flag.slices else None, "moment": place}
 
 
-def _base_is_first(beat: Beat) -> bool | None:
+def _base_is_first(view: View) -> bool | None:
     """The base is the end of the LV's wider half."""
-    areas = np.trim_zeros(np.array((beat.ed or beat.curve[0]).frame.get("slice_voxels", {}).get("LV", [])))
+    areas = np.trim_zeros(np.array((view.ed or view.curve[0]).frame.slice_voxels.get("LV", [])))
     half = len(areas) // 2
     return bool(areas[:half].sum() >= areas[-half:].sum()) if half else None
 
@@ -64,29 +65,29 @@ def _json(content: object) -> str:
 
 
 def _describe(subject: Subject, moved: tuple[bool, ...]) -> dict[str, Any]:
-    row, beat, timeline = subject.row, subject.beat, subject.beat.timeline
-    names, keys = [record["name"] for record in subject.records], [moment.key for moment in timeline]
-    plotted = [name for name in beat.structures if name in VENTRICLES] or beat.structures
+    row, view, timeline = subject.row, subject.view, subject.view.timeline
+    names, keys = [record.name for record in subject.records], [moment.key for moment in timeline]
+    plotted = [name for name in view.structures if name in VENTRICLES] or view.structures
     return {
         "name": row["subject"],
         "values": {key: float(f"{value:.6g}") for key, value in row.items() if isinstance(value, float)},
-        "flags": [_flag(flag, beat) for flag in subject.flags],
+        "flags": [_flag(flag, view) for flag in subject.flags],
         **{key: row[key] for key in ("notes", "edited", "accepted", *IDENTIFIERS)},
         "segments": [[*(x and round(x, 1) for x in segment[1:-1]), segment.reason] for segment in subject.segments],
         "revision": subject.revision,
         "lastEdit": subject.last_edit,
         "scans": [
-            views | {"source": record["scan"], "moved": gone, "made": record.get("made")}
+            views | {"source": record.scan, "moved": gone, "made": record.made and record.made.stored()}
             for record, views, gone in zip(subject.records, views_of(subject), moved, strict=True)
         ],
         "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
-        **{name: moment and keys.index(moment.key) for name, moment in (("ed", beat.ed), ("es", beat.es))},
-        "beats": beat.beats,
+        **{name: moment and keys.index(moment.key) for name, moment in (("ed", view.ed), ("es", view.es))},
+        "beats": view.has_ventricle,
         "curves": {name: [round(moment.volume(name) or 0, 2) for moment in timeline] for name in plotted},
-        "unit": "ml" if timeline[0].record["voxel_ml"] else "voxels",
-        "shares": [moment.frame.get("shares", {}) for moment in timeline],
-        "frameMs": beat.frame_ms,
-        "baseFirst": _base_is_first(beat),
+        "unit": "ml" if timeline[0].record.voxel_ml else "voxels",
+        "shares": [moment.frame.shares for moment in timeline],
+        "frameMs": frame_ms(view.curve),
+        "baseFirst": _base_is_first(view),
     }
 
 

@@ -27,7 +27,7 @@ def _apply(editor: Editor, edit: Mapping[str, Any]) -> None:
     """Slices and places in the timeline count from 0."""
     if edit["revision"] != editor.revision:
         raise StaleEdit("this subject was changed elsewhere, and is now shown as it is. Your last edit was not made")
-    timeline = dict(enumerate(editor.beat.timeline))
+    timeline = dict(enumerate(editor.view.timeline))
     match edit["kind"]:
         case "remove" | "restore" as verb:
             moment = None if edit["moment"] is None else timeline[edit["moment"]]

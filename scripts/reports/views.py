@@ -7,17 +7,15 @@ import base64
 import io
 import json
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ..anatomy import Structures
 from ..faults import InputError
 from ..files import write_text
+from ..measures.record import Record
 from ..results.folder import ResultFolder
 from ..results.masks import StoredMask
 from ..results.review import short_digest
@@ -31,9 +29,9 @@ FIELD_MM = 260  # what is kept around the structures, if they are no larger
 WIDEST = 2**15  # pixels of one picture
 
 
-def view_files(record: Mapping[str, Any]) -> dict[str, str]:
-    made = (record["name"], record.get("scan_digest"), record.get("made"))
-    drawn = (record["mask_digest"], record["label_order"], record["voxel_ml"])
+def view_files(record: Record) -> dict[str, str]:
+    made = (record.name, record.scan_digest, record.made and record.made.stored())
+    drawn = (record.mask_digest, list(record.anatomy.structures), record.voxel_ml)
     names = {"images": short_digest(*made), "masks": short_digest(*made, *drawn)}
     return {kind: f"{VIEWS}/{name}.js" for kind, name in names.items()}
 
@@ -64,7 +62,7 @@ def _pictures(stack: np.ndarray, low: float, high: float, columns: int, quality:
 
 def write_images(
     folder: Path,
-    record: Mapping[str, Any],
+    record: Record,
     grid: Grid,
     mask: np.ndarray,
     voxels: np.ndarray,
@@ -79,27 +77,31 @@ def write_images(
         content["bright"] = int(np.interp(np.percentile(voxels[0][drawn], 98), (low, high / 1.1), (0, 255)).clip(60))
     if entropy is not None:
         near = grid.numbered(entropy)[..., top : top + height, left : left + width]
-        highest = math.log(Structures(record["label_order"]).classes)
+        highest = math.log(record.anatomy.structures.classes)
         content["uncertainty"] = _pictures(near, 0, highest, columns, quality=70)
     _write(folder, view_files(record)["images"], content)
 
 
-def write_masks(folder: Path, record: Mapping[str, Any], stored: StoredMask) -> None:
+def write_masks(folder: Path, record: Record, stored: StoredMask) -> None:
     def runs(stack: np.ndarray) -> list[list[list[int]]]:
         return [[to_runs(pixels) for pixels in frame] for frame in stored.grid.numbered(stack)]
 
-    content = {"shape": stored.mask.shape, "pixel_mm": stored.grid.pixel_mm, "structures": record["label_order"]}
+    content: dict[str, object] = {
+        "shape": stored.mask.shape,
+        "pixel_mm": stored.grid.pixel_mm,
+        "structures": record.anatomy.structures,
+    }
     content |= {"sized": stored.grid.spacing_mm is not None, "masks": runs(stored.mask)}
     if stored.automatic:  # what could be restored
         content["guesses"] = runs((stored.automatic.mask | stored.automatic.guess) * (stored.mask == 0))
     _write(
         folder,
         view_files(record)["masks"],
-        content | {"pictures": None if "edited" in record else record.get("pictures")},
+        content | {"pictures": None if record.edited else record.pictures},
     )
 
 
-def fill_views(folder: ResultFolder, record: Mapping[str, Any], stored: StoredMask | None = None) -> None:
+def fill_views(folder: ResultFolder, record: Record, stored: StoredMask | None = None) -> None:
     """Write those of a scan's views that are missing, as far as its files allow."""
     missing = [kind for kind, file in view_files(record).items() if not (folder.path / file).is_file()]
     image = folder.image_of(record)
@@ -110,8 +112,8 @@ def fill_views(folder: ResultFolder, record: Mapping[str, Any], stored: StoredMa
         write_masks(folder.path, record, stored)
         if "images" in missing and image and (scan := read_scan(image)).grid.shape == stored.grid.shape:
             entropy = None
-            if (path := folder.file(record["name"], "_uncertainty.nii.gz")).is_file():
+            if (path := folder.file(record.name, "_uncertainty.nii.gz")).is_file():
                 with naming(path):
                     entropy = stored.grid.to_stack(open_nifti(path).read())
-            if record.get("scan_digest", scan.digest) == scan.digest:
+            if record.scan_digest in (scan.digest, None):
                 write_images(folder.path, record, stored.grid, stored.mask, scan.voxels, entropy)

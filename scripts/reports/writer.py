@@ -43,7 +43,7 @@ class ReportWriter:
             scan = prediction.scan
             with self.folder.locked():
                 write_images(self.folder.path, record, scan.grid, prediction.mask, scan.voxels, prediction.uncertainty)
-                fill_views(self.folder, self.folder.record(record["name"]) or record)  # it may be edited already
+                fill_views(self.folder, self.folder.record(record.name) or record)  # it may be edited already
 
     def write(self, faults: Sequence[Fault] = ()) -> Subjects:
         refresh(self.folder)
@@ -60,8 +60,8 @@ class ReportWriter:
         for fault in self.folder.left_out:
             log.warning("Warning: %s.", fault)
         for record in (record for subject in subjects.by_name.values() for record in subject.records):
-            if "fingerprint" in record and not self.folder.image_of(record):
-                log.warning("Warning: the scan of %s has moved: it is no longer at %s.", record["name"], record["scan"])
+            if record.predicted and not self.folder.image_of(record):
+                log.warning("Warning: the scan of %s has moved: it is no longer at %s.", record.name, record.scan)
         flagged = sum(bool(row["warnings"]) for row in subjects.rows)
         log.info("%d subjects, %d to check. Report: %s", len(subjects.rows), flagged, self.folder.path / "report.html")
         doubted = sorted((row for row in subjects.rows if row["doubt"]), key=lambda row: -row["doubt"])

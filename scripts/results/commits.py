@@ -6,14 +6,14 @@ are then moved into place. So after a kill, a draft is thrown away and a commit 
 
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from ..files import read_json, write_json
-from .records import RECORD_ENDING
+from ..measures.record import Record
+from .stored_records import RECORD_ENDING, stored_record
 
 DRAFT, COMMIT, REPLACED = ".draft", ".commit", ".replaced"
 MOVES = ".moves.json"
@@ -29,9 +29,8 @@ class Draft:
     def file(self, name: str, ending: str) -> Path:
         return self.path / f"{name}{ending}"
 
-    def write_record(self, record: Mapping[str, Any]) -> None:
-        stored = {key: value for key, value in record.items() if key != "name"}
-        write_json(self.file(record["name"], RECORD_ENDING), stored, indent=None)
+    def write_record(self, record: Record) -> None:
+        write_json(self.file(record.name, RECORD_ENDING), stored_record(record), indent=None)
 
     def put_aside(self, *paths: Path) -> Path:
         """Those that exist go to `.replaced`, where nothing looks for them. Returns their new folder."""

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..events import CaseEvents
 from ..faults import InputError
 from ..files import as_path
 from ..inference.engine import CaseEngine
+from ..inference.prediction import Prediction
+from ..measures.record import Record
 from ..scans.formats.opened import Facts
 from ..scans.grid import Grid
 from ..scans.info import read_info
@@ -24,20 +26,17 @@ from ..scans.reading import naming, read_scan
 from ..scans.scan import Entry, Sample, Scan
 from ..scans.walking import walk
 from .commits import UNCERTAINTY_ENDING
-from .folder import Record, ResultFolder
+from .folder import ResultFolder
 from .masks import grid_of_result, mask_path, read_automatic, remeasured, with_walls
-from .records import RECORD_ENDING, SavedMask, read_record
+from .records import SavedMask, record_of
 from .refreshing import withdraw_acceptance
 from .sources import describe_source, file_state, same_facts, same_geometry
+from .stored_records import RECORD_ENDING, read_record
 
 log = logging.getLogger("uavit")
 
-ORIGIN = ("scan", "cine", "series", "scan_digest", "source", "without_scan")  # the keys that say what a record is of
 
-
-@dataclass(frozen=True)
-class ReadMask(SavedMask):
-    states: tuple[tuple[Path, tuple[int, ...]], ...] = ()  # of its file and its record's, before they were read
+ORIGIN = ("scan", "cine", "series", "scan_digest", "source", "without_scan")  # the fields that say what a record is of
 
 
 def find_masks(dataset_dir: object) -> list[Sample]:
@@ -56,7 +55,7 @@ def find_masks(dataset_dir: object) -> list[Sample]:
     with suppress(InputError):  # a folder of masks alone holds no scans
         labelled = {entry["label"]: entry for entry in survey(given).entries if "label" in entry}
     subjects = subjects_of([Path(f"{base}.nii") for base in by_name], given)
-    outdated = {given / record["name"] for record in ResultFolder(given).records() if "outdated" in record}
+    outdated = {given / record.name for record in ResultFolder(given).records() if record.outdated}
     entries = []
     for base, masks in by_name.items():
         if base in outdated:
@@ -78,6 +77,13 @@ def _lost_scan(path: Path, grid: Grid) -> Scan:
     return Scan("", "", path, None, grid, Facts(), (), "", tuple(range(frames)), blank, voxels)
 
 
+def _facts_before(earlier: Record | None, scan: Scan) -> Facts:
+    """What is known of a mask apart from the `Info.cfg` beside it."""
+    if earlier and not earlier.without_scan:
+        return earlier.source.facts if earlier.source else earlier.facts
+    return (Facts(frame_ms=scan.grid.frame_ms) if scan.grid.frame_ms else Facts()) | scan.facts
+
+
 class LoadMaskd(Transform):
     """Reads `mask` as a `SavedMask`, with its scan if that is still there."""
 
@@ -85,49 +91,49 @@ class LoadMaskd(Transform):
         self.output_dir = None if output_dir is None else as_path(output_dir)
         self.label_order = None if label_order is None else parse_label_order(label_order)
 
+    def _mask_file(self, path: Path, name: str) -> str | None:
+        if self.output_dir is None or path == self.output_dir / f"{name}_seg.nii.gz":
+            return None
+        path, folder = path.resolve(), self.output_dir.resolve()
+        return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
     def __call__(self, data: Sample) -> Sample:
-        path, record_path = Path(data["mask"]), Path(data["base"] + RECORD_ENDING)
+        path, base, record_path = Path(data["mask"]), Path(data["base"]), Path(data["base"] + RECORD_ENDING)
         states = tuple((file, file_state(file)) for file in (path, record_path))
-        record = read_record(record_path) if record_path.is_file() else {}
-        places = (data.get("image"), data["base"] + "_image.nii.gz", record.get("scan"))
+        earlier = read_record(record_path) if record_path.is_file() else None
+        places = (data.get("image"), f"{base}_image.nii.gz", earlier and earlier.scan)
         image = next((Path(place) for place in places if place and Path(place).is_file()), None)
         found = read_scan(image) if image else None
-        anatomy = Anatomy.from_stored(record) if record else Anatomy.usual(HEART)
+        anatomy = earlier.anatomy if earlier else Anatomy.usual(HEART)
         if self.label_order not in (None, anatomy.structures):
             anatomy = Anatomy.usual(self.label_order)
-        grid = found.grid if found else grid_of_result(Path(data["base"]), record, path) if record else None
+        grid = found.grid if found else grid_of_result(base, earlier, path) if earlier else None
         mask, grid, _ = read_label(path, grid, anatomy.structures)
         scan = found or _lost_scan(path, grid)
-        if "source" in record:
-            facts = record["source"]["facts"] | read_info(path.parent)
-        else:
-            facts = {} if record.get("without_scan") else record.get("facts", scan.facts)
-            facts = facts | read_info(path.parent)
+        facts = _facts_before(earlier, scan) | read_info(path.parent)
         scan = replace(scan, name=data["name"], subject=data["subject"], facts=facts)
-        origin: Record = {key: record[key] for key in ORIGIN if key in record}
-        if found and not record:
-            origin = {"scan_digest": found.digest, "source": describe_source(found)}
-        elif not record:
-            origin = {"without_scan": True}
-        if self.output_dir is not None and path != self.output_dir / f"{scan.name}_seg.nii.gz":
-            inside = path.resolve().is_relative_to(folder := self.output_dir.resolve())
-            origin["mask_file"] = str(path.resolve().relative_to(folder) if inside else path.resolve())
-        if not record or list(anatomy.structures) != record["label_order"]:
-            return {"prediction": ReadMask(scan, anatomy, mask, origin=origin, states=states)}
-        with naming(path):
-            record = remeasured(record, mask, grid, read_automatic(Path(data["base"]), mask.shape))
-        record = with_walls(record, mask, grid)
-        record.pop("mask_file", None)
-        record |= {"facts": facts}
-        return {"prediction": ReadMask(scan, anatomy, mask, record=record, origin=origin, states=states)}
+        if earlier and anatomy == earlier.anatomy:
+            with naming(path):
+                record = remeasured(earlier, mask, grid, read_automatic(base, mask.shape))
+            record = replace(with_walls(record, mask, grid), facts=facts)
+        else:
+            record = record_of(Prediction(scan, anatomy, mask), anatomy)
+            if earlier:
+                record = replace(record, **{name: getattr(earlier, name) for name in ORIGIN})
+            elif found:
+                record = replace(record, scan_digest=found.digest, source=describe_source(found))
+            else:
+                record = replace(record, without_scan=True)
+        record = replace(record, name=scan.name, mask_file=self._mask_file(path, scan.name))
+        return {"prediction": SavedMask(scan, anatomy, mask, record=record, states=states)}
 
 
 def _same_source(first: Record, second: Record) -> bool:
-    if "source" in first and "source" in second:
-        same_voxels = first["scan_digest"] == second["scan_digest"]
-        if not same_voxels or not same_geometry(first["source"]["geometry"], second["source"]["geometry"]):
+    if first.source and second.source:
+        same_voxels = first.scan_digest == second.scan_digest
+        if not same_voxels or not same_geometry(first.source.geometry, second.source.geometry):
             return False
-    return same_facts(*({"voxel_ml": record["voxel_ml"]} | record["facts"] for record in (first, second)))
+    return same_facts(*({"voxel_ml": record.voxel_ml, **record.facts} for record in (first, second)))
 
 
 class MaskSaver:
@@ -144,14 +150,13 @@ class MaskSaver:
         if other.exists() and other.parent != own.parent:
             raise InputError(f"{own}: {other} has a result of that name here; choose another --output_dir")
 
-    def save(self, mask: ReadMask, record: Record) -> None:
-        record = record | {"name": mask.scan.name}
+    def save(self, mask: SavedMask, record: Record) -> None:
         with self.folder.commit() as draft:
-            earlier = self.folder.record(record["name"])
+            earlier = self.folder.record(record.name)
             if earlier and any(file_state(path) != state for path, state in mask.states):
                 return  # another command has changed it since it was read, and has measured it
             if earlier:
                 self._refuse_a_namesake(record, earlier)
                 if not _same_source(earlier, record):
-                    withdraw_acceptance(self.folder, draft, earlier["subject"])
+                    withdraw_acceptance(self.folder, draft, earlier.subject)
             draft.write_record(record)

@@ -8,15 +8,18 @@ import difflib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..anatomy import Structures, split_names
+from ..anatomy import split_names
 from ..faults import InputError, raise_faults
 from ..inference.parts import largest_component
-from ..measures.beat import Beat, Moment, find_beat
+from ..measures.beat import Moment
+from ..measures.record import Record
+from ..measures.view import View, find_view
 from ..scans.formats.nifti import save_nifti
 from ..scans.labels import read_label
 from .commits import Draft
@@ -28,8 +31,8 @@ from .run_lengths import from_runs, to_runs
 MOST_UNDONE = 100
 
 
-def _keys(beat: Beat) -> dict[str, list[Any]]:
-    return {phase: list(moment.key) for phase, moment in (("ED", beat.ed), ("ES", beat.es)) if moment}
+def _keys(view: View) -> dict[str, list[Any]]:
+    return {phase: list(moment.key) for phase, moment in (("ED", view.ed), ("ES", view.es)) if moment}
 
 
 class StaleEdit(InputError):
@@ -41,7 +44,7 @@ class NoChange(InputError):
 
 
 class Editor:
-    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `beat`. Use it under the lock."""
+    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `view`. Use it under the lock."""
 
     def __init__(self, folder: ResultFolder, subject: str) -> None:
         self.folder = folder
@@ -50,14 +53,14 @@ class Editor:
         if subject not in known:
             close = difflib.get_close_matches(subject, known, n=1)
             raise InputError(f"{folder.path}: has no subject {subject}" + "".join(f"; is it {x}?" for x in close))
-        self.records = {record["name"]: record for record in known[subject].records}
+        self.records = {record.name: record for record in known[subject].records}
         self.review = Review.read(folder.path, subject)
         self.stored = {name: StoredMask.read(folder.path, record) for name, record in self.records.items()}
         with folder.commit() as draft:
             for name, record in self.records.items():
                 self._measure(name, record, draft)
 
-    def _measure(self, name: str, record: dict[str, Any], draft: Draft) -> None:
+    def _measure(self, name: str, record: Record, draft: Draft) -> None:
         stored = self.stored[name]
         record = remeasured(with_walls(record, stored.mask, stored.grid), stored.mask, stored.grid, stored.automatic)
         if record != self.records[name]:
@@ -65,8 +68,8 @@ class Editor:
         self.records[name] = record
 
     @property
-    def beat(self) -> Beat:
-        return find_beat(list(self.records.values()), self.review.phases)
+    def view(self) -> View:
+        return find_view(list(self.records.values()), self.review.phases)
 
     @property
     def revision(self) -> str:
@@ -74,8 +77,8 @@ class Editor:
 
     def moment(self, frame: object) -> Moment:
         """By its number from 1, or as `ED` or `ES`. Frames that have no numbers go by their order."""
-        beat = self.beat
-        timeline, named = beat.timeline, {"ED": beat.ed, "ES": beat.es}
+        view = self.view
+        timeline, named = view.timeline, {"ED": view.ed, "ES": view.es}
         numbered = all(isinstance(moment.number, int) for moment in timeline)
         by_number: dict[Any, Moment] = {
             moment.number if numbered else place: moment for place, moment in enumerate(timeline, 1)
@@ -86,7 +89,7 @@ class Editor:
 
     def _places(self, moment: Moment | None) -> list[tuple[str, int]]:
         """Of one frame, in each scan that holds it, or with None of all."""
-        every = [Moment(record, n) for record in self.records.values() for n in range(len(record["frames"]))]
+        every = [Moment(record, n) for record in self.records.values() for n in range(len(record.frames))]
         same = (m for m in every if not moment or m.key == moment.key or (m.number and m.number == moment.number))
         return [m.key for m in same]
 
@@ -99,7 +102,7 @@ class Editor:
         return stored.grid.numbered((stored.mask if array is None else array)[frame])[index]
 
     def _values(self, name: str, structures: Any) -> list[int]:
-        own, asked = Structures(self.records[name]["label_order"]), split_names(structures)
+        own, asked = self.records[name].anatomy.structures, split_names(structures)
         if [text.lower() for text in asked] == ["all"] and not own.value("all"):
             return list(range(1, own.classes))
         if not asked or not all(map(own.value, asked)):
@@ -111,7 +114,7 @@ class Editor:
         for name in names:
             stored = self.stored[name]
             save_nifti(draft.file(name, "_seg.nii.gz"), stored.grid.to_file(stored.mask), stored.grid)
-            self._measure(name, {key: own for key, own in self.records[name].items() if key != "mask_file"}, draft)
+            self._measure(name, replace(self.records[name], mask_file=None), draft)
 
     @contextmanager
     def _edit(self, words: str) -> Iterator[None]:
@@ -128,7 +131,7 @@ class Editor:
         with self.folder.commit() as draft:
             for name in names:
                 stored = self.stored[name]
-                if stored.automatic is None and "edited" not in self.records[name]:
+                if stored.automatic is None and not self.records[name].edited:
                     stored.automatic = Automatic(before[name], np.zeros_like(before[name]))
                     write_automatic(draft.file(name, ""), stored.automatic)
             self._save(names, draft)
@@ -163,7 +166,7 @@ class Editor:
             pixels = self._slice(name, frame, index)
             if automatic := self.stored[name].automatic:
                 drawn, guessed = (self._slice(name, frame, index, array) == value for array in automatic)
-                if self.records[name]["label_order"][value - 1] in self.records[name]["single_part"]:
+                if self.records[name].anatomy.structures[value - 1] in self.records[name].anatomy.single_part:
                     guessed = largest_component(guessed)
                 pixels[drawn if drawn.any() else guessed & (pixels == 0)] = value
 
@@ -182,32 +185,32 @@ class Editor:
         """One frame's mask, from a file that another viewer saved."""
         name, frame = moment.key
         stored = self.stored[name]
-        [drawn] = read_label(path, stored.grid.one_frame(), self.records[name]["label_order"]).values
+        [drawn] = read_label(path, stored.grid.one_frame(), self.records[name].anatomy.structures).values
         with self._edit(f"take {path.name}"):
             stored.mask[frame] = drawn
 
     def set_phases(self, **moments: Moment) -> None:
         """`ED`, `ES` or both. The other stays where it is."""
-        beat = self.beat
-        chosen = {phase: moment for phase, moment in ({"ED": beat.ed, "ES": beat.es} | moments).items() if moment}
+        view = self.view
+        chosen = {phase: moment for phase, moment in ({"ED": view.ed, "ES": view.es} | moments).items() if moment}
         if len({moment.key for moment in chosen.values()}) < len(chosen):
             raise InputError("ED and ES cannot be the same frame; set both, or move the other first")
         with self._edit(" and ".join(f"set {phase} to frame {m.number}" for phase, m in moments.items())):
             phases = {phase: list(moment.key) for phase, moment in chosen.items()}
-            if phases != _keys(beat):
+            if phases != _keys(view):
                 self.review.phases, self.review.acceptance = phases, None
 
     def accept(self) -> None:
         """The frames that are measured become labels."""
         records = list(self.records.values())
         frames: dict[str, list[int]] = {}
-        for name, frame in (moment.key for moment in self.beat.phases.values()):
+        for name, frame in (moment.key for moment in self.view.phases.values()):
             frames.setdefault(name, []).append(frame)
         with self._edit(ACCEPT):
             if not self.review.accepted(records):
                 date = time.strftime("%Y-%m-%d %H:%M")
                 self.review.acceptance = {"date": date, "masks": mask_digests(records), "frames": frames}
-                self.review.phases = _keys(self.beat)  # no later release moves what was accepted
+                self.review.phases = _keys(self.view)  # no later release moves what was accepted
 
     def undo(self) -> None:
         if not self.review.history:

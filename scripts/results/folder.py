@@ -2,26 +2,26 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from .. import parallel
 from ..faults import InputError, NewerFormat
 from ..files import output_folder
+from ..measures.record import Record
 from ..scans.walking import walk
 from .commits import Draft, committing, settle
-from .records import RECORD_ENDING, read_record
 from .review import REVIEW_FOLDER, Review, review_name
 from .sources import file_state
+from .stored_records import RECORD_ENDING, read_record
 from .subjects import Subject, Subjects, make_subject
 from .unread import Fault
 
 LOCK = ".lock"
-Record = dict[str, Any]
 
 
 class ResultFolder:
@@ -37,9 +37,9 @@ class ResultFolder:
     def file(self, name: str, ending: str) -> Path:
         return self.path / f"{name}{ending}"
 
-    def image_of(self, record: Mapping[str, Any]) -> Path | None:
+    def image_of(self, record: Record) -> Path | None:
         """The file of a record's scan, if it is still there."""
-        places = () if record.get("without_scan") else (f"{self.path}/{record['name']}_image.nii.gz", record["scan"])
+        places = () if record.without_scan else (f"{self.path}/{record.name}_image.nii.gz", record.scan)
         return next((Path(place) for place in places if os.path.isfile(place)), None)
 
     @contextmanager
@@ -70,7 +70,7 @@ class ResultFolder:
             return None
         if name not in self._records or self._records[name][0] != state:
             try:
-                self._records[name] = state, read_record(path) | {"name": name}  # it may have been renamed
+                self._records[name] = state, replace(read_record(path), name=name)
             except NewerFormat:
                 raise
             except InputError as error:
@@ -90,7 +90,7 @@ class ResultFolder:
     def by_subject(self) -> dict[str, list[Record]]:
         found = defaultdict(list)
         for record in self.records():
-            found[record["subject"]].append(record)
+            found[record.subject].append(record)
         return dict(found)
 
     def subjects(self) -> Subjects:
@@ -98,11 +98,11 @@ class ResultFolder:
         reviews = {path.name: file_state(path) for path in walk(self.path / REVIEW_FOLDER)}
         known, self._subjects = self._subjects, {}
         for name, records in self.by_subject().items():
-            outdated = [Fault("", record["outdated"], name) for record in records if "outdated" in record]
+            outdated = [Fault("", record.outdated, name) for record in records if record.outdated]
             self.left_out += outdated
             if outdated:
                 continue
-            state = (*((x["name"], self._records[x["name"]][0]) for x in records), reviews.get(review_name(name)))
-            paths = [self.file(record["name"], RECORD_ENDING) for record in records]
+            state = (*((x.name, self._records[x.name][0]) for x in records), reviews.get(review_name(name)))
+            paths = [self.file(record.name, RECORD_ENDING) for record in records]
             self._subjects[state] = known.get(state) or make_subject(paths, records, Review.read(self.path, name))
         return Subjects(list(self._subjects.values()))

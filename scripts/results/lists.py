@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..anatomy import Structures
 from ..faults import InputError
+from ..measures.record import Record
 from ..scans.accepted import read_accepted, write_accepted
 from ..scans.scan import Entry
-from .folder import Record, ResultFolder
+from .folder import ResultFolder
 from .masks import StoredMask
 from .records import mask_digest
 from .refreshing import is_current, refresh
@@ -26,13 +26,13 @@ def _entries(folder: ResultFolder, subjects: Subjects) -> Iterator[Entry]:
     """A cine with accepted frames is there twice: its other frames are unlabelled."""
     for name, subject in sorted(subjects.by_name.items()):
         for record in subject.records:
-            own = f"{record['name']}_image.nii.gz"
-            image = own if os.path.isfile(f"{folder.path}/{own}") else record["scan"]
-            entry = Entry(image=image, name=record["name"], subject=name)
-            if frames := subject.accepted.get(record["name"]):
-                label = record.get("mask_file", f"{record['name']}_seg.nii.gz")
-                yield entry | {"label": label, "frames": sorted(frames), "label_order": record["label_order"]}
-            if not frames or len(frames) < len(record["frames"]):
+            own = f"{record.name}_image.nii.gz"
+            image = own if os.path.isfile(f"{folder.path}/{own}") else record.scan
+            entry = Entry(image=image, name=record.name, subject=name)
+            if frames := subject.accepted.get(record.name):
+                label = record.mask_file or f"{record.name}_seg.nii.gz"
+                yield entry | {"label": label, "frames": sorted(frames), "label_order": list(record.anatomy.structures)}
+            if not frames or len(frames) < len(record.frames):
                 yield entry
 
 
@@ -66,8 +66,7 @@ def _is_accepted(folder: ResultFolder, subject: str, records: Sequence[Record]) 
         return False
     return all(
         is_current(folder, record)
-        and mask_digest(StoredMask.read(folder.path, record).mask, Structures(record["label_order"]))
-        == record["mask_digest"]
+        and mask_digest(StoredMask.read(folder.path, record).mask, record.anatomy.structures) == record.mask_digest
         for record in records
     )
 

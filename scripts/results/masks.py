@@ -1,8 +1,8 @@
 """A scan's mask in a results folder, beside the automatic one that it may have been corrected from."""
 
 import zipfile
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from ..anatomy import Anatomy
 from ..faults import InputError
 from ..files import atomic_write
 from ..measures.frames import Frame, carry_over, measure_frame
+from ..measures.record import Record
 from ..scans.grid import Grid
 from ..scans.labels import read_label
 from ..scans.reading import read_grid
@@ -20,6 +21,7 @@ from .records import mask_digest
 
 AUTOMATIC_ENDING = "_automatic.npz"
 AUTOMATIC_FORMAT = 1
+MARGIN = 4  # pixels
 
 
 class Automatic(NamedTuple):
@@ -76,16 +78,17 @@ def _changes(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy, grid: Gr
 
 def _measured(frame: np.ndarray, first: Frame, anatomy: Anatomy, grid: Grid) -> Frame:
     [box] = ndimage.find_objects(frame.any(axis=0).view(np.uint8)) or [(slice(0, 1),) * 2]
-    near = np.pad(frame[:, box[0], box[1]], [(0, 0), (1, 1), (1, 1)])
+    rows, columns = (slice(max(side.start - MARGIN, 0), side.stop + MARGIN) for side in box)
+    near = frame[:, rows, columns]  # only for speed; the mask reaches its edge where it reaches the image's
     return carry_over(first, measure_frame(grid.numbered(near), grid.spacing_mm, anatomy))
 
 
-def remeasured(record: Mapping[str, Any], mask: np.ndarray, grid: Grid, automatic: Automatic | None) -> dict[str, Any]:
+def remeasured(record: Record, mask: np.ndarray, grid: Grid, automatic: Automatic | None) -> Record:
     """The record of `mask`. A frame that is as the network drew it keeps its doubt and its intervals."""
-    anatomy = Anatomy.from_stored(record)
-    if (digest := mask_digest(mask, anatomy.structures)) == record["mask_digest"]:
-        return dict(record)
-    first = record.get("automatic_frames", record["frames"])
+    anatomy = record.anatomy
+    if (digest := mask_digest(mask, anatomy.structures)) == record.mask_digest:
+        return record
+    first = record.unedited_frames
     if len(first) != len(mask):
         raise InputError(f"it has {len(mask)} frames, and the mask that it replaces had {len(first)}")
     frames = [
@@ -95,30 +98,26 @@ def remeasured(record: Mapping[str, Any], mask: np.ndarray, grid: Grid, automati
         for n, frame in enumerate(mask)
     ]
     edited = _changes(mask, automatic.mask, anatomy, grid) if automatic else ["corrected mask"]
-    kept = {key: value for key, value in record.items() if key not in ("edited", "automatic_frames")}
-    marks = {"edited": edited, "automatic_frames": first} if edited else {}
-    return kept | {"frames": frames, "mask_digest": digest} | marks
+    return replace(record, frames=frames, mask_digest=digest, edited=edited, automatic_frames=first if edited else [])
 
 
-def with_walls(record: dict[str, Any], mask: np.ndarray, grid: Grid) -> dict[str, Any]:
-    """Records of earlier releases lack the wall."""
-    if "superior" in record or len(record["frames"]) != len(mask):
+def with_walls(record: Record, mask: np.ndarray, grid: Grid) -> Record:
+    if not record.walls_pending or len(record.frames) != len(mask):
         return record
-    anatomy = Anatomy.from_stored(record)
-    walls = (measure_frame(grid.numbered(frame), grid.spacing_mm, anatomy).get("wall") for frame in mask)
-    frames = [frame | {"wall": wall} for frame, wall in zip(record["frames"], walls, strict=True)]
-    return record | {"frames": frames, "superior": grid.superior}
+    walls = (measure_frame(grid.numbered(frame), grid.spacing_mm, record.anatomy).wall for frame in mask)
+    frames = [replace(frame, wall=wall) for frame, wall in zip(record.frames, walls, strict=True)]
+    return replace(record, frames=frames, superior=grid.superior, walls_pending=False)
 
 
-def mask_path(folder: Path, record: Mapping[str, Any]) -> Path:
-    return folder / record.get("mask_file", f"{record['name']}_seg.nii.gz")
+def mask_path(folder: Path, record: Record) -> Path:
+    return folder / (record.mask_file or f"{record.name}_seg.nii.gz")
 
 
-def grid_of_result(base: Path, record: Mapping[str, Any], mask: Path) -> Grid:
+def grid_of_result(base: Path, record: Record, mask: Path) -> Grid:
     """Another viewer may have saved the mask its own way, but not the other files on its grid."""
-    places = (Path(f"{base}_uncertainty.nii.gz"), Path(record["scan"]))
+    places = (Path(f"{base}_uncertainty.nii.gz"), Path(record.scan))
     grid = read_grid(next(filter(Path.is_file, places), mask))
-    return grid.as_frames() if grid.shape[0] < len(record["frames"]) == grid.shape[1] else grid
+    return grid.as_frames() if grid.shape[0] < len(record.frames) == grid.shape[1] else grid
 
 
 @dataclass
@@ -128,8 +127,8 @@ class StoredMask:
     automatic: Automatic | None
 
     @classmethod
-    def read(cls, folder: Path, record: Mapping[str, Any]) -> "StoredMask":
-        base, path = folder / record["name"], mask_path(folder, record)
+    def read(cls, folder: Path, record: Record) -> "StoredMask":
+        base, path = folder / record.name, mask_path(folder, record)
         grid = grid_of_result(base, record, path)
-        mask = read_label(path, grid, record["label_order"]).values
+        mask = read_label(path, grid, record.anatomy.structures).values
         return cls(grid, mask, read_automatic(base, mask.shape))

@@ -5,6 +5,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,41 +13,43 @@ from typing import Any
 from .. import __version__, parallel
 from ..faults import InputError, parse_bool, raise_faults
 from ..files import weights_name
+from ..flags import Flag, Kind
+from ..measures.record import Record
 from ..scans.entries import EntryReader
 from ..scans.reading import check_header
 from ..scans.scan import Entry
+from ..weights import WeightsId
 from .commits import UNCERTAINTY_ENDING, Draft
-from .folder import LOCK, Record, ResultFolder
+from .folder import LOCK, ResultFolder
 from .identity import Claims, pseudonymised
 from .masks import AUTOMATIC_ENDING
-from .records import RECORD_ENDING
-from .refreshing import OTHER_WEIGHTS
 from .review import review_path, short_digest
 from .sources import WITHHELD, is_source, stamp_of
+from .stored_records import RECORD_ENDING
 from .table import TABLES
-from .weights import WeightsId
 
 log = logging.getLogger("uavit")
 
+OTHER_WEIGHTS = Flag(Kind.OTHER_WEIGHTS)
 RESULT_FILES = (RECORD_ENDING, "_seg.nii.gz", "_image.nii.gz", AUTOMATIC_ENDING, UNCERTAINTY_ENDING)
 
 
 def retire(folder: ResultFolder, draft: Draft, record: Record, reason: str) -> None:
-    files = [folder.file(record["name"], ending) for ending in RESULT_FILES]
-    kept = draft.put_aside(*files, review_path(folder.path, record["subject"]))
-    log.warning("Warning: the result %s %s, and is kept in %s.", record["name"], reason, kept)
+    files = [folder.file(record.name, ending) for ending in RESULT_FILES]
+    kept = draft.put_aside(*files, review_path(folder.path, record.subject))
+    log.warning("Warning: the result %s %s, and is kept in %s.", record.name, reason, kept)
 
 
-def with_flag(record: Record, flag: str, holds: bool = True) -> Record:
-    if holds == (flag in record["flags"]):
+def with_flag(record: Record, flag: Flag, holds: bool = True) -> Record:
+    if holds == (flag in record.flags):
         return record
-    others = [own for own in record["flags"] if own != flag]
-    return record | {"flags": [*others, flag] if holds else others}
+    others = tuple(own for own in record.flags if own != flag)
+    return replace(record, flags=(*others, flag) if holds else others)
 
 
 def refuse_foreign_files(folder: ResultFolder, entries: Sequence[Entry], stored: Sequence[Record]) -> None:
     """Each of uavit's masks has an uncertainty map beside it, and each of its tables a record."""
-    predicted = {record["name"] for record in stored if "fingerprint" in record}
+    predicted = {record.name for record in stored if record.predicted}
     names = (entry["name"] for entry in entries if entry["name"] not in predicted)
     bare = (name for name in names if not os.path.exists(folder.file(name, UNCERTAINTY_ENDING)))
     files = [folder.file(name, ending) for name in bare for ending in ("_seg.nii.gz", "_image.nii.gz")]
@@ -54,7 +57,7 @@ def refuse_foreign_files(folder: ResultFolder, entries: Sequence[Entry], stored:
         files += [folder.path / name for name in (*TABLES, "report.html")]
     cause = "it is not uavit's own, and would be overwritten; choose another --output_dir"
     raise_faults([f"{path}: {cause}" for path in files if os.path.exists(path)][:5])
-    if any(entry.get("anonymous") for entry in entries) and any(record["scan"] != WITHHELD for record in stored):
+    if any(entry.get("anonymous") for entry in entries) and any(record.scan != WITHHELD for record in stored):
         raise InputError(f"{folder.path}: holds results that are not anonymous; choose another --output_dir")
 
 
@@ -116,12 +119,12 @@ class Plan:
 
     def _is_finished(self, entry: Entry, fingerprint: str) -> bool:
         record = self.folder.record(entry["name"])
-        if not record or record.get("fingerprint") != fingerprint or "source" not in record:
+        if not record or record.fingerprint != fingerprint or not record.source:
             return False
         if not all(self.folder.file(entry["name"], x).is_file() for x in ("_seg.nii.gz", UNCERTAINTY_ENDING)):
             return False
         try:
-            untouched = record["source"]["stamp"] == self.stamps[entry["image"]]
+            untouched = record.source.stamp == self.stamps[entry["image"]]
             return untouched or is_source(EntryReader(None).read(dict(entry)), record)
         except InputError:
             return False
@@ -141,10 +144,10 @@ class Plan:
         return checked
 
     def _with_weights_flag(self, record: Record) -> Record:
-        to_be_made = record["name"] in self.names and OTHER_WEIGHTS not in record["flags"]
-        if not self.weights or "fingerprint" not in record or to_be_made:
+        to_be_made = record.name in self.names and OTHER_WEIGHTS not in record.flags
+        if not self.weights or not record.predicted or to_be_made:
             return record
-        own = WeightsId.parse(record.get("made", {}).get("weights"))
+        own = record.made and record.made.weights
         return with_flag(record, OTHER_WEIGHTS, not own or own.digest != self.weights.digest)
 
     def tidy(self) -> None:
@@ -154,8 +157,8 @@ class Plan:
             claims = Claims(stored, self._found)
             for record in claims.stale:
                 retire(self.folder, draft, record, "no longer belongs to its subject's scans")
-            retired, moved = {x["name"] for x in claims.stale}, {x["name"]: x for x in claims.moved}
+            retired, moved = {x.name for x in claims.stale}, {x.name: x for x in claims.moved}
             for record in stored:
-                updated = self._with_weights_flag(moved.get(record["name"], record))
-                if record["name"] not in retired and updated != record:
+                updated = self._with_weights_flag(moved.get(record.name, record))
+                if record.name not in retired and updated != record:
                     draft.write_record(updated)

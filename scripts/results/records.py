@@ -1,36 +1,35 @@
-"""A scan's record: all that the table and the report need of it, so that neither has to keep the scan."""
+"""Making the record of a mask."""
 
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..anatomy import HEART, Anatomy, Structures
-from ..faults import InputError
-from ..files import read_json, versioned
-from ..inference.prediction import Prediction
-from ..measures.cardiac.stored_walls import migrated_wall
-from ..measures.frames import Ends, Frame, measure_frame
+from ..flags import Flag, Kind, in_frames
+from ..inference.prediction import Ends, Prediction
+from ..measures.frames import Frame, measure_frame
+from ..measures.record import Record
 from ..scans.formats.dicom import Cine
+from ..scans.formats.opened import Facts
 from ..scans.names import phase_of
 from ..scans.scan import Scan
-from .identity import WITHHELD, cine_key
+from .sources import WITHHELD, cine_key
 
-RECORD_FORMAT = 4
-RECORD_ENDING = "_record.json"
+THUMBNAIL = 8  # blocks a side
 FAR_APART_MM = 12.5  # guidelines ask for 10 mm from one slice to the next
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SavedMask(Prediction):
-    """A mask that was read back from a file."""
+    """A mask that was read back from a file, and measured."""
 
-    record: dict[str, Any] | None = None  # if it has one
-    origin: dict[str, Any] = field(default_factory=dict)  # what any record of it says of its files
+    record: Record
+    states: tuple[tuple[Path, tuple[int, ...]], ...]  # of its file and its record's, before they were read
 
 
 def mask_digest(mask: np.ndarray, structures: Structures) -> str:
@@ -39,50 +38,25 @@ def mask_digest(mask: np.ndarray, structures: Structures) -> str:
     return hashlib.sha256(mask.tobytes().translate(values.tobytes())).hexdigest()[:16]
 
 
-def _migrated(record: dict[str, Any]) -> dict[str, Any]:
-    """Before format 3, a record had no anatomy, and a frame's `unsure_ends` were its `doubtful_ends`.
-
-    That its mask was `corrected` was all that it said of edits. Before format 4, a wall had no profiles, and
-    intervals were for one centre.
-    """
-    if record["format_version"] < 4:
-        record["one_centre"] = True
-    if record["format_version"] < 3:
-        if record.pop("corrected", False):
-            record["edited"] = ["corrected mask"]
-        for frame in record["frames"]:
-            if "doubtful_ends" in frame:
-                frame["unsure_ends"] = frame.pop("doubtful_ends")
-        record = Anatomy.usual(Structures(record["label_order"])).stored() | record
-    for frame in (*record["frames"], *record.get("automatic_frames", ())):
-        if frame.get("wall") and "rings" not in frame["wall"]:
-            frame["wall"] = migrated_wall(frame["wall"])
-    return record | {"format_version": RECORD_FORMAT}
+def _scan_flags(scan: Scan) -> list[Flag]:
+    grid, flags = scan.grid, list(scan.flags)
+    blank, slices = grid.numbered(scan.blank, axis=1), grid.shape[1]
+    for index in np.flatnonzero(blank.any(axis=0)).tolist():
+        where = {0: "blank first slice", slices - 1: "blank last slice"}.get(index, "gap in the stack")
+        frames = () if blank[:, index].all() else in_frames(np.flatnonzero(blank[:, index]))
+        flags.append(Flag(Kind.BLANK_SLICE, "", (index + 1,), frames, {"where": where}))
+    if slices > 1 and grid.slice_mm > FAR_APART_MM:
+        flags.append(Flag(Kind.FAR_APART, values={"mm": grid.slice_mm, "count": slices}))
+    return flags
 
 
-def read_record(path: Path) -> dict[str, Any]:
-    record = versioned(read_json(path), path, "record", RECORD_FORMAT)
-    if not record.keys() >= {"subject", "frames", "scan", "label_order"}:
-        raise InputError(f"{path}: not a whole record")
-    return _migrated(record)
-
-
-def _blank_flags(blank: np.ndarray) -> Iterator[str]:
-    """`blank` is (frames, slices), in the file's order."""
-    for index in np.flatnonzero(blank.any(axis=0)):
-        where = {0: "blank first slice", blank.shape[1] - 1: "blank last slice"}.get(index, "gap in the stack")
-        frames = (
-            "" if blank[:, index].all() else f" in frame {', '.join(map(str, np.flatnonzero(blank[:, index]) + 1))}"
-        )
-        yield f"{where}: slice {index + 1} is blank{frames}"
-
-
-def _scan_flags(scan: Scan) -> list[str]:
-    grid = scan.grid
-    flags = [*scan.flags, *_blank_flags(grid.numbered(scan.blank, axis=1))]
-    if grid.shape[1] > 1 and grid.slice_mm > FAR_APART_MM:
-        flags.append(f"slices far apart: {grid.slice_mm:.3g} mm between each of slices 1 to {grid.shape[1]}")
-    return list(dict.fromkeys(flags))
+def _thumbnail(scan: Scan) -> list[int]:
+    """The mean of the first frame's slices, in blocks, from 0 to 255."""
+    if not len(scan.voxels):
+        return []
+    picture = Image.fromarray(scan.voxels[0].mean(axis=0, dtype=np.float32))
+    blocks = np.asarray(picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX)).ravel()
+    return np.interp(blocks, (blocks.min(), blocks.max()), (0, 255)).astype(int).tolist()
 
 
 def _frames(prediction: Prediction, anatomy: Anatomy) -> Iterator[Frame]:
@@ -100,26 +74,36 @@ def _frames(prediction: Prediction, anatomy: Anatomy) -> Iterator[Frame]:
         yield measure_frame(grid.numbered(values[mask]), grid.spacing_mm, anatomy, probabilities, ends)
 
 
-def make_record(prediction: Prediction, anatomy: Anatomy) -> dict[str, Any]:
+def make_record(prediction: Prediction, anatomy: Anatomy) -> Record:
     """Of the mask as it is with the structures of `anatomy`."""
-    scan = prediction.scan
-    timing = {"frame_ms": scan.grid.frame_ms} if scan.grid.frame_ms else {}  # a mask may have no scan to give it
-    return {
-        "format_version": RECORD_FORMAT,
-        "subject": scan.subject,
-        "phase": phase_of(scan.name),
-        "voxel_ml": scan.grid.spacing_mm and math.prod(scan.grid.spacing_mm) / 1000,
-        "slices": prediction.mask.shape[1],
-        "facts": timing | scan.facts,
-        "superior": scan.grid.superior,
-        "flags": _scan_flags(scan),
-        "frames": list(_frames(prediction, anatomy)),
-    } | anatomy.stored()
+    scan, grid = prediction.scan, prediction.scan.grid
+    timing = Facts(frame_ms=grid.frame_ms) if grid.frame_ms else Facts()  # a mask may have no scan to give it
+    return Record(
+        anatomy=anatomy,
+        frames=list(_frames(prediction, anatomy)),
+        slices=prediction.mask.shape[1],
+        voxel_ml=math.prod(grid.spacing_mm) / 1000 if grid.spacing_mm else None,
+        phase=phase_of(scan.name),
+        facts=timing | scan.facts,
+        flags=tuple(_scan_flags(scan)),
+        superior=grid.superior,
+        grid=grid.signature,
+        thumbnail=_thumbnail(scan),
+        name=scan.name,
+        subject=scan.subject,
+    )
 
 
-def source_of(scan: Scan) -> dict[str, Any]:
-    """What a record says of where its scan is."""
+def located(record: Record, scan: Scan) -> Record:
+    """`record`, saying where its scan is."""
     if scan.anonymous:
-        return {"scan": WITHHELD}
-    cine = {"cine": cine_key(scan.source), "series": scan.source.numbers} if isinstance(scan.source, Cine) else {}
-    return {"scan": str(scan.path.resolve())} | cine
+        return replace(record, scan=WITHHELD)
+    series = list(scan.source.numbers) if isinstance(scan.source, Cine) else []
+    return replace(record, scan=str(scan.path.resolve()), cine=cine_key(scan.source), series=series)
+
+
+def record_of(prediction: Prediction, anatomy: Anatomy) -> Record:
+    """`make_record`, with the scan's place and the mask's digest, as a folder of results keeps it."""
+    written = prediction.anatomy.structures.values_in(anatomy.structures)[prediction.mask]
+    record = located(make_record(prediction, anatomy), prediction.scan)
+    return replace(record, mask_digest=mask_digest(written, anatomy.structures))

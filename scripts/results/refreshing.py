@@ -9,19 +9,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from ..anatomy import Anatomy
 from ..faults import InputError, NewerFormat
+from ..flags import Flag, Kind
 from ..inference.prediction import Prediction
 from ..measures.frames import Frame
+from ..measures.record import Record, SourceState
 from ..scans.formats.nifti import open_nifti, save_nifti
 from ..scans.info import read_info
 from ..scans.labels import read_label
 from ..scans.reading import naming, read_scan
 from ..scans.scan import Scan
 from .commits import UNCERTAINTY_ENDING, Draft
-from .folder import Record, ResultFolder
+from .folder import ResultFolder
 from .masks import StoredMask, grid_of_result, mask_path, remeasured
 from .records import make_record
 from .review import Review
@@ -40,8 +40,6 @@ from .sources import (
 
 log = logging.getLogger("uavit")
 
-OTHER_WEIGHTS = "made with other weights, or by an earlier uavit, than the latest results here"
-UNVERIFIED = "its scan's file is newer than this result, which is too old to say whether the voxels are the same"
 FIRST_FACTS = ("ed_frame", "es_frame", "heart_rate_bpm", "height_cm", "weight_kg")  # every release has read these
 
 
@@ -51,41 +49,36 @@ class OtherScan(InputError):
 
 
 def _written_since(folder: ResultFolder, record: Record, paths: Sequence[Path]) -> bool:
-    made = folder.file(record["name"], UNCERTAINTY_ENDING)
+    made = folder.file(record.name, UNCERTAINTY_ENDING)
     return not made.exists() or any(path.stat().st_mtime > made.stat().st_mtime for path in paths)
 
 
 def _with_source(folder: ResultFolder, record: Record, scan: Scan) -> Record:
     """A record of an earlier release, with what its files show of the source that it had."""
-    if "source" in record:
+    if record.source:
         return record
     mask = mask_path(folder.path, record)
-    geometry = geometry_of(grid_of_result(folder.file(record["name"], ""), record, mask))
-    compared = {*FIRST_FACTS, *record["facts"].keys() & {"frame_ms", "group"}}
-    then, now = ({key: facts.get(key) for key in compared} for facts in (record["facts"], scan.facts))
+    geometry = geometry_of(grid_of_result(folder.file(record.name, ""), record, mask))
+    compared = {*FIRST_FACTS, *record.facts.keys() & {"frame_ms", "group"}}
+    then, now = ({key: facts.get(key) for key in compared} for facts in (record.facts, scan.facts))
     beside_mask = {key: value for key, value in read_info(mask.parent).items() if key in compared}
-    facts = scan.facts if same_facts(then, now) or same_facts(then, now | beside_mask) else record["facts"]
-    record = record | {"source": describe_source(scan) | {"geometry": geometry, "facts": facts}}
-    if "scan_digest" in record:
+    facts = scan.facts if same_facts(then, now) or same_facts(then, now | beside_mask) else record.facts
+    record = replace(record, source=replace(describe_source(scan), geometry=geometry, facts=facts))
+    if record.scan_digest:
         return record
-    copy = folder.file(record["name"], "_image.nii.gz")  # releases before 0.3 kept no digest
+    copy = folder.file(record.name, "_image.nii.gz")  # releases before 0.3 kept no digest
     if copy.is_file():
-        return record | {"scan_digest": read_scan(copy).digest}
-    if "fingerprint" in record and _written_since(folder, record, files_at(scan.path)):
+        return replace(record, scan_digest=read_scan(copy).digest)
+    if record.predicted and _written_since(folder, record, files_at(scan.path)):
         if not same_geometry(geometry, geometry_of(scan.grid)):
             raise OtherScan(scan)
-        record |= {"flags": [*record["flags"], UNVERIFIED]}
-    return record | {"scan_digest": scan.digest}
+        record = replace(record, flags=(*record.flags, Flag(Kind.UNVERIFIED)))
+    return replace(record, scan_digest=scan.digest)
 
 
-def _in_new_geometry(frames: Sequence[Frame], measured: Sequence[Frame]) -> list[dict[str, Any]]:
+def _in_new_geometry(frames: Sequence[Frame], measured: Sequence[Frame]) -> list[Frame]:
     """The counts, the shares and all else that the network said stay. What depends on millimetres is new."""
-    updated = []
-    for old, new in zip(frames, measured, strict=True):
-        cut = {end["end"]: end["cut"] for end in new["open_ends"]}
-        ends = [end | {"cut": cut.get(end["end"], end["cut"])} for end in old.get("open_ends", ())]
-        updated.append({**old, "wall": new.get("wall"), "open_ends": ends})
-    return updated
+    return [replace(old, wall=new.wall, open_ends=new.open_ends) for old, new in zip(frames, measured, strict=True)]
 
 
 def _move_to_grid(folder: ResultFolder, draft: Draft, name: str, stored: StoredMask, scan: Scan) -> None:
@@ -103,8 +96,8 @@ def _move_to_grid(folder: ResultFolder, draft: Draft, name: str, stored: StoredM
 
 def _measured_again(folder: ResultFolder, draft: Draft, record: Record, scan: Scan) -> Record:
     """The record of the same mask on a source that has changed."""
-    predicted, anatomy = "fingerprint" in record, Anatomy.from_stored(record)
-    if predicted and record["scan_digest"] != scan.digest:
+    predicted, anatomy = record.predicted, record.anatomy
+    if predicted and record.scan_digest != scan.digest:
         raise OtherScan(scan)
     stored = StoredMask.read(folder.path, record)
     if not predicted:  # the user's own mask is never rewritten, and must lie on the scan as it is
@@ -112,20 +105,25 @@ def _measured_again(folder: ResultFolder, draft: Draft, record: Record, scan: Sc
     elif stored.mask.shape != scan.grid.shape:
         raise OtherScan(scan)
     record = remeasured(record, stored.mask, stored.grid, stored.automatic)
-    if predicted and same_geometry(record["source"]["geometry"], geometry_of(scan.grid)):
+    if predicted and record.source and same_geometry(record.source.geometry, geometry_of(scan.grid)):
         scan = replace(scan, grid=replace(stored.grid, spacing_mm=scan.grid.spacing_mm))  # in the mask's own order
     elif predicted:
-        _move_to_grid(folder, draft, record["name"], stored, scan)
-        record.pop("mask_file", None)
-    fresh = make_record(Prediction(scan, anatomy, stored.mask), anatomy)
-    fresh["frames"] = _in_new_geometry(record["frames"], fresh["frames"])
-    fresh["flags"] += [flag for flag in record["flags"] if flag in (OTHER_WEIGHTS, UNVERIFIED)]
-    if stored.automatic and "automatic_frames" in record:
+        _move_to_grid(folder, draft, record.name, stored, scan)
+        record = replace(record, mask_file=None)
+    if stored.automatic and record.automatic_frames:
         automatic = make_record(Prediction(scan, anatomy, stored.automatic.mask), anatomy)
-        fresh["automatic_frames"] = _in_new_geometry(record["automatic_frames"], automatic["frames"])
-    if predicted:
-        fresh["fingerprint"] = None  # the network has not seen this source
-    return record | fresh | {"scan_digest": scan.digest}
+        record = replace(record, automatic_frames=_in_new_geometry(record.automatic_frames, automatic.frames))
+    fresh = make_record(Prediction(scan, anatomy, stored.mask), anatomy)
+    kept = (flag for flag in record.flags if flag.kind in (Kind.OTHER_WEIGHTS, Kind.UNVERIFIED))
+    return replace(
+        record,
+        **{name: getattr(fresh, name) for name in ("voxel_ml", "facts", "superior", "grid", "thumbnail")},
+        frames=_in_new_geometry(record.frames, fresh.frames),
+        flags=(*fresh.flags, *kept),
+        walls_pending=False,
+        scan_digest=scan.digest,
+        fingerprint=None,  # the network has not seen this source
+    )
 
 
 def withdraw_acceptance(folder: ResultFolder, draft: Draft, subject: str) -> None:
@@ -135,21 +133,21 @@ def withdraw_acceptance(folder: ResultFolder, draft: Draft, subject: str) -> Non
         review.write(draft.path)
 
 
-def follow_source(folder: ResultFolder, draft: Draft, record: Record, scan: Scan, source: Record) -> Record:
+def follow_source(folder: ResultFolder, draft: Draft, record: Record, scan: Scan, source: SourceState) -> Record:
     """The record for `scan`, which `source` describes. Raises `InputError` if its mask is not of that scan."""
     record = _with_source(folder, record, scan)
     if not is_source(scan, record):
         record = _measured_again(folder, draft, record, scan)
-        withdraw_acceptance(folder, draft, record["subject"])
+        withdraw_acceptance(folder, draft, record.subject)
         words = "Warning: the geometry or the facts of %s have changed. It is measured again, and is not accepted."
-        log.warning(words, record["name"])
-    return {key: value for key, value in record.items() if key != "outdated"} | {"source": source}
+        log.warning(words, record.name)
+    return replace(record, outdated=None, source=source)
 
 
 def _read_if_touched(folder: ResultFolder, record: Record, place: Path, stamp: str) -> Scan | None:
-    if record.get("source", {}).get("stamp") == stamp and "outdated" not in record:
+    if record.source and record.source.stamp == stamp and not record.outdated:
         return None
-    if "source" not in record and holds_dicom(place):  # an earlier release may have chosen other images of the study
+    if not record.source and holds_dicom(place):  # an earlier release may have chosen other images of the study
         files = files_at(place)
         if not _written_since(folder, record, [*files, *{file.parent for file in files}]):
             return None
@@ -161,7 +159,7 @@ def is_current(folder: ResultFolder, record: Record) -> bool:
     try:
         place = place_in(record)
         scan = place and _read_if_touched(folder, record, place, stamp_of(place))
-        return is_source(scan, _with_source(folder, record, scan)) if scan else "outdated" not in record
+        return is_source(scan, _with_source(folder, record, scan)) if scan else not record.outdated
     except InputError:
         return False
 
@@ -170,18 +168,18 @@ def _refreshed(folder: ResultFolder, draft: Draft, record: Record, stamps: Mappi
     place = place_in(record)
     if place is None or place not in stamps:
         return record
-    flags = record.get("source", {}).get("flags", ())
+    flags = record.source.flags if record.source else ()
     try:
         scan = _read_if_touched(folder, record, place, stamps[place])
         if scan is None:
             return record
         source = describe_source(scan, stamps[place], flags)
-        scan = replace(scan, name=record["name"], subject=record["subject"], flags=(*scan.flags, *flags))
+        scan = replace(scan, name=record.name, subject=record.subject, flags=(*scan.flags, *flags))
         return follow_source(folder, draft, record, scan, source)
     except NewerFormat:
         raise
     except InputError as error:
-        return record | {"outdated": str(error)}
+        return replace(record, outdated=str(error))
 
 
 def refresh(folder: ResultFolder, subject: str | None = None) -> bool:
@@ -194,7 +192,7 @@ def refresh(folder: ResultFolder, subject: str | None = None) -> bool:
         if not stamps:
             continue
         with folder.commit() as draft:
-            for record in folder.records(record["name"] for record in records):  # as they are under the lock
+            for record in folder.records(record.name for record in records):  # as they are under the lock
                 refreshed = _refreshed(folder, draft, record, stamps)
                 if refreshed != record:
                     draft.write_record(refreshed)

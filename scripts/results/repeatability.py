@@ -28,10 +28,10 @@ Values = dict[tuple[str, int], float]  # by column and AHA segment, which is 0 f
 
 
 def _values(predictions: Sequence[Prediction]) -> Values:
-    row, beat, _ = measure_subject([make_record(prediction, prediction.anatomy) for prediction in predictions])
-    columns = [measurement.column for measurement in (*from_masks(beat.structures), *from_contours(beat.structures))]
+    row, view, _ = measure_subject([make_record(prediction, prediction.anatomy) for prediction in predictions])
+    columns = [measurement.column for measurement in (*from_masks(view.structures), *from_contours(view.structures))]
     values = {(column, 0): row[column] for column in columns if column in row}
-    for segment in measure_regions(beat).segments:
+    for segment in measure_regions(view).segments:
         for column in ("thickness_ed_mm", "thickness_es_mm", "thickening_percent"):
             if getattr(segment, column) is not None:
                 values[column, segment.segment] = getattr(segment, column)

@@ -1,12 +1,13 @@
 """What a person has decided about a subject, besides its masks: ED and ES, acceptance, and how to undo each edit."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..files import read_json, versioned, write_json
+from ..measures.record import Record
 
 REVIEW_FORMAT = 1
 REVIEW_FOLDER = "review"
@@ -26,8 +27,8 @@ def review_path(folder: Path, subject: str) -> Path:
     return folder / REVIEW_FOLDER / review_name(subject)
 
 
-def mask_digests(records: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    return {record["name"]: record["mask_digest"] for record in records}
+def mask_digests(records: Sequence[Record]) -> dict[str, str]:
+    return {record.name: record.mask_digest for record in records}
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Review:
     def write(self, folder: Path) -> None:
         write_json(review_path(folder, self.subject), {"format_version": REVIEW_FORMAT} | vars(self), indent=None)
 
-    def accepted(self, records: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+    def accepted(self, records: Sequence[Record]) -> dict[str, Any] | None:
         """The acceptance, if it was of these very masks."""
         return self.acceptance if self.acceptance and self.acceptance["masks"] == mask_digests(records) else None
 
@@ -60,7 +61,7 @@ class Review:
         ]
         self.acceptance, self.phases = None, self.phases if chosen else {}
 
-    def revision(self, records: Sequence[Mapping[str, Any]]) -> str:
+    def revision(self, records: Sequence[Record]) -> str:
         """Changes with every edit, whoever makes it, and with the source."""
-        sources = [(record.get("scan_digest"), record["voxel_ml"], record["facts"]) for record in records]
+        sources = [(record.scan_digest, record.voxel_ml, record.facts) for record in records]
         return short_digest(mask_digests(records), sources, self.phases, self.acceptance, len(self.history))

@@ -14,15 +14,16 @@ from .. import __version__
 from ..anatomy import Structures
 from ..events import CaseEvents
 from ..faults import InputError
+from ..flags import Flag, Kind
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
+from ..measures.record import Made, Record
 from ..scans.formats.nifti import save_nifti
 from .commits import UNCERTAINTY_ENDING, Draft
-from .folder import Record
 from .identity import Claims
 from .masks import AUTOMATIC_ENDING, Automatic, StoredMask, remeasured, write_automatic
 from .planning import Plan, refuse_foreign_files, retire, with_flag
-from .records import source_of
+from .records import located
 from .refreshing import follow_source
 from .review import Review, review_path
 from .sources import describe_source, is_gone
@@ -98,7 +99,7 @@ class ResultSaver:
     def _earlier(self, name: str) -> Record | None:
         """The record of the mask that is there now, if this program predicted it."""
         record = self.folder.record(name)
-        if not record or "fingerprint" not in record:
+        if not record or not record.predicted:
             return None
         try:
             stored = StoredMask.read(self.folder.path, record)
@@ -117,23 +118,23 @@ class ResultSaver:
         claimed = []
         for prediction, record in cases:
             entry = by_planned_name[prediction.scan.name]
-            names = {"name": entry["name"], "subject": entry["subject"]}
             scan = replace(prediction.scan, name=entry["name"], subject=entry["subject"])
             source = describe_source(scan, self.plan.stamps.get(entry["image"]), entry.get("flags", ()))
-            marks = {"source": source, "fingerprint": self.plan.fingerprint(planned)}
-            claimed.append(Case(replace(prediction, scan=scan), record | names | marks))
+            record = replace(record, name=scan.name, subject=scan.subject, source=source, predicted=True)
+            record = replace(record, fingerprint=self.plan.fingerprint(planned))
+            claimed.append(Case(replace(prediction, scan=scan), record))
         return claimed
 
     def _keep(self, draft: Draft, case: Case, earlier: Record | None) -> bool:
         """Keep a reviewed mask, if it is of this scan."""
-        if earlier is None:
+        if earlier is None or case.record.source is None:
             return False
         scan = case.prediction.scan
         try:
-            kept = follow_source(self.folder, draft, earlier, scan, case.record["source"])
+            kept = follow_source(self.folder, draft, earlier, scan, case.record.source)
         except InputError:
             return False
-        draft.write_record(kept | source_of(scan) | {"fingerprint": case.record["fingerprint"]})
+        draft.write_record(replace(located(kept, scan), fingerprint=case.record.fingerprint))
         log.info("%s: reviewed, and so kept as it is.", self.folder.file(scan.name, "_seg.nii.gz"))
         return True
 
@@ -144,32 +145,31 @@ class ResultSaver:
 
     def _retire_copies(self, draft: Draft, cases: Sequence[Case]) -> None:
         """The results that these scans had before they were renamed. One that a person has worked on is flagged."""
-        names = {case.prediction.scan.digest: case.record["name"] for case in cases}
+        names = {case.prediction.scan.digest: case.record.name for case in cases}
         for record in self.folder.records():
-            name = names.get(record.get("scan_digest", ""))
-            if not name or record["name"] in {*self.plan.names, *names.values()}:
+            name = names.get(record.scan_digest or "")
+            if not name or record.name in {*self.plan.names, *names.values()}:
                 continue
-            if "fingerprint" not in record or not is_gone(record):
+            if not record.predicted or not is_gone(record):
                 continue
-            if "edited" in record or Review.read(self.folder.path, record["subject"]).history:
-                draft.write_record(with_flag(record, f"its scan is now {name}, which has a result too"))
+            if record.edited or Review.read(self.folder.path, record.subject).history:
+                draft.write_record(with_flag(record, Flag(Kind.RENAMED, values={"name": name})))
             else:
                 retire(self.folder, draft, record, f"is of the scan that is now {name}")
 
     def save(self, cases: Sequence[Case]) -> tuple[list[str], list[Case]]:
         """Commit one subject's cases. Returns the names that they got, and those of them that were written."""
         self._tidy()
-        weights = self.plan.weights and str(self.plan.weights)
-        made = {"date": time.strftime("%Y-%m-%d %H:%M"), "weights": weights, "uavit": __version__}
+        made = Made(time.strftime("%Y-%m-%d %H:%M"), self.plan.weights, __version__)
         with self.folder.commit() as draft:
             planned_subject, cases = cases[0].prediction.scan.subject, self._claimed(cases)
-            subject = self.plan.saved_as[planned_subject] = cases[0].record["subject"]
-            earlier = {case.record["name"]: self._earlier(case.record["name"]) for case in cases}
-            edited = any(record and "edited" in record for record in earlier.values())
+            subject = self.plan.saved_as[planned_subject] = cases[0].record.subject
+            earlier = {case.record.name: self._earlier(case.record.name) for case in cases}
+            edited = any(record and record.edited for record in earlier.values())
             reviewed = edited or bool(Review.read(self.folder.path, subject).history)
             written, forget_review = [], False
             for case in cases:
-                name = case.record["name"]
+                name = case.record.name
                 if reviewed and self._keep(draft, case, earlier[name]):
                     continue
                 mask = self.folder.file(name, "_seg.nii.gz")
@@ -178,8 +178,8 @@ class ResultSaver:
                     forget_review = True
                 elif mask.exists():
                     log.info("%s: made again, as the scan, the weights or the settings changed.", mask)
-                _write_volumes(draft, case.prediction, Structures(case.record["label_order"]))
-                written.append(Case(case.prediction, case.record | {"made": made}))
+                _write_volumes(draft, case.prediction, case.record.anatomy.structures)
+                written.append(Case(case.prediction, replace(case.record, made=made)))
                 draft.write_record(written[-1].record)
             if forget_review:  # its ways back lead into a mask that is no longer here
                 review_path(draft.path, subject).unlink(missing_ok=True)

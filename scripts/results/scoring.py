@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,8 +18,8 @@ from ..files import write_csv, write_json
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
 from ..measures.agreement import agreement
-from ..measures.calibration import Calibration, near_label
-from ..measures.intervals import Fit
+from ..measures.calibration import VoxelCalibration, near_label
+from ..measures.record import Calibration, Record
 from ..measures.segmentation import Comparison, score_volume, summarise
 from ..measures.subjects import measure_subject
 from ..measures.table import compared_with_labels
@@ -55,7 +56,7 @@ def comparisons(prediction: Prediction) -> Iterator[Comparison]:
             yield Comparison(ours[mask] * counted, theirs[values] * counted, scored, counted)
 
 
-def paired_records(prediction: Prediction) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def paired_records(prediction: Prediction) -> tuple[Record, Record | None]:
     """The records of the mask and of the label. A label with a slice left out has no volumes, and so no record."""
     scan, anatomy = prediction.scan, prediction.anatomy.in_order(_scored(prediction))
     volumes = list(comparisons(prediction))
@@ -97,14 +98,14 @@ class Scorer:
         self,
         label_order: LabelOrder,
         output_dir: Path,
-        calibration: Fit | None = None,
+        calibration: Calibration | None = None,
         description: Mapping[str, Any] | None = None,
         include_trained: object = False,
     ) -> None:
         self.description = description or {}
         self.include_trained = parse_bool("include_trained", include_trained)
         self.trained: set[str] = set()
-        self.fit = calibration
+        self.calibration = calibration
         self.structures = parse_label_order(label_order)
         self.path = output_dir
         if (self.path / "metrics.json").exists():
@@ -112,7 +113,7 @@ class Scorer:
         self.rows: list[dict[str, Any]] = []
         self.records: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
         self.scans: list[Scan] = []
-        self.voxels: dict[str, Calibration] = {}  # by subject
+        self.voxels: dict[str, VoxelCalibration] = {}  # by subject
 
     def attach(self, engine: CaseEngine) -> None:
         engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
@@ -121,7 +122,7 @@ class Scorer:
     def _add_voxels(self, prediction: Prediction, index: int, volume: Comparison) -> None:
         assert prediction.probabilities is not None and prediction.uncertainty is not None
         classes = prediction.anatomy.structures.classes
-        calibration = self.voxels.setdefault(prediction.scan.subject, Calibration(classes))
+        calibration = self.voxels.setdefault(prediction.scan.subject, VoxelCalibration(classes))
         if spacing_mm := prediction.scan.grid.spacing_mm:
             near = near_label(volume.label, spacing_mm) & volume.counted
             chosen = prediction.mask[index][near][None]
@@ -141,7 +142,7 @@ class Scorer:
             self._add_voxels(prediction, index, volume)
         if _scored(prediction):
             ours, theirs = paired_records(prediction)
-            self.records[scan.subject].append((ours | {"calibration": self.fit}, theirs))
+            self.records[scan.subject].append((replace(ours, calibration=self.calibration), theirs))
 
     def _subjects(self, counted: set[str]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         columns = [measurement.column for measurement in compared_with_labels(self.structures)]
@@ -183,7 +184,7 @@ class Scorer:
         metrics["trained_on"] = {"subjects": len(self.trained), "counted": not self.trained.isdisjoint(counted)}
         groups = sorted({row["group"] for row in rows} - {None})
         metrics["dice_by_group"] = {g: fmean(row["mean_dice"] for row in rows if row["group"] == g) for g in groups}
-        metrics["uncertainty"] = Calibration.pooled([self.voxels[subject] for subject in counted]).result()
+        metrics["uncertainty"] = VoxelCalibration.pooled([self.voxels[subject] for subject in counted]).result()
         engine.state.subjects, metrics["function"] = self._subjects(counted)
         metrics["repeatability"] = getattr(engine.state, "repeatability", None)
         engine.state.measurements = compared_with_labels(self.structures)

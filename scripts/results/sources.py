@@ -1,8 +1,4 @@
-"""A result's source: its scan's voxels, geometry and facts. Nothing here writes.
-
-A record has the voxels as `scan_digest`, and the rest as `source`: the `geometry`, the `facts`, the `path` as it was
-given, the `flags` of how it was found, and a `stamp` of its files, which only spares reading them again.
-"""
+"""A result's source: its scan's voxels, geometry and facts. Nothing here writes."""
 
 import json
 import math
@@ -14,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..flags import Flag
+from ..measures.record import Record, SourceState
 from ..scans import archives
 from ..scans.formats import hdf5
 from ..scans.formats.dicom import Cine, find_cines
@@ -59,8 +57,8 @@ def files_at(place: Path) -> list[Path]:
     return sorted(place.parent.glob(f"{place.stem}_slice*")) if is_hdf5(place) else []
 
 
-def is_gone(record: Mapping[str, Any]) -> bool:
-    place = Path(record["scan"])
+def is_gone(record: Record) -> bool:
+    place = Path(record.scan)
     return not archives.on_disk(place).exists() and not files_at(place)
 
 
@@ -79,12 +77,12 @@ def stamp_of(place: Path) -> str:
     return short_digest([file_state(path) for path in (*files_at(place), info) if path])
 
 
-def place_in(record: Mapping[str, Any]) -> Path | None:
+def place_in(record: Record) -> Path | None:
     """Where to read a record's scan. A link is not followed, as its `Info.cfg` lies beside the link."""
-    if record.get("without_scan") or record["scan"] == WITHHELD or is_gone(record):
+    if record.without_scan or record.scan == WITHHELD or is_gone(record):
         return None
-    given = record.get("source", {}).get("path") or record["scan"]
-    return Path(given) if os.path.realpath(given) == os.path.realpath(record["scan"]) else None
+    given = (record.source and record.source.path) or record.scan
+    return Path(given) if os.path.realpath(given) == os.path.realpath(record.scan) else None
 
 
 @lru_cache(maxsize=4)  # many cines may lie in one folder
@@ -95,17 +93,17 @@ def _cines_in(folder: Path, series: tuple[int, ...], stamp: str) -> list[Cine]:
     return [cine for _, cine in find_cines(own, folder, set(series) or None)[0]]
 
 
-def read_source(record: Mapping[str, Any], place: Path) -> Scan | None:
+def read_source(record: Record, place: Path) -> Scan | None:
     """The scan that lies where a record's did. None if a folder no longer holds its cine."""
     if not holds_dicom(place):
         stacks = hdf5.stack_slices(files_at(place)) if is_hdf5(place) else {}
         return read_scan(place, stacks.get(place))
     scan, stamp = None, stamp_of(place)
-    for series in dict.fromkeys([(), tuple(record.get("series", ()))]):  # the user may have chosen the series
+    for series in dict.fromkeys([(), tuple(record.series)]):  # the user may have chosen the series
         for cine in _cines_in(place, series, stamp):
-            if record.get("cine", cine_key(cine)) == cine_key(cine):
+            if record.cine in (cine_key(cine), None):
                 scan = read_scan(place, cine)
-                if scan.digest == record.get("scan_digest"):
+                if scan.digest == record.scan_digest:
                     return scan
     return scan
 
@@ -115,9 +113,9 @@ def geometry_of(grid: Grid) -> dict[str, Any]:
     return {"spacing_mm": list(grid.spacing_mm or (1.0, 1.0, 1.0)), "corners": grid.corners().tolist()}
 
 
-def describe_source(scan: Scan, stamp: str | None = None, flags: Iterable[str] = ()) -> dict[str, Any]:
+def describe_source(scan: Scan, stamp: str | None = None, flags: Iterable[Flag] = ()) -> SourceState:
     path = None if scan.anonymous else os.path.abspath(scan.path)
-    return {"geometry": geometry_of(scan.grid), "facts": scan.facts, "path": path, "flags": list(flags), "stamp": stamp}
+    return SourceState(geometry_of(scan.grid), scan.facts, path, tuple(flags), stamp)
 
 
 def same_geometry(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
@@ -134,9 +132,9 @@ def same_facts(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     return all(same(first.get(key), second.get(key)) for key in {*first, *second})
 
 
-def is_source(scan: Scan, record: Mapping[str, Any]) -> bool:
+def is_source(scan: Scan, record: Record) -> bool:
     """Whether the record is known to be of this very source. One of an earlier release does not say."""
-    if "source" not in record or record.get("scan_digest") != scan.digest:
+    if not record.source or record.scan_digest != scan.digest:
         return False
-    known = record["source"]
-    return same_geometry(known["geometry"], geometry_of(scan.grid)) and same_facts(known["facts"], scan.facts)
+    known = record.source
+    return same_geometry(known.geometry, geometry_of(scan.grid)) and same_facts(known.facts, scan.facts)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..anatomy import HEART
 from ..files import csv_text, write_text
+from ..measures.beat import frame_ms
 from ..measures.cardiac.segments import Segment
 from ..measures.table import from_contours, from_facts, from_masks, has_heart
 from ..scans.formats.opened import IDENTIFIERS
@@ -66,10 +67,10 @@ def table_rows(subjects: Subjects, faults: Sequence[Mapping[str, Any]] = ()) -> 
 
 
 def _volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
-    step_ms = subject.beat.frame_ms
-    for place, moment in enumerate(subject.beat.timeline):
+    step_ms = frame_ms(subject.view.curve)
+    for place, moment in enumerate(subject.view.timeline):
         row = {"frame": moment.number or place + 1, "time_ms": step_ms and place * step_ms}
-        yield row | {f"{x.lower()}_ml": moment.volume(x) for x in ("LV", "RV") if moment.record["voxel_ml"]}
+        yield row | {f"{x.lower()}_ml": moment.volume(x) for x in ("LV", "RV") if moment.record.voxel_ml}
 
 
 @once_a_subject
@@ -79,7 +80,9 @@ def _lines(subject: Subject, causes: tuple[str, ...], names: tuple[str, ...]) ->
     return [
         csv_text([_table_row(subject.row, causes, names).values()]),
         csv_text(_cells(own | segment._asdict(), SEGMENT_COLUMNS).values() for segment in subject.segments),
-        csv_text(_cells(own | row, VOLUME_COLUMNS).values() for row in _volume_rows(subject) if subject.beat.beats),
+        csv_text(
+            _cells(own | row, VOLUME_COLUMNS).values() for row in _volume_rows(subject) if subject.view.has_ventricle
+        ),
     ]
 
 

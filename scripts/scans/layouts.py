@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..faults import InputError, raise_faults
 from ..files import as_path
+from ..flags import Flag, Kind
 from . import archives
 from .formats import hdf5
 from .formats.dicom import Cine, find_cines, series_numbers
@@ -35,7 +36,6 @@ from .walking import unzipped, walk
 log = logging.getLogger("uavit")
 
 RESULT_ENDINGS = ("_uncertainty.nii.gz", "_seg.nii.gz", "_image.nii.gz")
-SHARED_INFO = "its Info.cfg lies beside other subjects' scans too, and may not be its own"
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
 _OTHER_IMAGES = (".mha", ".mhd", ".hdr", ".par", ".mgz", ".mnc")
 
@@ -128,7 +128,7 @@ def _file_subjects(found: Survey, files: list[Path], root: Path) -> list[list[En
         name = as_name(image.relative_to(root).with_name(stem(image)).as_posix())
         entry = Entry(image=str(image), name=name, subject=names[subject.place], patient=person_at(subject.home, root))
         if image.parent in shared_info:
-            entry["flags"] = [SHARED_INFO]
+            entry["flags"] = [Flag(Kind.SHARED_INFO)]
         if image in stacks:
             entry["source"] = stacks[image]
         if image in pairs or (image in stacks and stacks[image].has_label()):

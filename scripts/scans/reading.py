@@ -11,6 +11,7 @@ import numpy as np
 
 from ..anatomy import MAX_STRUCTURES
 from ..faults import InputError
+from ..flags import Flag, Kind
 from . import archives
 from .formats import hdf5, nifti, nrrd
 from .formats.opened import Facts, Opened, Source
@@ -140,7 +141,7 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
         )
     if source is None and is_one_beating_slice(voxels):  # three axes do not say whether the third is depth or time
         if grid.spacing_mm and SLICE_SPACING_MM[0] <= grid.spacing_mm[0] <= SLICE_SPACING_MM[1]:
-            flags += ("its slices hardly differ; if they are frames of one slice, save time as the fourth axis",)
+            flags += (Flag(Kind.MAYBE_FRAMES),)
         else:
             frames = grid.as_frames()
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from ..flags import Flag, Kind, in_frames
+
 MIN_FRAMES = 8
 ONE_SLICE_CORRELATION = 0.9
 # Distances are the RMS difference of two slices that are scaled to unit variance.
@@ -36,15 +38,15 @@ def _copies(volume: np.ndarray) -> Iterator[tuple[int, int]]:
             yield int(originals[0]), copy
 
 
-def repeated_slice_flags(stack: np.ndarray, stand_ins: Collection[int] = ()) -> Iterator[str]:
+def repeated_slice_flags(stack: np.ndarray, stand_ins: Collection[int] = ()) -> Iterator[Flag]:
     """`stack` is (frames, slices, rows, columns) in the file's order. `stand_ins` are known to repeat a neighbour."""
     slices = [index for index in range(stack.shape[1]) if index not in stand_ins]
     if len(slices) < 2:
         return
     frames_by_pair = defaultdict(list)
-    for frame, volume in enumerate(stack, 1):
+    for frame, volume in enumerate(stack):
         for original, copy in _copies(volume[slices]):
             frames_by_pair[slices[original] + 1, slices[copy] + 1].append(frame)
     for (original, copy), frames in frames_by_pair.items():
-        where = "" if len(frames) == len(stack) else f" in frame {', '.join(map(str, frames))}"
-        yield f"repeated slice: slices {original} and {copy} are the same image{where}, so it counts twice in a volume"
+        when = () if len(frames) == len(stack) else in_frames(frames)
+        yield Flag(Kind.REPEATED_SLICE, "", (copy,), when, {"first_slice": original, "copy": copy})

@@ -8,6 +8,7 @@ from typing import Any, NotRequired, Self, TypedDict
 import numpy as np
 
 from ..anatomy import Structures
+from ..flags import Flag
 from .formats.opened import IDENTIFIERS, Facts, Source
 from .grid import Grid
 
@@ -21,7 +22,7 @@ class Entry(TypedDict):
     name: str  # unique among the scans found together
     subject: str
     patient: NotRequired[str]  # the same for all subjects that are one person's visits
-    flags: NotRequired[list[str]]
+    flags: NotRequired[list[Flag]]
     anonymous: NotRequired[bool]
     label: NotRequired[str]
     source: NotRequired[Source]
@@ -67,7 +68,7 @@ class Scan:
     source: Source | None
     grid: Grid
     facts: Facts
-    flags: tuple[str, ...]
+    flags: tuple[Flag, ...]
     digest: str  # of all the file's voxels
     frames: tuple[int, ...]  # which of the file's frames are here, from 0
     blank: np.ndarray  # (frames, slices): True for one that shows nothing

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..faults import InputError, raise_faults
 from ..files import as_path, read_json
-from .accepted import read_accepted
+from ..results.lists import current_entries
 from .layouts import Survey, survey, without_label
 from .names import patient_of, stem
 from .reading import read_grid
@@ -195,7 +195,7 @@ def _scans_or_results(dataset_dir: object, series: object) -> Survey:
     try:
         return survey(dataset_dir, series)
     except InputError:
-        if dataset_dir != "" and (entries := read_accepted(as_path(dataset_dir))):
+        if dataset_dir != "" and (entries := current_entries(as_path(dataset_dir))):
             return Survey(entries)
         raise
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -82,8 +84,8 @@ def test_a_stack_that_misses_an_end(kept, end, step):
 
 
 def test_flags_come_in_one_order_of_priority():
-    ed = frame(3000, 3000, doubt=0.9, flags=[Flag(Kind.BROKEN_RING, slices=(3, 4)).stored()])
-    es = frame(100, 2800, flags=[*ed["flags"], Flag(Kind.NOT_SHORT_AXIS).stored(), Flag(Kind.PART_DROPPED).stored()])
+    ed = frame(3000, 3000, doubt=0.9, flags=[Flag(Kind.BROKEN_RING, slices=(3, 4))])
+    es = frame(100, 2800, flags=[*ed.flags, Flag(Kind.NOT_SHORT_AXIS), Flag(Kind.PART_DROPPED)])
     row, _, flags = measure_subject([record(ed, es)])
     kinds = [Kind.NOT_SHORT_AXIS, Kind.IMPLAUSIBLE, Kind.HIGH_DOUBT, Kind.STROKE_VOLUMES, Kind.BROKEN_RING]
     assert [flag.kind for flag in flags] == kinds
@@ -95,18 +97,5 @@ def test_flags_come_in_one_order_of_priority():
 def test_a_doubtful_slice_is_flagged_by_what_it_would_do_to_the_ejection_fraction(place, flagged):
     """15 ml more at ED make the EF of 66.7% 69.7%, and at ES 56.7%."""
     frames = [frame(3000, 3000), frame(1000, 1000)]
-    frames[place]["unsure_ends"] = [{"structure": "LV", "slice": 1, "chance": 0.3, "voxels": 300}]
+    frames[place] = replace(frames[place], unsure_ends=[{"structure": "LV", "slice": 1, "chance": 0.3, "voxels": 300}])
     assert bool(measure_subject([record(*frames)]).flags) == flagged
-
-
-@pytest.mark.parametrize(
-    ("words", "kind", "slices"),
-    [
-        ("gap in the stack: no RV or MYO in slice 4, 5", Kind.GAP, (4, 5)),
-        ("missing structure: no left atrium was found", Kind.MISSING, ()),
-        ("blank first slice: slice 1 is blank in frame 2 {x}", Kind.OF_THE_FILES, (1,)),
-    ],
-)
-def test_a_flag_that_was_stored_as_words_keeps_them(words, kind, slices):
-    flag = Flag.from_stored(words)
-    assert (str(flag), flag.kind, flag.slices) == (words, kind, slices)

@@ -5,11 +5,11 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from scripts.anatomy import Anatomy, Structures
-from scripts.flags import Flag
 from scripts.measures.agreement import agreement
-from scripts.measures.calibration import Calibration, near_label
-from scripts.measures.frames import measure_frame
+from scripts.measures.calibration import VoxelCalibration, near_label
+from scripts.measures.frames import Frame, measure_frame
 from scripts.measures.intervals import INTERVAL_WIDTH
+from scripts.measures.record import Record
 from scripts.measures.subjects import measure_subject
 
 from ..helpers import ACDC_ANATOMY
@@ -19,9 +19,7 @@ ALL = ("RV", "MYO", "LV")
 
 
 def frame(lv, rv=3000, myo=2000, unsure=None, doubt=None, **more):
-    voxels = {"RV": rv, "MYO": myo, "LV": lv}
-    unsure_voxels = unsure and dict.fromkeys(ALL, unsure)
-    return {"voxels": voxels, "unsure_voxels": unsure_voxels, "doubt": doubt, "flags": []} | more
+    return Frame({"RV": rv, "MYO": myo, "LV": lv}, unsure and dict.fromkeys(ALL, unsure), doubt, **more)
 
 
 def alike(voxels):
@@ -29,7 +27,7 @@ def alike(voxels):
 
 
 def record(*frames, phase=None, voxel_ml=0.05, slices=9, **facts):
-    return {"frames": frames, "phase": phase, "voxel_ml": voxel_ml, "slices": slices, "facts": facts, "flags": []}
+    return Record(anatomy=ACDC_ANATOMY, frames=frames, phase=phase, voxel_ml=voxel_ml, slices=slices, facts=facts)
 
 
 def test_measurements_by_hand():
@@ -43,7 +41,7 @@ def test_measurements_by_hand():
 
 
 def test_intervals_by_hand():
-    row = measure_subject([record(frame(2000, unsure=100), frame(1500, 1500, unsure=100)) | {"one_centre": True}])[0]
+    row = measure_subject([replace(record(frame(2000, unsure=100), frame(1500, 1500, unsure=100)), one_centre=True)])[0]
     half = INTERVAL_WIDTH * 5
     assert (row["lv_edv_ml_low"], row["lv_edv_ml_high"]) == pytest.approx((100 - half, 100 + half))
     assert row["lv_ef_percent_high"] == pytest.approx(25 + 1.25 * half)  # the hypotenuse of 1 and 0.75
@@ -77,7 +75,7 @@ def test_which_frames_count(records, edv, esv, flag):
 
 
 def test_scar_is_a_part_of_the_wall_and_other_structures_have_volumes():
-    one = frame(2000) | {"voxels": {"LV": 2000, "MYO": 1500, "SCAR": 500, "left atrium": 900, "thrombus": 0}}
+    one = Frame({"LV": 2000, "MYO": 1500, "SCAR": 500, "left atrium": 900, "thrombus": 0})
     row = measure_subject([record(one)])[0]
     expected = {"lv_mass_g": 105, "scar_ml": 25, "scar_mass_g": 26.25, "scar_percent": 25}
     expected |= {"left_atrium_ml": 45, "thrombus_ml": 0}
@@ -95,7 +93,7 @@ def test_structures_that_are_not_the_hearts_get_no_cardiac_words():
 
 def test_flags_of_a_mask():
     def flags(mask):
-        return "; ".join(str(Flag.from_stored(flag)) for flag in measure_frame(mask, (10, 2, 2), ACDC_ANATOMY)["flags"])
+        return "; ".join(map(str, measure_frame(mask, (10, 2, 2), ACDC_ANATOMY).flags))
 
     heart = phantom(1)[1].T
     assert flags(heart) == ""
@@ -107,6 +105,8 @@ def test_flags_of_a_mask():
     assert "gap in the stack: no RV or MYO or LV in slice 4" in flags(holed)
     assert "short-axis" in flags(heart.repeat(2, axis=1))
     assert "short-axis" in flags(0 * heart)
+    rv_columns = np.flatnonzero((heart[0] == 1).any(axis=0))
+    assert "the image's edge cuts through the RV in slice 1" in flags(heart[..., rv_columns[len(rv_columns) // 2] :])
 
 
 def test_doubt_by_hand():
@@ -114,7 +114,7 @@ def test_doubt_by_hand():
     probabilities = np.zeros((4, 1, 1, 3))
     probabilities[3] = [1, 0.5, 0.1]
     probabilities[0] = 1 - probabilities[3]
-    assert measure_frame(mask, None, replace(ACDC_ANATOMY, learnt=("LV",)), probabilities)["doubt"] == pytest.approx(
+    assert measure_frame(mask, None, replace(ACDC_ANATOMY, learnt=("LV",)), probabilities).doubt == pytest.approx(
         (0.25 + 0.09) / 2
     )
 
@@ -131,7 +131,7 @@ def test_calibration_against_scipy():
     rng = np.random.default_rng(0)
     entropy = rng.random(4000) ** 3
     wrong = rng.random(4000) < entropy
-    calibration = Calibration(4)
+    calibration = VoxelCalibration(4)
     for half in np.split(np.arange(4000), 2):
         calibration.add(wrong[half], entropy[half], np.full(2000, 0.9))
     auroc = mannwhitneyu(entropy[wrong], entropy[~wrong]).statistic / (wrong.sum() * (~wrong).sum())

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from scripts.measures.frames import Ends, carry_over, counted_voxels, measure_frame
+from scripts.inference.prediction import Ends
+from scripts.measures.frames import carry_over, measure_frame
 from scripts.measures.intervals import Estimate, Trial, fit_to
 from scripts.measures.subjects import measure_subject
 
@@ -18,7 +21,7 @@ def bounds(row, name):
 def test_a_doubtful_slice_widens_its_own_side_by_its_volume():
     left_out = [{"structure": "RV", "slice": 1, "chance": 0.3, "voxels": 300}]
     scan = record(frame(2000, 2000, unsure=60), frame(1000, 1000, unsure=40, unsure_ends=left_out))
-    row = measure_subject([scan | {"calibration": FIT, "one_centre": True}])[0]
+    row = measure_subject([replace(scan, calibration=FIT, one_centre=True)])[0]
     assert bounds(row, "rv_edv_ml") == pytest.approx((94, 106))
     assert bounds(row, "rv_esv_ml") == pytest.approx((46, 54 + 15))
     assert bounds(row, "rv_ef_percent") == pytest.approx((45 - 15, 55))  # a spread of hypot(1.5, 2) points
@@ -36,7 +39,7 @@ def test_the_weights_own_calibration_sets_the_notes_and_the_doubt_that_is_high()
     scan = record(frame(2000, 2000, unsure=60, doubt=0.3), frame(1000, 1000, unsure=40))
     plain = measure_subject([scan])[0]
     assert (plain["flags"], "not calibrated" in plain["notes"][0]) == (["high uncertainty"], True)
-    fitted = measure_subject([scan | {"calibration": FIT | {"widths": dict.fromkeys(plain, 1.0)}}])[0]
+    fitted = measure_subject([replace(scan, calibration=FIT | {"widths": dict.fromkeys(plain, 1.0)})])[0]
     assert (fitted["flags"], fitted["notes"]) == ([], [])
 
 
@@ -59,7 +62,7 @@ def ends_of_an_rv():
 def test_shares_and_unsure_ends_of_a_frame_by_hand():
     measured = ends_of_an_rv()[1]
     assert measure_subject([record(measured)]).row["rv_edv_ml"] == pytest.approx(0.05 * 50)
-    assert measured["unsure_ends"] == [
+    assert measured.unsure_ends == [
         {"structure": "RV", "slice": 1, "chance": 0.2, "voxels": 7},
         {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -10},
         {"structure": "RV", "slice": 4, "chance": 0.6, "voxels": 10},
@@ -70,7 +73,7 @@ def test_shares_and_unsure_ends_of_a_frame_by_hand():
 def test_an_edited_slice_counts_whole_and_the_others_keep_their_shares(edited, voxels):
     mask, automatic = ends_of_an_rv()
     mask[edited, 0, 0] ^= 1
-    assert counted_voxels(carry_over(automatic, measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"))), "RV") == voxels
+    assert carry_over(automatic, measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"))).counted("RV") == voxels
 
 
 @pytest.mark.parametrize("truth", [60, 84, 125])

@@ -1,14 +1,13 @@
-import json
-
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from scripts.measures.beat import find_beat
 from scripts.measures.cardiac.regional import measure_regions
 from scripts.measures.cardiac.segments import measure_segments, slices_of
-from scripts.measures.frames import measure_frame
-from scripts.results.records import read_record
+from scripts.measures.frames import Frame, measure_frame
+from scripts.measures.record import Record
+from scripts.measures.view import find_view
+from scripts.results.stored_walls import migrated_wall
 from scripts.scans.info import read_info
 from scripts.scans.reading import read_scan
 
@@ -21,8 +20,9 @@ def regions(*masks, spacing=(10, 1.5, 1.5), superior=None, es_shares=None, **fac
     frames = [measure_frame(mask, spacing, ACDC_ANATOMY) for mask in masks]
     if es_shares:
         frames[-1]["shares"] = {"LV": es_shares}
-    record = {"frames": frames, "phase": None, "voxel_ml": np.prod(spacing) / 1000, "slices": len(masks[0])}
-    return measure_regions(find_beat([record | {"facts": facts, "flags": [], "superior": superior}]))
+    sizes = {"voxel_ml": np.prod(spacing) / 1000, "slices": len(masks[0])}
+    record = Record(anatomy=ACDC_ANATOMY, frames=frames, facts=facts, superior=superior, **sizes)
+    return measure_regions(find_view([record]))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -98,13 +98,11 @@ def test_a_slice_weighs_as_much_as_its_share():
         assert strain == pytest.approx((150 * share + 50 * 8) / (share + 8), abs=1.5)
 
 
-def test_a_wall_of_format_3_keeps_its_segments(tmp_path):
+def test_a_wall_of_format_3_keeps_its_segments():
     segments = [8.0, 9, 10, 9, 8, 10, 7, 8, 9, 7, 8, 9, 6, 7, 6, 5]
     wall = {"length_mm": [None, 120, 150, 180], "thickness_mm": [None, 6, 8, 9], "thickest_mm": 11.0}
     wall |= {"segments_mm": segments, "septum": 2.0, "twist": 0.3}
-    stored = {"format_version": 3, "subject": "a", "scan": "a.nii", "label_order": ["RV", "MYO", "LV"]}
-    (path := tmp_path / "a_record.json").write_text(json.dumps(stored | {"frames": [{"wall": wall}]}))
-    found, _ = measure_segments(slices_of(read_record(path)["frames"][0]), None, None)
+    found, _ = measure_segments(slices_of(Frame({}, wall=migrated_wall(wall))), None, None)
     assert [row.thickness_ed_mm for row in found] == pytest.approx(segments, abs=0.25)
 
 

@@ -30,7 +30,7 @@ def test_a_slice_that_was_stopped_early_is_used_and_flagged(tmp_path, one_series
     found, scan = read(write(tmp_path, datasets))
     np.testing.assert_array_equal(np.delete(found, z, 1), np.delete(VOXELS, z, 1))
     np.testing.assert_array_equal(found[[0, 1, 2, 3, 5], z], VOXELS[order, z][[0, 1, 2, 3, 5]])
-    [flag] = scan.flags
+    [flag] = map(str, scan.flags)
     assert f"slice {z + 1} has {frames}" in flag
     assert (scan.facts["frame_ms"], scan.source.left_out) == (pytest.approx(140, abs=1), ())
 
@@ -39,7 +39,7 @@ def test_a_slice_with_twice_the_frames_is_used_and_its_spare_frames_are_named(tm
     last = [image(VOXELS[t * 6 // 11, 4], position(4), 20 * t, 6) for t in range(11)]
     found, scan = read(write(tmp_path, cine(VOXELS[:, :4]) + last))
     np.testing.assert_array_equal(found, VOXELS)
-    assert "slice 5 has 11" in scan.flags[0]
+    assert "slice 5 has 11" in str(scan.flags[0])
     assert scan.source.left_out[0].startswith("6 (5 images: another take or a spare frame")
 
 
@@ -62,13 +62,13 @@ def test_a_slice_that_cannot_be_used_is_named_and_flagged(tmp_path, one_series, 
     found, scan = read(write(tmp_path, datasets))
     np.testing.assert_array_equal(found, VOXELS[:, :4])
     series = 5 if one_series else 9
-    assert [flag.partition(" (")[0] for flag in scan.flags] == [f"{LOST}: 6 images of series {series}"]
+    assert [str(flag).partition(" (")[0] for flag in scan.flags] == [f"{LOST}: 6 images of series {series}"]
     assert scan.source.left_out[0].startswith(f"{series} (6 images: ")
 
 
 def test_frames_that_cannot_be_ordered_are_flagged_and_logged(tmp_path, said):
     _, scan = read(write(tmp_path, [image(VOXELS[t, z], position(z), None) for t in range(3) for z in range(5)]))
-    assert scan.flags[0].startswith(f"{LOST}: 10 images of series 1")
+    assert str(scan.flags[0]).startswith(f"{LOST}: 10 images of series 1")
     assert "5 of its study's 15 images" in said.text and "no time to order it by" in said.text
 
 
@@ -105,7 +105,7 @@ def body(seed=0):
 
 
 def repeats(scan):
-    return [flag.removeprefix("repeated slice: ").partition(",")[0] for flag in scan.flags]
+    return [str(flag).removeprefix("repeated slice: ").partition(",")[0] for flag in scan.flags]
 
 
 @pytest.mark.parametrize("upwards", [1, -1])

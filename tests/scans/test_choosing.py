@@ -74,7 +74,7 @@ def test_rest_and_stress_are_two_results_and_series_decides(tmp_path, times, sli
     rest, stress = survey(tmp_path).entries
     assert [(x["subject"], x["source"].numbers) for x in (rest, stress)] == [("ann", (5,)), ("ann_series20", (20,))]
     assert rest["patient"] == stress["patient"]
-    assert "series 20 is a result too" in rest["source"].flags[0]
+    assert "series 20 is a result too" in str(rest["source"].flags[0])
     [chosen] = survey(tmp_path, series="20").entries
     assert (chosen["source"].numbers, chosen["source"].flags) == ((20,), ())
     with refused("no series 21"):
@@ -84,4 +84,4 @@ def test_rest_and_stress_are_two_results_and_series_decides(tmp_path, times, sli
 def test_a_slice_at_another_heart_rate_replaces_none(tmp_path):
     voxels, scan = read(write(tmp_path, cine(VOXELS, **CINE) + later(range(0, 144, 24), 1)))
     np.testing.assert_array_equal(voxels, VOXELS)
-    assert "slice 1 was scanned 2 times, in series 5,20; take 1 is used" in scan.flags
+    assert "slice 1 was scanned 2 times, in series 5,20; take 1 is used" in map(str, scan.flags)

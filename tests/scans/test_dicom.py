@@ -59,7 +59,9 @@ def test_sorting_finds_the_cine_in_any_mess(tmp_path, seed):
     (tmp_path / "notes.txt").write_text("not an image")
     voxels, scan = read(tmp_path)
     np.testing.assert_array_equal(voxels, VOXELS)
-    assert [flag.partition(",")[0] for flag in scan.flags] == [f"slice {z + 1} was scanned 2 times"] * (seed % 4 < 2)
+    assert [str(flag).partition(",")[0] for flag in scan.flags] == [f"slice {z + 1} was scanned 2 times"] * (
+        seed % 4 < 2
+    )
     left_out = sum(int(count) for count in re.findall(r"\((\d+) images?:", " ".join(scan.source.left_out)))
     assert VOXELS[..., 0, 0].size + left_out == len(list(tmp_path.rglob("IM*")))
     assert sorted(scan.grid.spacing_mm) == pytest.approx([1.8, 2.0, 10.0], abs=1e-3)  # not the thickness, 6
@@ -100,8 +102,8 @@ def test_a_missing_slice_or_frame_is_flagged_and_keeps_the_geometry(tmp_path):
     voxels, scan = read(write(tmp_path, datasets))
     np.testing.assert_array_equal(voxels[:, [0, 1, 3]], VOXELS[:, [0, 1, 3]])
     np.testing.assert_array_equal(voxels[[0, 1, 2, 4, 5], 4], VOXELS[[0, 1, 2, 4, 5], 4])
-    assert "slice 3 of 5 is missing" in scan.flags[0]
-    assert "usual 6 frames" in scan.flags[1]
+    assert "slice 3 of 5 is missing" in str(scan.flags[0])
+    assert "usual 6 frames" in str(scan.flags[1])
 
 
 def test_a_slice_with_a_shifted_field_is_put_in_its_place(tmp_path):

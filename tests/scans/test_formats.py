@@ -51,7 +51,7 @@ def test_time_never_becomes_depth(tmp_path, nifti):
         assert stack.shape[:2] == (10, 1)
         np.testing.assert_array_equal(stack[:, 0].sum((1, 2), dtype=int), beating.sum((0, 1)))
         np.testing.assert_array_equal(grid.to_file(stack).squeeze(), beating)
-    assert "hardly differ" in LoadScand()({"image": save(tmp_path / "either.nii", beating)})["scan"].flags[0]
+    assert "hardly differ" in str(LoadScand()({"image": save(tmp_path / "either.nii", beating)})["scan"].flags[0])
 
 
 def segments(*entries):

@@ -1,14 +1,16 @@
 """What is unlike a beating heart."""
 
 from collections.abc import Iterator
+from statistics import correlation
 
 import numpy as np
 
-from ...anatomy import VENTRICLES, WALL
+from ...anatomy import CINE_FRAMES, VENTRICLES, WALL
 from ...flags import Flag, Kind, When
-from ..beat import WHOLE_BEAT, Beat, Moment, strays
-from ..frames import counted_by_slice
+from ..beat import Beat, Moment, strays
+from ..view import View
 
+ALIKE = 0.85  # in 40 ACDC patients, the thumbnails of ED and ES correlate by 0.95 or more, and two people's seldom so
 MASS_CHANGE = 0.4  # muscle does not shrink or grow within a beat
 # In the labels of 70 ACDC patients, the upper quartiles of these two differences are 38% and 31 ml.
 STROKE_GAP = 0.3  # of the larger
@@ -21,23 +23,29 @@ OWN_EXTREMES = 0.12
 
 
 def _unit(moment: Moment) -> str:
-    return "ml" if moment.record["voxel_ml"] else "voxels"
+    return "ml" if moment.record.voxel_ml else "voxels"
 
 
 def _differs_most(structure: str, first: Moment, second: Moment) -> tuple[int, ...]:
     """The slice in which a structure differs most between two frames, if their records tell."""
-    one, other = (counted_by_slice(moment.frame, structure) for moment in (first, second))
+    one, other = (moment.frame.counted_by_slice(structure) for moment in (first, second))
     return (int(np.abs(one - other).argmax()) + 1,) if len(one) and len(one) == len(other) else ()
 
 
 def missed_ends(moment: Moment) -> Iterator[Flag]:
-    for end in moment.frame.get("open_ends", ()):
+    for end in moment.frame.open_ends:
         if end["cut"]:
             yield Flag(Kind.END_MISSED, slices=(end["slice"],), values={"end": end["end"]})
 
 
+def _two_people(beat: Beat) -> Iterator[Flag]:
+    pictures = [beat.ed.record.thumbnail, beat.es.record.thumbnail]
+    if all(len(set(picture)) > 1 for picture in pictures) and correlation(*pictures) < ALIKE:
+        yield Flag(Kind.TWO_PEOPLE)
+
+
 def _mass_change(beat: Beat) -> Iterator[Flag]:
-    walls = [sum(m.volume(name) or 0 for name in WALL) for m in beat.phases.values() if m.volume("MYO")]
+    walls = [sum(m.volume(name) or 0 for name in WALL) for m in (beat.ed, beat.es) if m.volume("MYO")]
     if walls and max(walls) > (1 + MASS_CHANGE) * min(walls):
         yield Flag(Kind.MASS_CHANGES)
 
@@ -45,7 +53,7 @@ def _mass_change(beat: Beat) -> Iterator[Flag]:
 def _stroke_volumes(beat: Beat) -> Iterator[Flag]:
     """Both ventricles pump the same, unless a valve leaks or there is a shunt."""
     ed, es = beat.ed, beat.es
-    if not ed or not es or not all(moment.volume(name) for moment in (ed, es) for name in VENTRICLES):
+    if not all(moment.volume(name) for moment in (ed, es) for name in VENTRICLES):
         return
     lv, rv = ((ed.volume(name) or 0) - (es.volume(name) or 0) for name in VENTRICLES)
     if abs(lv - rv) > max(STROKE_GAP * max(abs(lv), abs(rv)), STROKE_GAP_ML):
@@ -53,15 +61,15 @@ def _stroke_volumes(beat: Beat) -> Iterator[Flag]:
         yield Flag(Kind.STROKE_VOLUMES, "", _differs_most("RV", ed, es), tuple(beat.phases), values)
 
 
-def _unsure_ends(beat: Beat) -> Iterator[Flag]:
+def unsure_ends(view: View) -> Iterator[Flag]:
     """A slice at ED moves the ejection fraction less than one at ES does, by the share of the blood that stays."""
     for name, points in END_SLICE_POINTS.items():
-        volumes = [moment.volume(name) or 0 for moment in beat.phases.values()]
+        volumes = [moment.volume(name) or 0 for moment in view.phases.values()]
         if not any(volumes):
             continue
-        for when, moment in beat.phases.items():
+        for when, moment in view.phases.items():
             points_per_unit = 100 / max(volumes) * (min(volumes) / max(volumes) if when.phase == "ED" else 1)
-            for end in moment.frame.get("unsure_ends", ()):
+            for end in moment.frame.unsure_ends:
                 volume = abs(end["voxels"]) * moment.unit
                 if end["structure"] == name and end["chance"] >= LIKELY_WRONG and volume * points_per_unit >= points:
                     done = "left out" if end["voxels"] > 0 else "counted"
@@ -71,12 +79,12 @@ def _unsure_ends(beat: Beat) -> Iterator[Flag]:
 
 def _whole_curve(beat: Beat, structure: str) -> np.ndarray | None:
     volumes = np.array([moment.volume(structure) or 0 for moment in beat.curve])
-    return volumes if np.count_nonzero(volumes) >= WHOLE_BEAT else None
+    return volumes if np.count_nonzero(volumes) >= CINE_FRAMES else None
 
 
 def _passing_slices(beat: Beat, structure: str) -> np.ndarray:
     """Of each step of a curve, the part that is one slice leaving or entering, as it should once a beat."""
-    counts = [counted_by_slice(moment.frame, structure) for moment in beat.curve]
+    counts = [moment.frame.counted_by_slice(structure) for moment in beat.curve]
     if len(set(map(len, counts))) > 1 or not len(counts[0]):
         return np.zeros(len(counts) - 1)
     volumes = np.array(counts) * beat.curve[0].unit
@@ -107,7 +115,7 @@ def _jumps(beat: Beat) -> Iterator[Flag]:
 def _own_extremes(beat: Beat) -> Iterator[Flag]:
     """The RV is reported at the LV's ED and ES, which a bundle branch block, for one, sets apart from its own."""
     volumes = _whole_curve(beat, "RV")
-    if volumes is None or not beat.ed or not beat.es:
+    if volumes is None:
         return
     steady = np.flatnonzero(~strays(volumes.tolist()) & (volumes > 0))
     extremes = {"largest": steady[volumes[steady].argmax()], "smallest": steady[volumes[steady].argmin()]}
@@ -119,5 +127,5 @@ def _own_extremes(beat: Beat) -> Iterator[Flag]:
 
 
 def beat_flags(beat: Beat) -> Iterator[Flag]:
-    for rule in (_mass_change, _unsure_ends, _stroke_volumes, _jumps, _own_extremes):
+    for rule in (_two_people, _mass_change, _stroke_volumes, _jumps, _own_extremes):
         yield from rule(beat)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..beat import WHOLE_BEAT, Beat
-from ..frames import counted_by_slice
+from ...anatomy import CINE_FRAMES
+from ..beat import Beat, frame_ms
+from ..view import View
 from .rates import peak_rates
 from .segments import Segment, Slices, measure_segments, slices_of
 
@@ -31,14 +32,15 @@ def _strain(ed: Slices, es: Slices) -> dict[str, float]:
 
 
 def _rates(beat: Beat) -> tuple[dict[str, float], list[str]]:
-    totals, voxel_ml = [moment.volume("LV") for moment in beat.curve], beat.curve[0].record["voxel_ml"]
-    if not beat.frame_ms or len(totals) < WHOLE_BEAT or not all(totals) or not voxel_ml:
+    totals, voxel_ml = [moment.volume("LV") for moment in beat.curve], beat.curve[0].record.voxel_ml
+    step_ms = frame_ms(beat.curve)
+    if not step_ms or len(totals) < CINE_FRAMES or not all(totals) or not voxel_ml:
         return {}, []
-    by_slice = [counted_by_slice(moment.frame, "LV") * voxel_ml for moment in beat.curve]
+    by_slice = [moment.frame.counted_by_slice("LV") * voxel_ml for moment in beat.curve]
     # A record of format 1 has only the totals.
     volumes_ml = np.array(by_slice) if all(map(len, by_slice)) else np.array(totals)[:, None]
     values, notes = {}, []
-    for (column, phase), rate in zip(RATES.items(), peak_rates(volumes_ml, beat.frame_ms), strict=True):
+    for (column, phase), rate in zip(RATES.items(), peak_rates(volumes_ml, step_ms), strict=True):
         if rate is None:
             notes.append(f"no peak {phase} rate: the cine misses most of the {phase}")
         else:
@@ -46,16 +48,18 @@ def _rates(beat: Beat) -> tuple[dict[str, float], list[str]]:
     return values, notes
 
 
-def measure_regions(beat: Beat) -> Regional:
-    ed, es = (slices_of(moment.frame) if moment else None for moment in (beat.ed, beat.es))
-    values, notes = _rates(beat)
+def measure_regions(view: View) -> Regional:
+    ed, es = (slices_of(moment.frame) if moment else None for moment in (view.ed, view.es))
+    if view.ed and not view.beat:
+        es = None
+    values, notes = _rates(view.beat) if view.beat else ({}, [])
     if ed and es and len(ed.shares) != len(es.shares):
         es = None
         notes.append("ED and ES have different slices: the wall is measured at ED only")
-    wall = beat.ed.frame.get("wall") if beat.ed else None
+    wall = view.ed.frame.wall if view.ed else None
     if wall and wall["thickest_mm"]:
         values["lv_wall_max_mm"] = wall["thickest_mm"]
     if ed and es:
         values |= _strain(ed, es)
-    segments, more = measure_segments(ed, es, next(iter(beat.phases.values())).record.get("superior"))
+    segments, more = measure_segments(ed, es, next(iter(view.phases.values())).record.superior)
     return Regional(values, segments, notes + more)

@@ -46,11 +46,11 @@ _NO_RING = Ring(thickness_mm=[None] * DIRECTIONS, length_mm=0, weight=0, septum=
 
 
 def slices_of(frame: Frame) -> Slices | None:
-    if not (wall := frame.get("wall")):
+    if not (wall := frame.wall):
         return None
     rings = [ring or _NO_RING for ring in wall["rings"]]
     thickness = np.nan_to_num(np.array([ring["thickness_mm"] for ring in rings], dtype=float))
-    shares = np.where([ring is not None for ring in wall["rings"]], frame.get("shares", {}).get("LV", 1.0), 0.0)
+    shares = np.where([ring is not None for ring in wall["rings"]], frame.shares.get("LV", 1.0), 0.0)
     weights = shares * [ring["weight"] for ring in rings]
     return Slices(
         thickness_mm=thickness,

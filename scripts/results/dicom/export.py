@@ -1,13 +1,12 @@
 """`uavit export`: finding each result's cine again, and writing its objects."""
 
 import logging
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from ...anatomy import Structures
 from ...faults import InputError, parse_bool, raise_faults
 from ...files import as_path, atomic_write
+from ...measures.record import Record
 from ...scans.formats.dicom import Cine
 from ...scans.formats.dicom.images import lenient
 from ...scans.reading import read_scan
@@ -22,21 +21,21 @@ from .segmentation import make_segmentation
 log = logging.getLogger("uavit")
 
 
-def _why_not_dicom(folder: ResultFolder, record: Mapping[str, Any]) -> str | None:
-    if record["scan"] == WITHHELD:
+def _why_not_dicom(folder: ResultFolder, record: Record) -> str | None:
+    if record.scan == WITHHELD:
         return "it is anonymous, and keeps no way back to its images"
     # Earlier releases did not say, but only a DICOM cine went by a folder.
-    by_folder = folder.file(record["name"], "_image.nii.gz").exists() and not record["scan"].endswith((".h5", ".hdf5"))
-    is_cine = "cine" in record or (by_folder and "scan_digest" not in record)
+    by_folder = folder.file(record.name, "_image.nii.gz").exists() and not record.scan.endswith((".h5", ".hdf5"))
+    is_cine = record.cine or (by_folder and not record.scan_digest)
     return None if is_cine else "it did not come from DICOM"
 
 
-def _cine_of(folder: ResultFolder, record: Mapping[str, Any]) -> Cine:
+def _cine_of(folder: ResultFolder, record: Record) -> Cine:
     """With the very voxels that were segmented."""
     if is_gone(record):
-        raise InputError(f"its images are no longer at {record['scan']}; run uavit segment on their new folder")
-    place, digest = Path(record["scan"]), read_scan(folder.file(record["name"], "_image.nii.gz")).digest
-    scan = read_source({**record, "scan_digest": digest}, place)
+        raise InputError(f"its images are no longer at {record.scan}; run uavit segment on their new folder")
+    place, digest = Path(record.scan), read_scan(folder.file(record.name, "_image.nii.gz")).digest
+    scan = read_source(replace(record, scan_digest=digest), place)
     if scan and scan.digest == digest and isinstance(scan.source, Cine):
         return scan.source
     raise InputError(f"the images at {place} have changed since they were segmented; run uavit segment again")
@@ -47,14 +46,14 @@ def _export(folder: ResultFolder, name: str, target: Path, anonymous: bool) -> l
         editor = Editor(folder, name)  # it measures a mask that another program has changed
         subject = folder.subjects().by_name[name]
     record, drawn = subject.records[0], {}
-    cine, stored = _cine_of(folder, record), editor.stored[record["name"]]
-    mask, structures = stored.grid.to_file(stored.mask), Structures(record["label_order"])
-    phases = {"ED": subject.beat.ed, "ES": subject.beat.es} if subject.beat.beats else {"": subject.beat.ed}
-    if any(moment and moment.record["name"] != record["name"] for moment in phases.values()):
+    cine, stored = _cine_of(folder, record), editor.stored[record.name]
+    mask, structures = stored.grid.to_file(stored.mask), record.anatomy.structures
+    phases = {"ED": subject.view.ed, "ES": subject.view.es} if subject.view.has_ventricle else {"": subject.view.ed}
+    if any(moment and moment.record.name != record.name for moment in phases.values()):
         raise InputError("a frame of it is measured from another file than its DICOM cine; segment the cine by itself")
     with lenient():
         for phase, moment in phases.items():
-            edited = bool(moment and moment.frame["doubt"] is None)
+            edited = bool(moment and moment.frame.doubt is None)
             if moment and (
                 own := make_segmentation(
                     cine, moment.place, mask[..., moment.place], structures, phase, edited, anonymous
@@ -64,7 +63,7 @@ def _export(folder: ResultFolder, name: str, target: Path, anonymous: bool) -> l
         if not drawn:
             raise InputError("its mask is empty")
         datasets = {f"seg_{phase}".rstrip("_").lower(): part.dataset for phase, part in drawn.items()}
-        base = f"subject_{short_digest(cine_key(cine))[:10]}" if anonymous else record["name"]
+        base = f"subject_{short_digest(cine_key(cine))[:10]}" if anonymous else record.name
         paths = []
         for kind, dataset in (datasets | {"report": make_report(subject, drawn)}).items():
             paths.append(target / f"{base}_{kind}.dcm")

@@ -33,7 +33,7 @@ def _at(phase: str) -> list[hd.sr.QualitativeEvaluation] | None:
 def _regions(subject: Subject, drawn: Mapping[str, Drawn], seed: object) -> Iterator[Any]:
     """Each segment's volume, with a reference to it."""
     for phase, (dataset, names, _) in drawn.items():
-        moment = subject.beat.es if phase == "ES" else subject.beat.ed
+        moment = subject.view.es if phase == "ES" else subject.view.ed
         for number, name in enumerate(names, 1):
             volume = moment and moment.volume(name)
             yield hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -48,7 +48,7 @@ def _regions(subject: Subject, drawn: Mapping[str, Drawn], seed: object) -> Iter
 def _function(subject: Subject, seed: object) -> Iterator[Any]:
     """The row of `measurements.csv`, by ventricle, and the wall's thickness by segment."""
     by_site = defaultdict(list)
-    for m in (m for m in every_measurement(subject.beat.structures) if m.column in subject.row):
+    for m in (m for m in every_measurement(subject.view.structures) if m.column in subject.row):
         more = {"derivation": own.MAXIMUM} if m.column == "lv_wall_max_mm" else {}
         site = m.column[:2].upper() if m.column.startswith(("lv_", "rv_")) else None
         by_site[site].append(_measurement(own.measurement_code(m), subject.row[m.column], m.unit, **more))
@@ -56,11 +56,11 @@ def _function(subject: Subject, seed: object) -> Iterator[Any]:
         sites = [hd.sr.FindingSite(own.structure_code(site))] if site else None
         tracked = _tracked(f"{site} function" if site else "Other measurements", seed)
         yield hd.sr.MeasurementsAndQualitativeEvaluations(**tracked, finding_sites=sites, measurements=measurements)
-    for column, phase in enumerate(own.PHASES, 1):
+    for phase in own.PHASES:
         walls = [
             _measurement(own.WALL_THICKNESS, thickness, "mm", finding_sites=[hd.sr.FindingSite(code)])
             for code, segment in zip(own.SEGMENTS, subject.segments, strict=False)
-            if (thickness := segment[column])
+            if (thickness := segment.thickness_ed_mm if phase == "ED" else segment.thickness_es_mm)
         ]
         if walls:
             yield hd.sr.MeasurementsAndQualitativeEvaluations(
@@ -81,7 +81,7 @@ def make_report(subject: Subject, drawn: Mapping[str, Drawn]) -> Dataset:
         observation_context=hd.sr.ObservationContext(
             observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
         ),
-        procedure_reported=own.CARDIAC_MRI if has_heart(subject.beat.structures) else own.MRI,
+        procedure_reported=own.CARDIAC_MRI if has_heart(subject.view.structures) else own.MRI,
         imaging_measurements=[*_regions(subject, drawn, seed), *_function(subject, seed)],
         title=codes.DCM.ImagingMeasurementReport,
     )

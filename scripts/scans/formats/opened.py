@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 
 from ...faults import InputError
+from ...flags import Flag
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 IDENTIFIERS = ("patient_id", "study_date", "series")  # among the `Facts`
@@ -39,7 +40,7 @@ class Opened:
     header: nib.Nifti1Header
     read: Callable[[], np.ndarray]
     facts: Facts = field(default_factory=Facts)
-    flags: tuple[str, ...] = ()  # what is amiss with the acquisition, in words
+    flags: tuple[Flag, ...] = ()  # what is amiss with the acquisition
     sized: bool = False  # the voxel size is true even if it is 1 mm
     stand_ins: tuple[int, ...] = ()  # the slices, from 0, that are missing and repeat a neighbour
 

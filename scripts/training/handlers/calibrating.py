@@ -11,8 +11,9 @@ from ignite.engine import Events
 from ... import parallel
 from ...faults import parse_bool
 from ...inference.engine import Predictor
-from ...measures.beat import find_beat
-from ...measures.intervals import MIN_PATIENTS, Fit, Trial, estimates, fit_to
+from ...measures.intervals import MIN_PATIENTS, Trial, estimates, fit_to
+from ...measures.record import Calibration
+from ...measures.view import find_view
 from ...results.scoring import comparisons, paired_records
 from ...scans.degrading import KINDS, degraded
 from ...scans.scan import Label, Sample
@@ -34,11 +35,11 @@ def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
     for prediction in validator.process_subject(samples):
         records.append(paired_records(prediction))
         scores += [fmean(volume.dice().values()) for volume in comparisons(prediction)]
-    beats = [find_beat(side) for side in zip(*records, strict=True)]
-    ours, theirs = map(estimates, beats)
+    views = [find_view(side) for side in zip(*records, strict=True)]
+    ours, theirs = map(estimates, views)
     widths = {name: ours[name].width_to_hold(theirs[name].value) for name in ours if name in theirs}
-    frames = [moment.frame for moment in beats[0].phases.values()]
-    doubt = max(frame["doubt"] or 0.0 for frame in frames)
+    frames = [moment.frame for moment in views[0].phases.values()]
+    doubt = max(frame.doubt or 0.0 for frame in frames)
     return Trial(str(samples[0]["scan"].path), widths, doubt, fmean(scores))
 
 
@@ -46,7 +47,7 @@ def _gives_volumes(label: Label, structures: Sequence[str]) -> bool:
     return not label.partial and any(name not in label.unlabelled for name in label.structures.among(structures))
 
 
-def calibrate(validator: Predictor, structures: Sequence[str]) -> Fit | None:
+def calibrate(validator: Predictor, structures: Sequence[str]) -> Calibration | None:
     """From each of the validator's patients, and a copy with each kind of degradation. All processes must call this."""
     trials = []
     for indices in validator.subjects:
@@ -72,15 +73,15 @@ class Calibrator:
             trainer.add_event_handler(Events.COMPLETED, self._calibrate)
 
     def _calibrate(self, trainer: SemiSupervisedTrainer) -> None:
-        patients, fit = len(parallel.merged(self.validator.subjects)), None
+        patients, calibration = len(parallel.merged(self.validator.subjects)), None
         if patients >= MIN_PATIENTS:
             log.info("Calibrating the intervals on %d validation patients and degraded copies of them.", patients)
-            fit = calibrate(self.validator, self.structures)
-        if fit is None:
+            calibration = calibrate(self.validator, self.structures)
+        if calibration is None:
             log.warning(
                 "Too few validation patients to calibrate the intervals: a 90%% interval takes %d with volumes to "
                 "measure, and this run validates on %d.",
                 MIN_PATIENTS,
                 patients,
             )
-        trainer.state.calibration = fit
+        trainer.state.calibration = calibration

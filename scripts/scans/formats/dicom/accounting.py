@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....flags import Flag, Kind
 from .choosing import FEW_SLICES, SAME_PLACE_MM, STILL
 from .cine import Cine
 from .images import Image, Key, Other
@@ -32,9 +33,9 @@ def _is_loss(image: Image, reason: str, cine: Cine) -> bool:
     return own_series or distance_mm < NEXT_SLICE * cine.spacing_mm
 
 
-def _loss_flags(lost: Sequence[tuple[str, str]]) -> Iterator[str]:
+def _loss_flags(lost: Sequence[tuple[str, str]]) -> Iterator[Flag]:
     for (title, reason), count in Counter(lost).items():
-        yield f"images are left out, so the measurements may be wrong: {_count(count)} of series {title} ({reason})"
+        yield Flag(Kind.IMAGES_LEFT_OUT, values={"images": _count(count), "series": title, "cause": reason})
 
 
 def account(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....faults import InputError
+from ....flags import Flag, Kind
 from ..opened import Facts
 from .cine import Cine, Frame, Slice
 from .images import Image, Key, Plane
@@ -164,7 +165,7 @@ class _Spacing(NamedTuple):
     order: list[int]  # for each place in an even stack, the slice to put there
     mm: float
     missing: list[int]  # the places that have no slice of their own
-    flags: list[str]
+    flags: list[Flag]
 
 
 def _evenly_spaced(depths: np.ndarray, fallback_mm: float) -> _Spacing:
@@ -177,10 +178,9 @@ def _evenly_spaced(depths: np.ndarray, fallback_mm: float) -> _Spacing:
     spacing_mm = float(np.ptp(depths) / (count - 1))
     flags = []
     if missing := np.flatnonzero(offsets.min(axis=1) > 0.6 * spacing_mm).tolist():
-        numbers = ", ".join(str(index + 1) for index in missing)
-        flags.append(f"gap in the stack: slice {numbers} of {count} is missing, and its neighbour stands in for it")
+        flags.append(Flag(Kind.SLICE_MISSING, slices=tuple(index + 1 for index in missing), values={"count": count}))
     if offsets.min(axis=0).max() > 0.2 * spacing_mm:
-        flags.append(f"the slices are unevenly spaced, {gaps.min():.1f} to {gaps.max():.1f} mm apart")
+        flags.append(Flag(Kind.UNEVEN_SLICES, values={"least_mm": float(gaps.min()), "most_mm": float(gaps.max())}))
     return _Spacing(offsets.argmin(axis=1).tolist(), spacing_mm, missing, flags)
 
 
@@ -192,23 +192,24 @@ def _numbers(loops: Iterable[Loop]) -> str:
     return ",".join(dict.fromkeys(str(image.number) for image in _images(loops)))
 
 
-def _take_flags(takes: Sequence[Stack], chosen: Stack, order: list[int], usual: Loop) -> Iterator[str]:
+def _take_flags(takes: Sequence[Stack], chosen: Stack, order: list[int], usual: Loop) -> Iterator[Flag]:
     frames, stated = len(usual), usual.first.stated_phases or 0
-    uneven = []
+    uneven = {}
     for index in dict.fromkeys(order):
         own, loop, number = takes[index], chosen[index], order.index(index) + 1
         if len(own) > 1:
-            take = own.index(loop) + 1
-            yield f"slice {number} was scanned {len(own)} times, in series {_numbers(own)}; take {take} is used"
+            values = {"count": len(own), "series": _numbers(own), "take": own.index(loop) + 1}
+            yield Flag(Kind.RESCANNED, slices=(number,), values=values)
         if len(loop) != frames:
-            uneven.append(f"slice {number} has {len(loop)}")
+            uneven[number] = len(loop)
     if uneven:
-        yield f"not every slice has the usual {frames} frames: {', '.join(uneven)}; its nearest frames are used"
+        which = ", ".join(f"slice {number} has {count}" for number, count in uneven.items())
+        yield Flag(Kind.UNEVEN_FRAMES, slices=tuple(uneven), values={"count": frames, "which": which})
     counts_all_slices = stated == frames * len(chosen)  # as some scanners state it
     if 1 < frames < stated and not counts_all_slices:
-        yield f"frames are missing: it has {frames} of its {stated} phases"
+        yield Flag(Kind.FRAMES_MISSING, values={"count": frames, "stated": stated})
     if usual.fault:
-        yield f"it may be no cine: series {_numbers(chosen)} {usual.fault}"
+        yield Flag(Kind.NO_CINE, values={"series": _numbers(chosen), "cause": usual.fault})
 
 
 def _best_take(takes: Stack, frames: int, beat_ms: float) -> Loop:
@@ -253,9 +254,9 @@ def _cine(stack: Stack, study: str) -> Cine:
     )
 
 
-def _close_choice(stack: Stack, rivals: Sequence[Stack], results: Sequence[Stack]) -> str:
+def _close_choice(stack: Stack, rivals: Sequence[Stack], results: Sequence[Stack]) -> Flag:
     fates = (f"series {_numbers(rival)} is {'a result too' if rival in results else 'left out'}" for rival in rivals)
-    return f"a close choice: this is series {_numbers(stack)}, and {', '.join(fates)}; --series decides"
+    return Flag(Kind.CLOSE_CHOICE, values={"series": _numbers(stack), "others": ", ".join(fates)})
 
 
 def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> tuple[list[Cine], dict[Key, str]]:

@@ -11,6 +11,7 @@ from pydicom import Dataset
 from scipy import ndimage
 
 from ....faults import InputError
+from ....flags import Flag
 from ..opened import LPS_TO_RAS, Facts, Opened, make_header
 from .images import Key, Plane, lenient, read_file
 
@@ -68,7 +69,7 @@ class Cine:
     plane: Plane
     spacing_mm: float
     facts: Facts
-    flags: tuple[str, ...]
+    flags: tuple[Flag, ...]
     used: tuple[str, ...]  # titles of series
     stand_ins: tuple[int, ...] = ()  # the slices that are missing, and repeat a neighbour
     left_out: tuple[str, ...] = ()  # the rest of its study: series, counts and reasons

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....faults import InputError
+from ....flags import Flag, Kind
 from .accounting import account
 from .choosing import MIN_SLICES, choose_cines
 from .cine import Cine
@@ -107,9 +108,9 @@ def _cines(pieces: Sequence[Study], others: Sequence[Other], series: set[int] | 
         flags = list(cine.flags)
         joined = len({image.study for image in study if image.uid in uids})
         if joined > 1:
-            flags.append(f"its files have {joined} study UIDs, and were joined by their folder and planes")
+            flags.append(Flag(Kind.STUDIES_JOINED, values={"count": joined}))
         if unused:
-            flags.append(f"series {','.join(map(str, unused))} of --series does not fit the others, and is left out")
+            flags.append(Flag(Kind.SERIES_UNUSED, values={"series": ",".join(map(str, unused))}))
         finished.append(replace(cine, flags=tuple(flags), segmentations=tuple(label.path for label in labels)))
     return account(finished, study, others, unfit, not_chosen)
 

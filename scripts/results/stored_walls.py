@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .segments import LEVELS, sector
-from .walls import DIRECTIONS, Ring, Wall, stored_direction
+from ..measures.cardiac.segments import LEVELS, sector
+from ..measures.cardiac.walls import DIRECTIONS, Ring, Wall, stored_direction
 
 
 def _pattern(wall: Mapping[str, Any], level: int) -> np.ndarray:

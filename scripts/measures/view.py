@@ -1,0 +1,95 @@
+"""A subject's short-axis view: its frames in order, and which are end-diastole (ED) and end-systole (ES)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..anatomy import VENTRICLES
+from ..flags import Flag, Kind, When
+from .beat import Beat, Moment, NotOneBeat, strays
+from .record import Record
+
+
+def _has_ventricle(moment: Moment) -> bool:
+    return any(name in moment.frame.voxels for name in VENTRICLES)
+
+
+@dataclass(frozen=True)
+class View:
+    curve: list[Moment]
+    ed: Moment | None
+    es: Moment | None
+    beat: Beat | None = None  # if the frames are one heartbeat
+    flags: Sequence[Flag] = ()
+    notes: Sequence[str] = ()
+
+    @property
+    def timeline(self) -> list[Moment]:
+        """The curve, in which a frame that is measured from a file of its own stands for the cine's."""
+        keys = [moment.key for moment in self.curve]
+        apart = {moment.number: moment for moment in (self.ed, self.es) if moment and moment.key not in keys}
+        return [*(apart.pop(moment.number, moment) for moment in self.curve), *apart.values()]
+
+    @property
+    def structures(self) -> list[str]:
+        return list(self.curve[0].frame.voxels)
+
+    @property
+    def has_ventricle(self) -> bool:
+        """With none to tell the phases by, `ed` is just the frame that is measured."""
+        return _has_ventricle(self.curve[0])
+
+    @property
+    def phases(self) -> dict[When, Moment]:
+        """ED and ES, as far as they are there."""
+        if self.ed and not self.has_ventricle:
+            return {When(None, None): self.ed}
+        return {When(name, moment.number): moment for name, moment in (("ED", self.ed), ("ES", self.es)) if moment}
+
+
+def _extremes(curve: Sequence[Moment], ed: Moment | None, es: Moment | None) -> tuple[Moment, Moment]:
+    """ED and ES, where they are not known, at the largest and the smallest ventricle."""
+    seen = [moment for moment in curve if moment.size] or curve  # a mask of a cine may have most frames empty
+    seen = [moment for moment, stray in zip(seen, strays([moment.size for moment in seen]), strict=True) if not stray]
+    ed = ed or max([moment for moment in seen if moment is not es] or curve, key=lambda moment: moment.size)
+    return ed, es or min([moment for moment in seen if moment is not ed] or curve, key=lambda moment: moment.size)
+
+
+def find_view(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None) -> View:
+    """ED and ES as a person has `chosen` them, by their keys. Else as `Info.cfg` or the files' names give them, or at
+    the largest and the smallest LV.
+    """
+    singles = [Moment(record, 0) for record in records if len(record.frames) == 1]
+    cines = [record for record in records if len(record.frames) > 1]
+    if cines:
+        curve = [Moment(cines[0], place) for place in range(len(cines[0].frames))]
+    else:
+        curve = sorted(singles, key=lambda moment: str(moment.number).zfill(4))
+    stated = {"ED": records[0].facts.get("ed_frame"), "ES": records[0].facts.get("es_frame")}
+    named = {
+        phase: next((moment for moment in (*singles, *curve) if moment.number in {number, phase} - {None}), None)
+        for phase, number in stated.items()
+    }
+    by_key = {moment.key: moment for moment in (*singles, *curve)}
+    picked = {phase: by_key[tuple(key)] for phase, key in (chosen or {}).items() if tuple(key) in by_key}
+    ed, es = (picked or named).get("ED"), (picked or named).get("ES")
+    if not _has_ventricle(curve[0]):
+        which = f"frame {ed.number}" if ed else "the first"
+        notes = [f"of {len(curve)} frames, {which} is measured"] if len(curve) > 1 else []
+        return View(curve, ed or curve[0], None, notes=notes)
+    if len(curve) == 1:
+        taken = "" if ed or es else ", taken as end-diastole"
+        return View(curve, None if es else curve[0], es, notes=[f"one frame only{taken}: no ejection fraction"])
+    flags = [
+        Flag(Kind.FRAME_NOT_HERE, values={"phase": phase, "number": number})
+        for phase, number in stated.items()
+        if number and not named[phase] and not picked
+    ]
+    numbers = [moment.number for moment in singles if moment.number]
+    if len(cines) > 1 or len(set(numbers)) < len(numbers):
+        flags.append(Flag(Kind.SAME_FRAME_TWICE))
+    ed, es = _extremes(curve, ed, es)
+    try:
+        return View(curve, ed, es, Beat(curve, ed, es, named=all(named.values())), flags)
+    except NotOneBeat as refusal:
+        return View(curve, ed, es, None, [*flags, refusal.flag])

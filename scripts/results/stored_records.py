@@ -1,0 +1,96 @@
+"""A record as JSON. Nothing outside this module knows of the earlier formats."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from ..anatomy import Anatomy, Structures
+from ..faults import InputError
+from ..files import read_json, versioned
+from ..flags import Flag, Kind, When
+from ..measures.frames import Frame
+from ..measures.record import Made, Record, SourceState
+from ..weights import WeightsId
+from .stored_walls import migrated_wall
+
+RECORD_FORMAT = 4
+RECORD_ENDING = "_record.json"
+_REWORDED = (Kind.NOT_SHORT_AXIS, Kind.MISSING, Kind.GAP, Kind.BROKEN_RING, Kind.PART_DROPPED, Kind.OTHER_WEIGHTS)
+
+
+def _from_sentence(words: str) -> Flag:
+    """Before format 4, a flag was stored as its words."""
+    slices = re.search(r"\bslice (\d+(?:, \d+)*)", words)
+    numbers = tuple(map(int, slices[1].split(", "))) if slices else ()
+    structure = re.search(r": no (.+) (?:was found|in slice)", words)
+    for kind in _REWORDED:
+        flag = Flag(kind, structure[1] if structure else "", numbers)
+        if str(flag) == words:
+            return flag
+    frame = re.search(r"\bframe (\d+)", words)
+    return Flag(Kind.IN_WORDS, "", numbers, (When(None, int(frame[1])),) if frame else (), {"words": words})
+
+
+def _flag(stored: Mapping[str, Any] | str) -> Flag:
+    if isinstance(stored, str):
+        return _from_sentence(stored)
+    frames = tuple(When(*frame) for frame in stored["frames"])
+    return Flag(Kind[stored["kind"]], stored["structure"], tuple(stored["slices"]), frames, stored["values"])
+
+
+def _known(stored: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """The keys that are fields of a dataclass, with the flags among them read."""
+    known = {field.name: stored[field.name] for field in fields(kind) if field.name in stored}
+    return known | {"flags": tuple(map(_flag, stored["flags"]))}
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    frames = [*stored["frames"], *stored.get("automatic_frames", ())]
+    if stored["format_version"] < 3:  # a record had no anatomy, and said no more of edits than `corrected`
+        stored = Anatomy.usual(Structures(stored["label_order"])).stored() | stored
+        if stored.get("corrected"):
+            stored["edited"] = ["corrected mask"]
+        for frame in frames:
+            frame["unsure_ends"] = frame.get("doubtful_ends", [])
+    if stored["format_version"] < 4:
+        stored |= {"one_centre": True, "predicted": "fingerprint" in stored, "walls_pending": "superior" not in stored}
+        for frame in frames:
+            frame["wall"] = frame.get("wall") and migrated_wall(frame["wall"])
+    return stored
+
+
+def _record(stored: Mapping[str, Any]) -> Record:
+    known = _known(stored, Record) | {key: stored[key] for key in ("subject", "scan", "facts")}
+    for key in known.keys() & {"frames", "automatic_frames"}:
+        known[key] = [Frame(**_known(frame, Frame)) for frame in known[key]]
+    if stored.get("source"):
+        known["source"] = SourceState(**_known(stored["source"], SourceState))
+    if stored.get("made"):
+        known["made"] = Made(**stored["made"] | {"weights": WeightsId.parse(stored["made"]["weights"])})
+    return Record(anatomy=Anatomy.from_stored(stored), **known)
+
+
+def read_record(path: Path) -> Record:
+    stored = versioned(read_json(path), path, "record", RECORD_FORMAT)
+    try:
+        return _record(_migrated(stored))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path}: not a whole record") from error
+
+
+def _as_json(part: Record | Frame | SourceState) -> dict[str, Any]:
+    return vars(part) | {"flags": [vars(flag) | {"kind": flag.kind.name} for flag in part.flags]}
+
+
+def stored_record(record: Record) -> dict[str, Any]:
+    """Without its name, which is its file's: a record may be renamed with its masks."""
+    stored = {"format_version": RECORD_FORMAT} | _as_json(record) | record.anatomy.stored()
+    del stored["name"], stored["anatomy"]
+    return stored | {
+        "frames": list(map(_as_json, record.frames)),
+        "automatic_frames": list(map(_as_json, record.automatic_frames)),
+        "source": record.source and _as_json(record.source),
+        "made": record.made and record.made.stored(),
+    }
