@@ -19,7 +19,7 @@ from .hearts import SEGMENT_ANGLES, heart, measure, oblique
 def regions(*masks, spacing=(10, 1.5, 1.5), superior=None, es_shares=None, **facts):
     frames = [measure_frame(mask, spacing, ACDC_ANATOMY) for mask in masks]
     if es_shares:
-        frames[-1]["shares"] = {"LV": es_shares}
+        frames[-1].shares.update({"LV": es_shares})
     sizes = {"voxel_ml": np.prod(spacing) / 1000, "slices": len(masks[0])}
     record = Record(anatomy=ACDC_ANATOMY, frames=frames, facts=facts, superior=superior, **sizes)
     return measure_regions(find_view([record]))

@@ -10,7 +10,7 @@ import pytest
 
 from scripts.cli import main
 from scripts.inference import Maskd
-from scripts.results.refreshing import OTHER_WEIGHTS
+from scripts.results.planning import OTHER_WEIGHTS
 
 from ..helpers import CONFIGS, bundle_command, refused, save, segment, shell, table
 from ..phantoms import phantom
@@ -59,7 +59,7 @@ def test_a_row_of_other_weights_says_so(trained, tmp_path):
     found = table(
         segment(frame(tmp_path / "b.nii", 32), tmp_path / "out", CONFIGS.parent / "tests/stored/version2/model")
     )
-    assert [OTHER_WEIGHTS in found[name]["flags"] for name in "ab"] == [True, False]
+    assert [str(OTHER_WEIGHTS) in found[name]["flags"] for name in "ab"] == [True, False]
 
 
 def test_changed_data_under_a_header_and_an_emptied_record_are_done_again(trained, tmp_path):

@@ -7,7 +7,6 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
-from scripts.results.weights import WeightsId
 
 from scripts.api import Model
 from scripts.cli import main
@@ -16,6 +15,7 @@ from scripts.reports.server import make_app
 from scripts.results import ResultFolder
 from scripts.results.lists import current_entries
 from scripts.results.unread import Fault
+from scripts.weights import WeightsId
 
 from ..helpers import ROOT, refused, save, segment, table, voxels
 from ..phantoms import phantom

@@ -59,9 +59,8 @@ def test_sorting_finds_the_cine_in_any_mess(tmp_path, seed):
     (tmp_path / "notes.txt").write_text("not an image")
     voxels, scan = read(tmp_path)
     np.testing.assert_array_equal(voxels, VOXELS)
-    assert [str(flag).partition(",")[0] for flag in scan.flags] == [f"slice {z + 1} was scanned 2 times"] * (
-        seed % 4 < 2
-    )
+    rescanned = [f"slice {z + 1} was scanned 2 times"] if seed % 4 < 2 else []
+    assert [str(flag).partition(",")[0] for flag in scan.flags] == rescanned
     left_out = sum(int(count) for count in re.findall(r"\((\d+) images?:", " ".join(scan.source.left_out)))
     assert VOXELS[..., 0, 0].size + left_out == len(list(tmp_path.rglob("IM*")))
     assert sorted(scan.grid.spacing_mm) == pytest.approx([1.8, 2.0, 10.0], abs=1e-3)  # not the thickness, 6
