@@ -11,10 +11,10 @@ class Kind(Enum):
 
     # The scan cannot give the numbers.
     NOT_SHORT_AXIS = "it does not look like a short-axis heart"
-    TWO_GRIDS = "not one heartbeat, so no ejection fraction: its frames' grids differ in {difference}"
-    SHORT_OF_A_BEAT = "only part of a heartbeat, so no ejection fraction: its frames span {percent:.0f}% of the beat"
-    TOO_BRIEF = "only part of a heartbeat, so no ejection fraction: its frames span {ms:.0f} ms"
-    OPEN_CURVE = "only part of a heartbeat, so no ejection fraction: its {count} frames do not end where they began"
+    TWO_GRIDS = "not one heartbeat: its frames' grids differ in {difference}"
+    SHORT_OF_A_BEAT = "only part of a heartbeat: by their times, its frames span {percent:.0f}% of the beat"
+    TOO_BRIEF = "only part of a heartbeat: by their times, its frames span {ms:.0f} ms"
+    OPEN_CURVE = "only part of a heartbeat: its {count} frames do not end where they began"
     TWO_PEOPLE = "ED and ES may not be of one patient: their images are unlike each other"
     NO_CINE = "it may be no cine: series {series} {cause}"
     FRAME_NOT_HERE = "Info.cfg gives {phase} as frame {number}, which is not here"

@@ -17,6 +17,7 @@ SHORTEST_BEAT_MS = 330  # of a ventricle that is no rodent's
 RODENT_ML = 5
 # A curve does not close if it ends this far from its start, in shares of its range and of its largest volume.
 OPEN_RANGE, OPEN_VOLUME = 0.6, 0.04
+PLAIN_STROKE = 0.25  # of the largest volume: a curve that falls so far and comes back is a beat
 STRAY_STEP = 1.5
 STRAY_SHARE = 0.03  # of the largest volume
 
@@ -87,30 +88,40 @@ def _other_grid(moments: Sequence[Moment]) -> Flag | None:
     return Flag(Kind.TWO_GRIDS, values={"difference": difference}) if difference else None
 
 
-def _stays_open(curve: Sequence[Moment]) -> bool:
-    """Whether consecutive frames end far from where they began, and further than any frame is from the next."""
-    numbers, sizes = [moment.number for moment in curve], np.array([moment.size for moment in curve])
-    if not all(isinstance(number, int) for number in numbers) or not sizes.all():
-        return False
-    if numbers != list(range(int(numbers[0] or 0), int(numbers[0] or 0) + len(numbers))):
-        return False
-    sizes = sizes[~strays(sizes.tolist())]
-    limits = (OPEN_RANGE * np.ptp(sizes), OPEN_VOLUME * sizes.max(), np.abs(np.diff(sizes)).max())
-    return bool(abs(sizes[-1] - sizes[0]) > max(limits))
+def _sizes_in_time(curve: Sequence[Moment]) -> np.ndarray | None:
+    """Without the spikes. None unless the frames are consecutive, and each has a ventricle."""
+    numbers = [moment.number for moment in curve if isinstance(moment.number, int) and moment.size]
+    if len(numbers) < len(curve) or (np.diff(numbers) != 1).any():
+        return None
+    sizes = [moment.size for moment in curve]
+    return np.array(sizes)[~strays(sizes)]
+
+
+def short_by_its_times(curve: Sequence[Moment]) -> Flag | None:
+    """Two frames are taken for ED and ES, whatever their times."""
+    record = curve[0].record
+    if len(record.frames) < 3:
+        return None
+    share, span_ms = record.facts.get("beat_share"), len(curve) * record.facts.get("frame_ms", np.inf)
+    if share is not None:
+        return Flag(Kind.SHORT_OF_A_BEAT, values={"percent": 100 * share}) if share < LEAST_SHARE else None
+    too_brief = span_ms < SHORTEST_BEAT_MS and curve[0].size > RODENT_ML
+    return Flag(Kind.TOO_BRIEF, values={"ms": span_ms}) if too_brief else None
 
 
 def _part_of_a_beat(curve: Sequence[Moment]) -> Flag | None:
-    """By the header's times where it has them, and else by the curve. Two frames are taken for ED and ES."""
-    if len(curve) < 3:
-        return None
-    record = curve[0].record
-    share = record.facts.get("beat_share")
-    if share is not None:
-        return Flag(Kind.SHORT_OF_A_BEAT, values={"percent": 100 * share}) if share < LEAST_SHARE else None
-    span_ms = len(record.frames) * record.facts.get("frame_ms", np.inf)
-    if len(record.frames) > 1 and span_ms < SHORTEST_BEAT_MS and curve[0].size > RODENT_ML:
-        return Flag(Kind.TOO_BRIEF, values={"ms": span_ms})
-    return Flag(Kind.OPEN_CURVE, values={"count": len(curve)}) if _stays_open(curve) else None
+    """By the header's times where it has them, unless the curve plainly shows a beat. Else by the curve."""
+    by_times, sizes = short_by_its_times(curve), _sizes_in_time(curve)
+    if sizes is None or len(sizes) < 3:
+        return by_times
+    gap, stroke = abs(sizes[-1] - sizes[0]), np.ptp(sizes)
+    if by_times:
+        plainly_a_beat = gap < OPEN_RANGE * stroke and stroke > PLAIN_STROKE * sizes.max()
+        return None if plainly_a_beat else by_times
+    stays_open = gap > max(OPEN_RANGE * stroke, OPEN_VOLUME * sizes.max(), np.abs(np.diff(sizes)).max())
+    if stays_open and "beat_share" not in curve[0].record.facts:
+        return Flag(Kind.OPEN_CURVE, values={"count": len(curve)})
+    return None
 
 
 class NotOneBeat(ValueError):

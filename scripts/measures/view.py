@@ -92,4 +92,4 @@ def find_view(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | N
     try:
         return View(curve, ed, es, Beat(curve, ed, es, named=all(named.values())), flags)
     except NotOneBeat as refusal:
-        return View(curve, ed, es, None, [*flags, refusal.flag])
+        return View(curve, ed, es, None, [*flags, refusal.flag], ["not one whole heartbeat: no ejection fraction"])

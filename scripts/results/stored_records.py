@@ -88,6 +88,8 @@ def stored_record(record: Record) -> dict[str, Any]:
     """Without its name, which is its file's: a record may be renamed with its masks."""
     stored = {"format_version": RECORD_FORMAT} | _as_json(record) | record.anatomy.stored()
     del stored["name"], stored["anatomy"]
+    if not record.pictures:
+        del stored["pictures"]
     return stored | {
         "frames": list(map(_as_json, record.frames)),
         "automatic_frames": list(map(_as_json, record.automatic_frames)),

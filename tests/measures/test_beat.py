@@ -50,9 +50,14 @@ def test_a_part_of_a_beat_is_named_by_its_curve(first, last):
 
 
 def test_a_part_whose_curve_closes_is_named_by_its_times():
-    around_es = np.arange(5, 12) / 20
+    around_es = np.arange(6, 11) / 20
     assert kinds([cine(around_es, beat_share=0.35)])[0] == Kind.SHORT_OF_A_BEAT
     assert kinds([cine(around_es, frame_ms=40)])[0] == Kind.TOO_BRIEF
+
+
+def test_a_whole_curve_under_times_that_are_too_short_is_measured_and_flagged():
+    row, _, [flag] = measure_subject([cine(np.arange(20) / 20, beat_share=0.3)])
+    assert (row["lv_ef_percent"], flag.kind) == (pytest.approx(60), Kind.SHORT_OF_A_BEAT)
 
 
 def test_ed_and_es_that_are_named_or_alone_are_a_beat():

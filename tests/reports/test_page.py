@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from scripts.reports import ReportWriter
+from scripts.reports.report import write_report
 from scripts.reports.server import make_app
 from scripts.results import ResultFolder
 
@@ -63,7 +64,7 @@ def pixels(page):
 
 
 def shown(page):
-    return page.locator("#large").get_attribute("aria-label")
+    return page.locator("#large").get_attribute("aria-label").partition(" · counts in part")[0]
 
 
 def test_the_list_searches_sorts_filters_and_keeps_names_as_text(study, page):
@@ -212,3 +213,14 @@ def test_a_second_tab_cannot_edit_what_it_has_not_seen(results, served, page):
     expect(other.get_by_role("alert")).to_contain_text("changed elsewhere")
     assert click(other, "Remove LV") == 200
     assert set(np.unique(voxels(results / "pair" / "phantom006_frame01_seg.nii.gz")[..., 1])) == {0, 2}
+
+
+def test_a_slice_that_counts_in_part_says_so(results, page):
+    [path] = results.glob("cine/*_record.json")
+    record = json.loads(path.read_text())
+    record["frames"][2]["shares"] = {"RV": [1, 0.4, 1, 1, 1, 1]}
+    path.write_text(json.dumps(record))
+    write_report(ResultFolder(results))
+    visit(page, (results / "report.html").as_uri(), "cine", "&slice=2&frame=3")
+    assert page.locator("#large").get_attribute("aria-label") == "Slice 2 · Frame 3 · counts in part: RV 40%"
+    assert page.locator("#slices .shares").all_inner_texts() == ["", "RV 40%", "", "", "", ""]

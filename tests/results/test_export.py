@@ -136,9 +136,9 @@ def test_images_that_changed_are_not_exported_on(exported, trained, tmp_path):
 def test_a_frame_from_another_file_is_not_exported_as_the_cines(phantoms, trained, tmp_path):
     scans = write(tmp_path / "scans" / "ann", cine(beating()))
     shutil.copy(phantoms / "phantom006" / "phantom006_frame08.nii.gz", scans / "ann_ES.nii.gz")
-    segment(scans.parent, tmp_path / "out", trained)
-    with refused("ann", "another file"):
-        main(["export", str(tmp_path / "out")])
+    assert set(table(segment(scans.parent, tmp_path / "out", trained))) == {"ann", "ann_2"}
+    main(["export", str(tmp_path / "out")])
+    assert len(list((tmp_path / "out" / "dicom").iterdir())) == 3
 
 
 def test_nothing_anonymous_says_whose_it_is(exported, trained, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...anatomy import CINE_FRAMES, VENTRICLES, WALL
 from ...flags import Flag, Kind, When
-from ..beat import Beat, Moment, strays
+from ..beat import Beat, Moment, short_by_its_times, strays
 from ..view import View
 
 ALIKE = 0.85  # in 40 ACDC patients, the thumbnails of ED and ES correlate by 0.95 or more, and two people's seldom so
@@ -127,5 +127,8 @@ def _own_extremes(beat: Beat) -> Iterator[Flag]:
 
 
 def beat_flags(beat: Beat) -> Iterator[Flag]:
+    by_times = None if beat.named else short_by_its_times(beat.curve)
+    if by_times:
+        yield by_times
     for rule in (_two_people, _mass_change, _stroke_volumes, _jumps, _own_extremes):
         yield from rule(beat)
