@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from statistics import median
 from typing import Any
 
@@ -32,6 +32,7 @@ def median_seconds(action: Callable[[], object], repeats: int) -> float:
     return median(times[1:])  # the first call warms up
 
 
+@cache
 def peak_flops(device: torch.device, precision: str) -> float:
     sides = (512, 1024, 2048) if device.type == "cpu" else (4096, 8192)
     squares = (torch.rand(side, side, device=device, dtype=DTYPES[precision]) for side in sides)

@@ -11,6 +11,12 @@ from scripts.experiments.sweeps import run_sweep
 from ..helpers import CONFIGS, ROOT, refused, rows, same_weights, tiny, train
 
 
+@pytest.fixture(autouse=True)
+def _few_phantoms(pair, monkeypatch):
+    """A sweep times its runs on phantoms, which take longer to make than these runs do."""
+    monkeypatch.setattr("scripts.scans.phantoms.write_phantoms", lambda folder: pair)
+
+
 def small(phantoms, paper=False):
     settings = tiny(["networks/unet.json", *["paper.json"] * paper], dataset_dir=phantoms)
     return {key: value for key, value in settings.items() if key not in ("epochs", "steps_per_epoch")}

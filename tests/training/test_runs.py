@@ -109,11 +109,12 @@ def test_one_seed_gives_one_result_and_unlabelled_patients_labels_stay_shut(phan
 
 @pytest.mark.parametrize("overlays", [[], ["paper.json"], ["methods/adversarial.json", "networks/unet.json"]])
 def test_a_resumed_run_ends_as_an_unbroken_one(phantoms, pair, tmp_path, overlays, capsys):
-    scans, settings = pair if overlays else phantoms, {"epochs": 3, "steps_per_epoch": 7}
+    scans, steps = (pair, 2) if overlays else (phantoms, 7)
+    settings = {"epochs": 3, "steps_per_epoch": steps}
     whole = train(scans, tmp_path / "whole", overlays, **settings)
-    crash_at(17, scans, tmp_path / "broken", overlays, **settings)
+    crash_at(2 * steps + 2, scans, tmp_path / "broken", overlays, **settings)
     broken = train(scans, tmp_path / "broken", overlays, resume=True, **settings)
-    assert "epoch 2, step 14 of 21" in capsys.readouterr().out
+    assert f"epoch 2, step {2 * steps} of {3 * steps}" in capsys.readouterr().out
     assert same_weights(whole, broken)
     assert (whole / "history.csv").read_text() == (broken / "history.csv").read_text()
 
@@ -268,7 +269,7 @@ def test_paper_json_is_section_3_2(phantoms, tmp_path):
 
 @needs_data
 def test_training_on_acdc(tmp_path):
-    train(ACDC, tmp_path, datalist=DATA / "acdc-split.json", labeled_patients=7, epochs=1)
+    train(ACDC, tmp_path, datalist=DATA / "acdc-split.json", labeled_patients=7, epochs=1, calibrate=False)
     log = (tmp_path / "log.txt").read_text()
     assert "Labelled: 7 patients, 136 slices" in log
     assert "Unlabelled: 63 patients, 1176 slices" in log
