@@ -47,7 +47,7 @@ def _import_monai() -> None:
         gc.enable()
 
 
-def _run(run_id: str, configs: Sequence[str], overlays: str | Sequence[str] = (), **overrides: Any) -> None:
+def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
     _import_monai()
     from .bundle.workflows import overlay_names, run_config
 
