@@ -151,7 +151,7 @@ def same_weights(first, second):
     return all(torch.equal(a[key], b[key]) for a, b in zip(*states, strict=True) for key in a)
 
 
-def torchrun():
+def torchrun(module="monai.bundle", argument="run"):
     """Two processes that talk over the loopback interface only."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -164,6 +164,6 @@ def torchrun():
         "torch.distributed.run",
         *where,
         "-m",
-        "monai.bundle",
-        "run",
+        module,
+        argument,
     ]

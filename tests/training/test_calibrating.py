@@ -25,7 +25,8 @@ def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
     (split := tmp_path / "split.json").write_text(json.dumps({"training": names[:1], "validation": names[1:]}))
     run = train(scans, tmp_path / "run", datalist=split, initial_weights=trained, epochs=1)
     assert description(run)["calibration"]["patients"] == 9
-    scores = json.loads((evaluate(scans, tmp_path / "scores", run, datalist=str(split)) / "metrics.json").read_text())
+    evaluate(scans, tmp_path / "scores", run, datalist=str(split), repeatability=False)
+    scores = json.loads((tmp_path / "scores" / "metrics.json").read_text())
     held = [own["coverage"] for own in scores["function"].values() if own["coverage"] is not None]
     assert len(held) == 7 and min(held) >= 8 / 9  # the worst is on its bound
     [row] = rows(segment(scans / names[1], tmp_path / "masks", run) / "measurements.csv")

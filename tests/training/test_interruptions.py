@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 from ignite.engine import Events
+from monai.bundle import run
 from monai.engines import IterationEvents
 
 from ..helpers import (
@@ -140,25 +141,31 @@ class Watch:
                 signal.raise_signal(signal.SIGTERM)
 
 
+def stop_and_resume(**settings):
+    """What each of two processes does in their second launch: starting them takes longer than these runs."""
+    os.environ["STOP_AT"] = "7"
+    with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
+        run("training", **settings)
+    os.environ["STOP_AT"] = "0"
+    run("training", resume=True, **settings)
+
+
 def test_two_processes_over_gloo(phantoms, tmp_path):
     watch = {"_target_": f"{__name__}.Watch", "teacher": "@teacher", "folder": str(tmp_path)}
     (tmp_path / "watch.json").write_text(json.dumps({"+train#handlers": [watch]}))
     configs = str([*config_files("multi_gpu_train.json"), str(tmp_path / "watch.json")])
 
-    def run(name, stop_at=0, **settings):
-        settings = tiny(dataset_dir=phantoms, output_dir=tmp_path / name, epochs=2, steps_per_epoch=5, **settings)
-        return shell(
-            [*torchrun(), "training", "--config_file", configs, *flags(settings)],
-            env=os.environ | {"STOP_AT": str(stop_at)},
-        )
+    def launch(command, name):
+        settings = tiny(dataset_dir=phantoms, output_dir=tmp_path / name, epochs=2, steps_per_epoch=5)
+        return shell([*command, "--config_file", configs, *flags(settings)], env=os.environ | {"STOP_AT": "0"})
 
-    result = run("whole")
+    result = launch([*torchrun(), "training"], "whole")
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Epoch: 2/2") == len(list((tmp_path / "whole").glob("events*"))) == 1
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     assert not torch.equal(first["image"], second["image"])
     assert first["labelled"] != second["labelled"]
     torch.testing.assert_close(first["teacher"], second["teacher"], rtol=0, atol=0)
-    assert run("broken", stop_at=7).returncode != 0
-    assert "step 7 of 10" in run("broken", resume=True).stdout
+    result = launch([*torchrun("fire", __name__), "stop_and_resume"], "broken")
+    assert "step 7 of 10" in result.stdout, result.stderr
     assert same_run(tmp_path / "whole", tmp_path / "broken")
