@@ -18,9 +18,9 @@ from .measures.subjects import measure_subject
 from .networks.encoder import Encoder
 from .results.records import make_record
 from .scans.entries import EntryReader
+from .scans.preparing import resize_slices
 from .scans.scan import Scan
 from .scans.splits import split_scans
-from .scans.transforms import resize_slices
 
 log = logging.getLogger("uavit")
 

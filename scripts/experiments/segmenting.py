@@ -41,7 +41,7 @@ def volume_seconds(settings: Mapping[str, Any]) -> float:
     prepare, predictor = map(part.get_parsed_content, ("preprocessing", "evaluator"))
     image, _ = phantom(0, 1, SIZE)
     entry = {"image": "volume", "source": ArraySource(image[..., 0], SPACING_MM)}
-    return median_seconds(lambda: predictor.process(prepare(entry)), 3)
+    return median_seconds(lambda: list(predictor.process_subject([prepare(entry)])), 3)
 
 
 def _command(settings: Mapping[str, Any]) -> dict[str, Any]:

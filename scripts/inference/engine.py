@@ -18,8 +18,10 @@ from ..anatomy import anatomy_of
 from ..events import CaseEvents
 from ..faults import InputError, input_fault, raise_faults
 from ..scans.scan import Sample
+from .boxes import Crop
 from .extents import decide_together, gather_evidence
 from .prediction import Prediction
+from .windows import Windows
 
 log = logging.getLogger("uavit")
 
@@ -47,11 +49,8 @@ class CaseEngine(Evaluator):
         self.dataset = dataset
         self.title = title
 
-    def process(self, sample: Sample) -> Prediction:
-        return sample["prediction"]
-
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
-        return map(self.process, samples)
+        return (sample["prediction"] for sample in samples)
 
     def _fail(self, index: int, error: Exception) -> None:
         """Whatever one scan causes, such as running out of memory, is its fault. The same cause twice is the run's."""
@@ -103,10 +102,7 @@ class CaseEngine(Evaluator):
 
 
 class Predictor(CaseEngine):
-    """Adds the probabilities to each sample as `pred`, and makes a `Prediction` of what the postprocessing gives.
-
-    Which slices hold each structure is decided for all of a subject's scans together, and passed on as `extents`.
-    """
+    """Postprocesses each sample with its `crop`, and the `extents` that its subject's scans decide together."""
 
     def __init__(
         self,
@@ -122,22 +118,18 @@ class Predictor(CaseEngine):
         self.network = network.to(device)
         self.inferer = inferer
         self.postprocessing = postprocessing
-        # A user's own inferer or transform gets whole images.
-        parts = [inferer, *getattr(postprocessing, "transforms", [postprocessing])]
-        self.options = {"crop": True} if all(getattr(part, "takes_crops", False) for part in parts) else {}
 
-    def _infer(self, sample: Sample) -> Sample:
+    def _crop(self, sample: Sample) -> Crop:
+        image = sample["image"].to(self.state.device)
         with self.mode(self.network):
-            probabilities = self.inferer(sample["image"][None].to(self.state.device), self.network, **self.options)
-        return sample | {"pred": probabilities[0], "anatomy": anatomy_of(self.network)}
-
-    def process(self, sample: Sample) -> Prediction:
-        return next(self.process_subject([sample]))
+            if isinstance(self.inferer, Windows):
+                return self.inferer.predict_frames(image, self.network)
+            return Crop.of_whole(self.inferer(image[None], self.network)[0])
 
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
-        inferred = list(map(self._infer, samples))
+        inferred: list[Sample] = [{"scan": sample["scan"], "crop": self._crop(sample)} for sample in samples]
         scans = [sample["scan"] for sample in inferred]
-        evidence = [gather_evidence(sample["pred"], sample["scan"].blank) for sample in inferred]
+        evidence = [gather_evidence(sample["crop"].probabilities, sample["scan"].blank) for sample in inferred]
         for extents in decide_together(scans, evidence, anatomy_of(self.network)):
-            # Each scan's input and raw probabilities are freed before its result is saved.
-            yield Prediction.from_sample(self.postprocessing(inferred.pop(0) | {"extents": extents}))
+            # Each scan's raw probabilities are freed before its result is saved.
+            yield self.postprocessing(inferred.pop(0) | {"extents": extents})["prediction"]

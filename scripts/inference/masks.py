@@ -1,19 +1,15 @@
-"""From probabilities to a mask and its uncertainty."""
+"""From probabilities to a mask."""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from monai.transforms import Transform
 from torch import Tensor
 
 from ..anatomy import CINE_FRAMES, Anatomy
-from ..faults import parse_bool
-from ..networks.stochastic import entropy
-from ..scans.scan import Sample
-from .extents import Extents, decide, gather_evidence
+from .extents import Extents
 from .parts import keep_largest
-from .prediction import Ends, uncropped
+from .prediction import Ends
 
 FAINTEST = 0.05  # a structure whose likeliest pixel is under this has no shape worth drawing
 CLEARLY_SEEN = 0.5
@@ -96,29 +92,3 @@ def draw_within(probabilities: Tensor, extents: Extents, blank: np.ndarray, anat
         masks[n] = _one_piece(most_likely(_weighted(frame, if_present * (extents.shares[n] > 0))), blank[n], anatomy)
         frame.copy_(_weighted(frame, if_present * extents.chances[n]))
     return Drawn(masks, guesses * (masks == 0), Ends(*extents, voxels))
-
-
-class Maskd(Transform):
-    """Adds `mask` and `uncertainty` (frames, slices, rows, columns), and keeps `pred` as `probabilities`.
-
-    With `clean_up` it adds `guess` and `ends` too. The scan's own frames decide each structure's extent, unless
-    `extents` were decided with the subject's other scans.
-    """
-
-    takes_crops = True
-
-    def __init__(self, clean_up: object = True) -> None:
-        self.clean_up = parse_bool("clean_up", clean_up)
-
-    def __call__(self, data: Sample) -> Sample:
-        probabilities, blank, anatomy = data["pred"], data["scan"].blank, data["anatomy"]
-        if self.clean_up:
-            extents = data.get("extents") or decide(gather_evidence(probabilities, blank), True, anatomy)
-            drawn = draw_within(probabilities, extents, blank, anatomy)._asdict()
-        else:
-            drawn = {"mask": most_likely(probabilities) * ~blank[..., None, None]}
-        drawn["uncertainty"] = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in probabilities.unbind(1)])
-        if "within" in data:
-            for key in drawn.keys() - {"ends"}:
-                drawn[key] = uncropped(drawn[key], data["within"], data["scan"].grid.shape[2:])
-        return data | drawn | {"probabilities": probabilities}

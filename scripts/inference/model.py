@@ -1,20 +1,23 @@
 """A model: a network, its structures, its preprocessing and its calibration."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Self
 
+import torch
 from torch import nn
 
 from .. import __version__
-from ..anatomy import Structures, anatomy_of
-from ..bundle.workflows import load_config
-from ..faults import InputError, unwrapped
+from ..anatomy import LabelOrder, Structures, anatomy_of
+from ..faults import InputError, parse_bool
 from ..files import as_path, bundle_root, weights_name, write_json
+from ..hardware import choose_device, choose_precision
+from ..scans.preparing import resample, scale_intensity
 from ..scans.scan import Scan
+from .predicting import make_prediction
 from .prediction import Prediction
 from .stored import MODEL_FORMAT, load_network, read_description, write_tensors
+from .windows import Windows
 
 
 class Model:
@@ -25,7 +28,6 @@ class Model:
         self.network = network
         header = {"format_version": MODEL_FORMAT, "uavit_version": __version__, "network": network.definition}
         self.description: dict[str, Any] = header | anatomy_of(network).stored() | dict(description)
-        self._components: dict[str, Callable[[str], Any]] = {}
 
     @classmethod
     def load(cls, checkpoint: object = None) -> Self:
@@ -50,15 +52,22 @@ class Model:
         write_json(as_path(folder) / "model.json", self.description)
         return as_path(folder) / "model.pt"
 
-    def predict_scan(self, scan: Scan, **settings: Any) -> Prediction:
-        """By the components of `inference.json`, in which `settings` override ids. They are built once."""
-        with unwrapped():
-            if (key := repr(sorted(settings.items()))) not in self._components:
-                own = {"model": MappingProxyType(self.description), "evaluator#network": self.network}
-                overrides = settings | own | {"dataset#data": [], "handlers": []}
-                workflow = load_config("inference", ["inference"], overrides, log=False)
-                self._components[key] = workflow.parser.get_parsed_content
-            component = self._components[key]
-            predictor = component("evaluator")
-            self.network.to(predictor.state.device)
-            return predictor.process(component("preprocessing")({"scan": scan}))
+    def predict_scan(
+        self,
+        scan: Scan,
+        views: int | None = None,
+        label_order: LabelOrder | None = None,
+        device: str | int = "auto",
+        precision: str = "auto",
+    ) -> Prediction:
+        """As `inference.json` does."""
+        preprocessing, settings = self.description["preprocessing"], self.description["prediction"]
+        chosen = choose_device(device)
+        windows = Windows(
+            settings["window"], settings["views"] if views is None else views, choose_precision(chosen, precision)
+        )
+        image = scale_intensity(torch.from_numpy(scan.voxels), preprocessing["percentiles"], preprocessing.get("floor"))
+        image = resample(image, scan, preprocessing["pixel_mm"], preprocessing["resize"])
+        crop = windows.predict_frames(image.to(chosen), self.network.to(chosen).eval())
+        clean_up = parse_bool("clean_up", settings["clean_up"])
+        return make_prediction(scan, crop, anatomy_of(self.network), clean_up, label_order=label_order)

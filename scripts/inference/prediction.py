@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..anatomy import Anatomy
-from ..scans.scan import Sample, Scan
+from ..scans.scan import Scan
 
 WHOLE = (slice(None), slice(None))
 
@@ -47,19 +47,3 @@ class Prediction:
         whole = uncropped(self.cropped, self.within, self.mask.shape[2:])
         whole[0] = 1 - uncropped(1 - self.cropped[0], self.within, self.mask.shape[2:])
         return whole
-
-    @classmethod
-    def from_sample(cls, sample: Sample) -> "Prediction":
-        """From what the postprocessing leaves."""
-        in_file_order = sample["pred"] is not sample["probabilities"]
-        return cls(
-            scan=sample["scan"],
-            anatomy=sample["anatomy"],
-            mask=np.asarray(sample["mask"]),
-            cropped=sample["probabilities"].numpy(),
-            uncertainty=np.asarray(sample["uncertainty"]),
-            ends=sample.get("ends"),
-            guess=sample.get("guess"),
-            file_mask=np.asarray(sample["pred"][0]) if in_file_order else None,
-            within=sample.get("within", WHOLE),
-        )

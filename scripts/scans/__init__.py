@@ -9,5 +9,5 @@ __all__, __getattr__ = on_demand(
     layouts="find_scans",
     phantoms="scans_or_phantoms",
     splits="split_scans",
-    transforms="LoadScand ResampleSlicesd RestoreSlicesd ScaleIntensityd ToFileOrderd",
+    transforms="LoadScand ResampleSlicesd ScaleIntensityd",
 )

@@ -7,7 +7,7 @@ import torch
 from monai.networks import one_hot
 
 from scripts.inference import WindowInferer
-from scripts.inference.inferer import Box
+from scripts.inference.boxes import Box
 
 from ..helpers import ACDC_ANATOMY
 

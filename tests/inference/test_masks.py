@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from scripts.inference import Maskd
+from scripts.inference.boxes import Crop
 from scripts.inference.masks import keep_largest
+from scripts.inference.predicting import make_prediction
+from scripts.scans.formats.opened import make_header
+from scripts.scans.grid import grid_of
 
 from ..helpers import ACDC_ANATOMY
 
@@ -32,12 +35,14 @@ def heart(frames=1):
 
 def masked(probabilities, clean_up=True, anatomy=ACDC_ANATOMY):
     probabilities[0] = 1 - probabilities[1:].sum(0)
-    scan = SimpleNamespace(blank=np.zeros(probabilities.shape[1:3], bool))
-    return Maskd(clean_up)({"pred": probabilities, "scan": scan, "anatomy": anatomy})
+    frames, slices, rows, columns = probabilities.shape[1:]
+    grid = grid_of(make_header((columns, rows, slices, frames), "f4", np.diag([-2.0, -2, -10, 1])))
+    scan = SimpleNamespace(blank=np.zeros((frames, slices), bool), grid=grid, frames=range(frames))
+    return make_prediction(scan, Crop.of_whole(probabilities), anatomy, clean_up)
 
 
 def counts(case, value):
-    return (case["mask"] == value).sum((2, 3)).tolist()
+    return (case.mask == value).sum((2, 3)).tolist()
 
 
 def test_a_faint_slice_is_drawn_in_the_middle():
@@ -45,7 +50,7 @@ def test_a_faint_slice_is_drawn_in_the_middle():
     probabilities[1, 0, 2] *= 0.2
     assert counts(masked(probabilities.clone(), clean_up=False), 1) == [[100, 100, 0, 100, 100]]
     case = masked(probabilities)
-    assert (counts(case, 1), case["ends"].share[0, :, 0].tolist()) == ([[100] * 5], [1] * 5)
+    assert (counts(case, 1), case.ends.share[0, :, 0].tolist()) == ([[100] * 5], [1] * 5)
 
 
 def test_a_faint_slice_at_an_end_is_only_a_guess():
@@ -53,7 +58,7 @@ def test_a_faint_slice_at_an_end_is_only_a_guess():
     probabilities[1, 0, 0] *= 0.2
     case = masked(probabilities)
     assert (counts(case, 1), counts(case, 3)) == ([[0, 100, 100, 100, 100]], [[100] * 5])
-    assert (case["guess"][0, 0] == 1).sum() == 100
+    assert (case.guess[0, 0] == 1).sum() == 100
 
 
 def test_a_structure_that_may_be_in_parts_is_drawn_as_its_pixels_say():
@@ -68,8 +73,8 @@ def test_an_unsure_slice_is_drawn_whole_counts_in_part_and_shows_in_the_uncertai
     probabilities[1, 0, 0] *= 0.5
     case = masked(probabilities)
     assert counts(case, 1) == [[100] * 5]
-    assert case["uncertainty"][0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=0.04)
-    assert [part[0, 0, 0] for part in case["ends"]] == pytest.approx([0.5, 0.25, 100], abs=0.01)
+    assert case.uncertainty[0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=0.04)
+    assert [part[0, 0, 0] for part in case.ends] == pytest.approx([0.5, 0.25, 100], abs=0.01)
 
 
 @pytest.mark.parametrize("stray", [0, 7, 19])
@@ -84,7 +89,7 @@ def test_a_slice_that_leaves_at_once_is_drawn_for_as_long_as_it_counts():
     probabilities[1, 5:16, 4] = 0
     probabilities[3, 9:12, :, 5] = 0  # end-systole
     case = masked(probabilities)
-    shares = case["ends"].share[:, 4, 0]
+    shares = case.ends.share[:, 4, 0]
     assert 0 < shares[5] < shares[4] < 1
     assert [row[4] for row in counts(case, 1)] == (100 * (shares > 0)).tolist()
 

@@ -96,7 +96,7 @@ def test_one_scan_never_stops_the_rest(trained, tmp_path, monkeypatch):
         frame(tmp_path / "s" / f"{name}.nii", 31 + seed)
     draw = Maskd.__call__
     monkeypatch.setattr(
-        Maskd, "__call__", lambda own, x: np.empty(2**60, "u1") if "huge" in x["name"] else draw(own, x)
+        Maskd, "__call__", lambda own, x: np.empty(2**60, "u1") if "huge" in x["scan"].name else draw(own, x)
     )
     with refused("a_huge.nii", "memory"):
         segment(tmp_path / "s", tmp_path / "out", trained)

@@ -9,7 +9,8 @@ import SimpleITK as sitk
 import torch
 from scipy.spatial.transform import Rotation
 
-from scripts.scans import LoadScand, ResampleSlicesd, RestoreSlicesd, labels, reading
+from scripts.inference.boxes import Crop
+from scripts.scans import LoadScand, ResampleSlicesd, labels, reading
 from scripts.scans.formats.nifti import itk_affine, save_nifti
 from scripts.scans.grid import grid_difference, grid_of
 
@@ -171,7 +172,9 @@ def test_resampling_there_and_back_keeps_the_mask_in_place(tmp_path, settings):
             (label == 3).sum() * 4, rel=0.02
         )
     one_hot = torch.nn.functional.one_hot(there["label"].long(), 4).movedim(-1, 0).float()
-    back = case["scan"].grid.to_file(RestoreSlicesd()(there | {"pred": one_hot})["pred"].argmax(0).numpy())
+    back = case["scan"].grid.to_file(
+        Crop.of_whole(one_hot).resized(case["scan"].grid.shape[2:]).whole().argmax(0).numpy()
+    )
     assert (back == label)[label > 0].mean() > 0.93
     assert np.argwhere(back > 0).mean(0) == pytest.approx(np.argwhere(label > 0).mean(0), abs=0.1)
 
