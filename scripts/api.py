@@ -1,4 +1,4 @@
-"""uavit from Python. Every call runs the components of the bundle's configs, and raises `InputError` for bad input."""
+"""uavit from Python. Every call does what the bundle's configs do, and raises `InputError` for bad input."""
 
 import hashlib
 import os
@@ -41,14 +41,14 @@ class Result:
     affine: np.ndarray  # from the mask's indices to RAS, in mm where the voxel size is known
     _prediction: Prediction = field(repr=False)
     _record: Record = field(repr=False)
-    _weights: str | None = field(repr=False)
+    _weights: WeightsId | None = field(repr=False)
 
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
         results, scan = ResultFolder(folder), self._prediction.scan
         found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject)
         plan = Plan(results, [found | {"source": scan.source} if scan.source else found])
-        plan.weights = WeightsId.parse(self._weights)
+        plan.weights = self._weights
         plan.stamps.clear()  # its files may have changed since it was read
         [[entry]] = plan.subjects.values()
         prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))
@@ -111,7 +111,7 @@ class Model(model.Model):
         measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
         uncertainty = read.grid.to_file(prediction.uncertainty)
         return Result(
-            prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record, self.name
+            prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record, self.weights
         )
 
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import TracebackType
+from typing import NamedTuple
 
 
 class InputError(ValueError):
@@ -18,6 +19,23 @@ for _twin in {"scripts.faults", "uavit.faults"} - {__name__}:
 
 class NewerFormat(InputError):
     """A stored file that a later uavit wrote. It is never passed over, or written again."""
+
+
+class Fault(NamedTuple):
+    """Why a file gave no result, while the others went on."""
+
+    path: str  # empty if it is of no file
+    cause: str
+    subject: str | None = None
+
+    @classmethod
+    def from_message(cls, message: str, subject: str | None) -> "Fault":
+        """The message of an `InputError` about a file starts with that file."""
+        path, colon, cause = message.partition(": ")
+        return cls(path, cause, subject) if colon else cls("", message, subject)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}" if self.path else self.cause
 
 
 def input_fault(error: BaseException | None) -> InputError | None:

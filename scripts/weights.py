@@ -1,11 +1,19 @@
 """Which weights made a result."""
 
+import hashlib
 from typing import NamedTuple
+
+from .files import weights_path
 
 
 class WeightsId(NamedTuple):
     file: str
     digest: str  # the start of its SHA-256
+
+    @classmethod
+    def of(cls, checkpoint: object) -> "WeightsId":
+        path = weights_path(checkpoint)
+        return cls(str(path.resolve()), hashlib.sha256(path.read_bytes()).hexdigest()[:16])
 
     @classmethod
     def parse(cls, text: str | None) -> "WeightsId | None":

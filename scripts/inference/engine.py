@@ -16,7 +16,7 @@ from tqdm import tqdm
 from .. import parallel
 from ..anatomy import anatomy_of
 from ..events import CaseEvents
-from ..faults import InputError, input_fault, raise_faults
+from ..faults import Fault, InputError, input_fault, raise_faults
 from ..scans.scan import Sample
 from .boxes import Crop
 from .extents import decide_together, gather_evidence
@@ -61,12 +61,13 @@ class CaseEngine(Evaluator):
         words = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
         if isinstance(error, MemoryError) or "allocate" in words:
             words = "oversize: it does not fit in this computer's memory"
-        cause = str(fault or f"{entry.get('image') or entry.get('mask')}: {words}")
-        earlier = {own["cause"]: own["subject"] for own in self.state.faults}
-        if fault and earlier.get(cause, entry.get("subject")) != entry.get("subject") and os.sep not in cause:
+        path, subject = str(entry.get("image") or entry.get("mask")), entry.get("subject")
+        own = Fault.from_message(str(fault), subject) if fault else Fault(path, words, subject)
+        earlier = {str(other): other.subject for other in self.state.faults}
+        if fault and earlier.get(str(own), subject) != subject and os.sep not in str(own):
             raise fault
-        if cause not in earlier:
-            self.state.faults.append({"subject": entry.get("subject"), "cause": cause})
+        if str(own) not in earlier:
+            self.state.faults.append(own)
 
     def _read(self, indices: Sequence[int]) -> Iterator[Sample]:
         for index in indices:
@@ -98,7 +99,7 @@ class CaseEngine(Evaluator):
         self.state.faults = parallel.merged(self.state.faults)
         self.fire_event(CaseEvents.ALL_READY)
         self.state.finished = True  # all that can still be raised is the bad files
-        raise_faults([fault["cause"] for fault in self.state.faults])
+        raise_faults(list(map(str, self.state.faults)))
 
 
 class Predictor(CaseEngine):

@@ -10,10 +10,11 @@ from torch import nn
 from .. import __version__
 from ..anatomy import LabelOrder, Structures, anatomy_of
 from ..faults import InputError, parse_bool
-from ..files import as_path, bundle_root, weights_name, write_json
+from ..files import as_path, bundle_root, write_json
 from ..hardware import choose_device, choose_precision
 from ..scans.preparing import resample, scale_intensity
 from ..scans.scan import Scan
+from ..weights import WeightsId
 from .predicting import make_prediction
 from .prediction import Prediction
 from .stored import MODEL_FORMAT, load_network, read_description, write_tensors
@@ -23,8 +24,8 @@ from .windows import Windows
 class Model:
     """`description` holds the `preprocessing`, `prediction`, `calibration` and `training` of `model.json`."""
 
-    def __init__(self, network: nn.Module, description: Mapping[str, Any], name: str | None = None) -> None:
-        self.name = name
+    def __init__(self, network: nn.Module, description: Mapping[str, Any], weights: WeightsId | None = None) -> None:
+        self.weights = weights
         self.network = network
         header = {"format_version": MODEL_FORMAT, "uavit_version": __version__, "network": network.definition}
         self.description: dict[str, Any] = header | anatomy_of(network).stored() | dict(description)
@@ -33,7 +34,7 @@ class Model:
     def load(cls, checkpoint: object = None) -> Self:
         """From a `model.pt` or its folder; with none, the shipped weights."""
         checkpoint = Path(bundle_root(), "models") if checkpoint is None else checkpoint
-        return cls(load_network(checkpoint), read_description(checkpoint), weights_name(checkpoint))
+        return cls(load_network(checkpoint), read_description(checkpoint), WeightsId.of(checkpoint))
 
     @property
     def structures(self) -> Structures:

@@ -1,7 +1,7 @@
 """The page, and what it is told of the subjects. It is the same offline and under `uavit review`."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from .. import __version__
 from ..anatomy import ENCLOSED, HEART, PART_OF, VENTRICLES
+from ..faults import Fault
 from ..flags import Flag
 from ..measures.beat import frame_ms
 from ..measures.table import every_measurement, has_heart
@@ -97,9 +98,7 @@ def _modules() -> dict[str, Any]:
     return {"imports": {name: f"data:text/javascript;base64,{source}" for name, source in sources.items()}}
 
 
-def render_page(
-    folder: ResultFolder, subjects: Subjects, faults: Sequence[Mapping[str, Any]], editable: bool = False
-) -> str:
+def render_page(folder: ResultFolder, subjects: Subjects, faults: Sequence[Fault], editable: bool = False) -> str:
     structures = subjects.structures or HEART
     measurements = [
         {key: value for key, value in asdict(m).items() if key in ("column", "label", "unit", "decimals", "headline")}
@@ -111,7 +110,7 @@ def render_page(
         "measurements": measurements,
         "colours": hex_colours(structures),
         "within": ENCLOSED | PART_OF,
-        "faults": [fault["cause"] for fault in faults],
+        "faults": [str(fault) for fault in faults],
     }
     described = ",".join(_as_json(subject, _moved(subject, folder)) for subject in subjects.by_name.values())
     data = f'{{"subjects":[{described}],{_json(cohort)[1:]}'

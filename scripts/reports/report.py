@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 
+from ..faults import Fault
 from ..files import write_text
 from ..results.folder import ResultFolder
 from ..results.lists import listed_faults, write_lists
 from ..results.subjects import Subjects
-from ..results.unread import Fault
 from .rendering import render_page, views_of
 from .views import VIEWS, fill_views
 

@@ -1,19 +1,20 @@
 """The handler that reports on a folder's results."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ignite.engine import Events
 
 from .. import parallel
 from ..events import CaseEvents
+from ..faults import Fault
 from ..results.folder import ResultFolder
 from ..results.planning import Plan
 from ..results.refreshing import refresh
 from ..results.saving import Case
 from ..results.subjects import Subjects
-from ..results.unread import Fault, update_unread
+from ..results.unread import update_unread
 from .report import write_report
 from .views import fill_views, write_images
 
@@ -55,8 +56,8 @@ class ReportWriter:
             update_unread(self.folder.path, faults, self.plan.tried)
             return write_report(self.folder)
 
-    def _finish(self, faults: Sequence[Mapping[str, Any]]) -> None:
-        subjects = self.write([Fault.parse(fault) for fault in faults])
+    def _finish(self, faults: Sequence[Fault]) -> None:
+        subjects = self.write(faults)
         for fault in self.folder.left_out:
             log.warning("Warning: %s.", fault)
         for record in (record for subject in subjects.by_name.values() for record in subject.records):

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from .. import parallel
-from ..faults import InputError, NewerFormat
+from ..faults import Fault, InputError, NewerFormat
 from ..files import output_folder
 from ..measures.record import Record
 from ..scans.walking import walk
@@ -19,7 +19,6 @@ from .review import REVIEW_FOLDER, Review, review_name
 from .sources import file_state
 from .stored_records import RECORD_ENDING, read_record
 from .subjects import Subject, Subjects, make_subject
-from .unread import Fault
 
 LOCK = ".lock"
 

@@ -4,9 +4,8 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from ..faults import InputError
+from ..faults import Fault, InputError
 from ..measures.record import Record
 from ..scans.accepted import read_accepted, write_accepted
 from ..scans.scan import Entry
@@ -17,7 +16,7 @@ from .refreshing import is_current, refresh
 from .review import Review
 from .subjects import Subjects
 from .table import write_tables
-from .unread import Fault, read_unread, write_unread
+from .unread import read_unread, write_unread
 
 log = logging.getLogger("uavit")
 
@@ -36,10 +35,10 @@ def _entries(folder: ResultFolder, subjects: Subjects) -> Iterator[Entry]:
                 yield entry
 
 
-def listed_faults(folder: ResultFolder, passing: Sequence[Fault] = ()) -> list[dict[str, Any]]:
-    """Each fault once, as the table and the page take them. `passing` ones are shown, but not kept."""
+def listed_faults(folder: ResultFolder, passing: Sequence[Fault] = ()) -> list[Fault]:
+    """Each fault once. `passing` ones are shown, but not kept."""
     faults = (*read_unread(folder.path), *passing, *folder.left_out)
-    return list({str(fault): fault.stored() for fault in faults}.values())
+    return list({str(fault): fault for fault in faults}.values())
 
 
 def write_lists(folder: ResultFolder, passing: Sequence[Fault] = ()) -> Subjects:

@@ -12,7 +12,6 @@ from typing import Any
 
 from .. import __version__, parallel
 from ..faults import InputError, parse_bool, raise_faults
-from ..files import weights_name
 from ..flags import Flag, Kind
 from ..measures.record import Record
 from ..scans.entries import EntryReader
@@ -90,7 +89,7 @@ class Plan:
     ) -> None:
         self.folder = folder
         self.anonymous = parse_bool("anonymous", anonymous)
-        self.weights = None if checkpoint is None else WeightsId.parse(weights_name(checkpoint))
+        self.weights = None if checkpoint is None else WeightsId.of(checkpoint)
         self._made_with = json.dumps([__version__, self.weights and self.weights.digest, settings])
         self._bad = [entry for entry in found if "fault" in entry]
         self.tried = {entry["image"] for entry in found if "image" in entry}

@@ -188,7 +188,7 @@ class Scorer:
         engine.state.subjects, metrics["function"] = self._subjects(counted)
         metrics["repeatability"] = getattr(engine.state, "repeatability", None)
         engine.state.measurements = compared_with_labels(self.structures)
-        engine.state.metrics = metrics | {"faults": [fault["cause"] for fault in engine.state.faults]}
+        engine.state.metrics = metrics | {"faults": [str(fault) for fault in engine.state.faults]}
         marked = [row | {"trained_on": row["subject"] in self.trained} for row in self.rows]
         write_csv(self.path / "cases.csv", list(marked[0]), marked)
         write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)

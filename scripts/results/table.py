@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..anatomy import HEART
+from ..faults import Fault
 from ..files import csv_text, write_text
 from ..measures.beat import frame_ms
 from ..measures.cardiac.segments import Segment
@@ -52,15 +53,16 @@ def _table_row(row: Mapping[str, Any], causes: Sequence[str], names: Sequence[st
     return _cells({**row, **{key: "; ".join(own) for key, own in lists.items()}, "format_version": TABLE_FORMAT}, names)
 
 
-def _causes(subjects: Subjects, faults: Sequence[Mapping[str, Any]]) -> dict[str, tuple[str, ...]]:
+def _causes(subjects: Subjects, faults: Sequence[Fault]) -> dict[str, tuple[str, ...]]:
     """For every subject. One that could not be read has a row too."""
     causes: dict[str, tuple[str, ...]] = dict.fromkeys(subjects.by_name, ())
-    for fault in (fault for fault in faults if fault["subject"]):
-        causes[fault["subject"]] = (*causes.get(fault["subject"], ()), fault["cause"])
+    for fault in faults:
+        if fault.subject:
+            causes[fault.subject] = (*causes.get(fault.subject, ()), str(fault))
     return causes
 
 
-def table_rows(subjects: Subjects, faults: Sequence[Mapping[str, Any]] = ()) -> list[dict[str, Any]]:
+def table_rows(subjects: Subjects, faults: Sequence[Fault] = ()) -> list[dict[str, Any]]:
     """Every row has every column, with None for what is not known."""
     names, rows = columns(subjects.structures or HEART), {row["subject"]: row for row in subjects.rows}
     return [_table_row(rows.get(x, {"subject": x}), causes, names) for x, causes in _causes(subjects, faults).items()]
@@ -86,7 +88,7 @@ def _lines(subject: Subject, causes: tuple[str, ...], names: tuple[str, ...]) ->
     ]
 
 
-def write_tables(folder: Path, subjects: Subjects, faults: Sequence[Mapping[str, Any]]) -> None:
+def write_tables(folder: Path, subjects: Subjects, faults: Sequence[Fault]) -> None:
     structures = subjects.structures or HEART
     names = tuple(columns(structures))
     parts = [[csv_text([header]) for header in (names, SEGMENT_COLUMNS, VOLUME_COLUMNS)]]

@@ -2,32 +2,15 @@
 
 import csv
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..faults import Fault
 from ..files import read_json, versioned, write_json
 
 UNREAD = "unread.json"
 UNREAD_FORMAT = 1
-
-
-class Fault(NamedTuple):
-    path: str  # empty if it is of no file
-    cause: str
-    subject: str | None = None
-
-    @classmethod
-    def parse(cls, stored: Mapping[str, Any]) -> "Fault":
-        """A stored `cause` starts with its file."""
-        path, colon, cause = stored["cause"].partition(": ")
-        return cls(path, cause, stored["subject"]) if colon else cls("", path, stored["subject"])
-
-    def stored(self) -> dict[str, Any]:
-        return {"subject": self.subject, "cause": str(self)}
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.cause}" if self.path else self.cause
 
 
 def _unread_in_table(table: Path) -> list[dict[str, Any]]:
@@ -46,12 +29,13 @@ def read_unread(folder: Path) -> list[Fault]:
         stored = versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
     else:
         stored = _unread_in_table(folder / "measurements.csv")
-    return [Fault.parse(fault) for fault in stored]
+    return [Fault.from_message(fault["cause"], fault["subject"]) for fault in stored]
 
 
 def write_unread(folder: Path, faults: Sequence[Fault]) -> None:
     if faults or (folder / UNREAD).exists():
-        write_json(folder / UNREAD, {"format_version": UNREAD_FORMAT, "faults": [fault.stored() for fault in faults]})
+        stored = [{"subject": fault.subject, "cause": str(fault)} for fault in faults]
+        write_json(folder / UNREAD, {"format_version": UNREAD_FORMAT, "faults": stored})
 
 
 def update_unread(folder: Path, faults: Sequence[Fault], tried: Collection[str]) -> None:
