@@ -14,7 +14,7 @@ from scripts.reports.correcting import correct
 from scripts.reports.server import make_app
 from scripts.results import ResultFolder
 from scripts.results.lists import current_entries
-from scripts.results.unread import Fault
+from scripts.faults import Fault
 from scripts.weights import WeightsId
 
 from ..helpers import ROOT, refused, save, segment, table, voxels
@@ -212,5 +212,5 @@ def test_an_earlier_releases_acceptance_holds_until_its_source_changes(tmp_path,
 def test_stored_words_are_parsed_once():
     assert WeightsId.parse("/runs/a (2)/model.pt (473d0b2f)") == ("/runs/a (2)/model.pt", "473d0b2f")
     stored = {"subject": "a", "cause": "in/a.nii: oversize: it has 300 frames"}
-    assert Fault.parse(stored) == ("in/a.nii", "oversize: it has 300 frames", "a")
-    assert Fault.parse(stored).stored() == stored
+    assert Fault.from_message(stored["cause"], "a") == ("in/a.nii", "oversize: it has 300 frames", "a")
+    assert str(Fault.from_message(stored["cause"], "a")) == stored["cause"]
