@@ -4,7 +4,7 @@ from typing import Any
 
 from .faults import InputError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["InputError", "Model", "segment", "segment_all", "train"]
 
 

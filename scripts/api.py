@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from .bundle.settings import refuse_misspelt
 from .bundle.workflows import load_config, overlay_names, run_workflow
 from .faults import InputError, raise_faults, unwrapped
 from .inference import model
@@ -140,7 +141,7 @@ def segment_all(
         overrides = _given(settings | {"output_dir": output_dir}) | {"scans": tuple(map(str, places))}
         workflow = load_config("inference", ["inference"], overrides | {"evaluator#title": None}, log=False)
         part = workflow.parser.get_parsed_content
-        part("inference#1")  # refuses a misspelt setting
+        refuse_misspelt(workflow.parser.get())
         evaluator = part("evaluator")
         try:
             with unwrapped():

@@ -1,7 +1,6 @@
 """Where files go, and writing them whole or not at all."""
 
 import csv
-import hashlib
 import io
 import json
 import os
@@ -30,12 +29,6 @@ def weights_path(checkpoint: object) -> Path:
     if not path.is_file():
         raise InputError(f"{path}: no such weights; name the model.pt that a training run wrote")
     return path
-
-
-def weights_name(checkpoint: object) -> str:
-    """Their file and the start of its SHA-256, to say which made a result."""
-    path = weights_path(checkpoint)
-    return f"{path.resolve()} ({hashlib.sha256(path.read_bytes()).hexdigest()[:16]})"
 
 
 def bundle_root() -> str:

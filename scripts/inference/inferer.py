@@ -10,7 +10,6 @@ from monai.transforms import Transform
 from torch import Tensor, nn
 
 from ..anatomy import Anatomy, LabelOrder
-from ..faults import parse_bool
 from ..scans.formats.nifti import itk_affine
 from ..scans.scan import Sample
 from .boxes import Crop
@@ -40,12 +39,12 @@ class Maskd(Transform):
     def __init__(
         self,
         anatomy: Anatomy,
-        clean_up: object = True,
+        clean_up: bool = True,
         label_order: LabelOrder | None = None,
         probabilities: bool = False,
     ) -> None:
         self.anatomy = anatomy
-        self.clean_up = parse_bool("clean_up", clean_up)
+        self.clean_up = clean_up
         self.label_order = label_order
         self.probabilities = probabilities
 

@@ -14,7 +14,7 @@ from .view import View
 COVERAGE = 0.9
 DEVIATIONS = NormalDist().inv_cdf((1 + COVERAGE) / 2)  # each way
 MIN_PATIENTS = 9  # of fewer, not even the worst marks the 90th percentile of the next
-POOR_DICE = 0.85
+POOR_DICE = 0.87
 # For weights with no calibration. Both suited those of uavit 0.1 on ten ACDC patients.
 INTERVAL_WIDTH = 1.5
 HIGH_DOUBT = 0.2

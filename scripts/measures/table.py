@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from ..anatomy import HEART, WALL, column_name
 
 TISSUE_G_PER_ML = 1.05
-# Standard deviations of the difference from another centre's labels, bias included. They are those of uavit 0.3 on 150
-# patients of two M&Ms centres: about 6 and 8.5 points of EF, 18 ml of an EDV of 150, and 12 ml of an ESV of 70.
+# The root mean square of the difference from another centre's labels. On 150 patients of two M&Ms centres, uavit 0.3
+# was off by about 6 and 8.5 points of EF, and by 1.45 times the root of a volume. A centre's bias adds a sixth to that.
 CENTRE_EF_POINTS = {"LV": 6.2, "RV": 8.5}
-CENTRE_PER_ROOT_ML = 1.45
+CENTRE_PER_ROOT_ML = 1.7
 
 
 class Volume(NamedTuple):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__, parallel
-from ..faults import InputError, parse_bool, raise_faults
+from ..faults import InputError, raise_faults
 from ..flags import Flag, Kind
 from ..measures.record import Record
 from ..scans.entries import EntryReader
@@ -85,10 +85,10 @@ class Plan:
         found: Sequence[Any],
         checkpoint: object = None,
         settings: object = None,
-        anonymous: object = False,
+        anonymous: bool = False,
     ) -> None:
         self.folder = folder
-        self.anonymous = parse_bool("anonymous", anonymous)
+        self.anonymous = anonymous
         self.weights = None if checkpoint is None else WeightsId.of(checkpoint)
         self._made_with = json.dumps([__version__, self.weights and self.weights.digest, settings])
         self._bad = [entry for entry in found if "fault" in entry]

@@ -10,7 +10,6 @@ import numpy as np
 from ignite.engine import Events
 
 from ..events import CaseEvents
-from ..faults import parse_bool
 from ..inference.engine import Predictor
 from ..inference.prediction import Prediction
 from ..measures.cardiac.regional import measure_regions
@@ -62,9 +61,9 @@ def summarise_changes(pairs: Sequence[tuple[Values, Values]]) -> dict[str, dict[
 class Repeatability:
     """Measures a copy of each subject, and sets the engine's `state.repeatability` for `Scorer` to report."""
 
-    def __init__(self, preprocessing: Callable[[Sample], Sample], enabled: object = True) -> None:
+    def __init__(self, preprocessing: Callable[[Sample], Sample], enabled: bool = True) -> None:
         self.preprocessing = preprocessing
-        self.enabled = parse_bool("repeatability", enabled)
+        self.enabled = enabled
         self.predictions: list[Prediction] = []  # of the subject at hand
         self.pairs: list[tuple[Values, Values]] = []
         self.whole_cines = 0

@@ -13,7 +13,7 @@ import numpy as np
 from .. import parallel
 from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
 from ..events import CaseEvents
-from ..faults import InputError, parse_bool
+from ..faults import InputError
 from ..files import write_csv, write_json
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
@@ -100,10 +100,10 @@ class Scorer:
         output_dir: Path,
         calibration: Calibration | None = None,
         description: Mapping[str, Any] | None = None,
-        include_trained: object = False,
+        include_trained: bool = False,
     ) -> None:
         self.description = description or {}
-        self.include_trained = parse_bool("include_trained", include_trained)
+        self.include_trained = include_trained
         self.trained: set[str] = set()
         self.calibration = calibration
         self.structures = parse_label_order(label_order)

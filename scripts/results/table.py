@@ -13,7 +13,7 @@ from ..measures.table import from_contours, from_facts, from_masks, has_heart
 from ..scans.formats.opened import IDENTIFIERS
 from .subjects import Subject, Subjects, once_a_subject
 
-TABLE_FORMAT = 3
+TABLE_FORMAT = 4
 TABLES = ("measurements.csv", "segments.csv", "volumes.csv")
 SEGMENT_COLUMNS = ("subject", *Segment._fields)
 VOLUME_COLUMNS = ("subject", "frame", "time_ms", "lv_ml", "rv_ml")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from ..anatomy import HEART, LabelOrder, parse_label_order
-from ..faults import input_fault, parse_bool
+from ..faults import input_fault
 from .labelling import Labelling
 from .overlay import misplacement_mm
 from .reading import read_scan, refuse_a_label
@@ -31,12 +31,11 @@ class EntryReader:
         label_order: LabelOrder | None = HEART,
         max_frames: int | None = None,
         ignore_value: int | None = None,
-        complete_labels: object = False,
+        complete_labels: bool = False,
     ) -> None:
         self.labelling = None
         if label_order is not None:
-            complete = parse_bool("complete_labels", complete_labels)
-            self.labelling = Labelling(parse_label_order(label_order), ignore_value, complete)
+            self.labelling = Labelling(parse_label_order(label_order), ignore_value, complete_labels)
         self.max_frames = max_frames
 
     def read(self, entry: Sample) -> Scan:

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from ..anatomy import HEART, IGNORED, PART_OF, Anatomy, LabelOrder, Structures, parse_label_order
 from ..faults import InputError
-from ..inference.inferer import MULTIPLE
+from ..inference.boxes import MULTIPLE
 from ..inference.model import Model
 from ..inference.parts import largest_component
 from ..inference.stored import read_description

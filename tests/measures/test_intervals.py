@@ -48,8 +48,8 @@ def test_another_centres_differences_are_a_floor_that_the_models_doubt_adds_to()
         row = measure_subject([record(frame(2000, 2000, unsure=unsure), frame(1000, 1000, unsure=1e-9))]).row
         return [row[f"{name}_high"] - row[name] for name in ("lv_edv_ml", "lv_ef_percent", "rv_ef_percent")]
 
-    assert halves(1e-9) == pytest.approx([1.645 * 14.5, 1.645 * 6.2, 1.645 * 8.5], rel=1e-3)
-    assert halves(400)[0] == pytest.approx(np.hypot(1.645 * 14.5, 1.5 * 20), rel=1e-3)
+    assert halves(1e-9) == pytest.approx([1.645 * 17, 1.645 * 6.2, 1.645 * 8.5], rel=1e-3)
+    assert halves(400)[0] == pytest.approx(np.hypot(1.645 * 17, 1.5 * 20), rel=1e-3)
 
 
 def ends_of_an_rv():
@@ -96,5 +96,5 @@ def test_nine_in_ten_new_patients_are_held(patients):
 
 def test_copies_count_once_and_by_their_worst():
     trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9) for n in range(1, 10) for copy in (1, 3, 2)]
-    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.3}
+    assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.26}
     assert fit_to(trials[3:]) is None

@@ -10,11 +10,11 @@ import pytest
 
 from scripts.api import Model
 from scripts.cli import main
+from scripts.faults import Fault
 from scripts.reports.correcting import correct
 from scripts.reports.server import make_app
 from scripts.results import ResultFolder
 from scripts.results.lists import current_entries
-from scripts.faults import Fault
 from scripts.weights import WeightsId
 
 from ..helpers import ROOT, refused, save, segment, table, voxels

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...anatomy import HEART, Structures
-from ...inference.inferer import Box
+from ...inference.boxes import Box
 from ..schedules import Schedule
 from .batch import Batch
 from .volumes import Source, Volume, VolumePool

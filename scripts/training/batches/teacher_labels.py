@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from ... import parallel
 from ...anatomy import anatomy_of
 from ...faults import InputError
-from ...inference.inferer import Box, WindowInferer
+from ...inference.boxes import Box
 from ...inference.masks import most_likely
 from ...inference.parts import keep_largest
+from ...inference.windows import Windows
 from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..trainer import SemiSupervisedTrainer
 from .turns import TurnPool
@@ -43,7 +44,7 @@ class TeacherLabels:
         self,
         pool: TurnPool,
         teacher: nn.Module,
-        inferer: WindowInferer,
+        inferer: Windows,
         interval: int,
         noise: float,
         lifetime: float,

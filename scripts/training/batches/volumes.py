@@ -10,7 +10,7 @@ from monai.data import Dataset
 from torch import Tensor
 
 from ...anatomy import HEART, IGNORED, Structures
-from ...inference.inferer import Box
+from ...inference.boxes import Box
 from ...scans.scan import Sample
 
 

@@ -9,7 +9,6 @@ import torch
 from ignite.engine import Events
 
 from ... import parallel
-from ...faults import parse_bool
 from ...inference.engine import Predictor
 from ...measures.intervals import MIN_PATIENTS, Trial, estimates, fit_to
 from ...measures.record import Calibration
@@ -63,10 +62,10 @@ def calibrate(validator: Predictor, structures: Sequence[str]) -> Calibration | 
 class Calibrator:
     """Sets the trainer's `state.calibration` at the end of the run, for `Publisher` to store."""
 
-    def __init__(self, validator: Predictor, structures: Sequence[str], enabled: object = True) -> None:
+    def __init__(self, validator: Predictor, structures: Sequence[str], enabled: bool = True) -> None:
         self.validator = validator
         self.structures = structures
-        self.enabled = parse_bool("calibrate", enabled)
+        self.enabled = enabled
 
     def attach(self, trainer: SemiSupervisedTrainer) -> None:
         if self.enabled:
