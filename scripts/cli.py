@@ -16,7 +16,7 @@ from fire.decorators import SetParseFn
 from . import __version__
 from .faults import InputError, report_plainly
 from .files import bundle_root
-from .options import MEANINGS, PATHS, config_options, option_lines
+from .options import MEANINGS, PATHS, config_options, converted, option_lines
 
 # fire would turn a folder named 1e3 or a,b into a number or a tuple.
 _paths_stay_text = SetParseFn(
@@ -195,7 +195,7 @@ def check(scans: str | None = None, **overrides: Any) -> None:
         from .scans.check import check_scans
 
         logging.config.fileConfig(Path(bundle_root(), "configs", "logging.conf"), disable_existing_loggers=False)
-        check_scans(**defaults | given)
+        check_scans(**converted(defaults | given))
 
 
 @_paths_stay_text

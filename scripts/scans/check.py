@@ -26,7 +26,7 @@ def check_scans(
     labeled_patients: object,
     label_order: LabelOrder,
     ignore_value: int | None = None,
-    complete_labels: object = False,
+    complete_labels: bool = False,
     series: object = None,
 ) -> None:
     """Read every scan and label that training would, say what was found, and raise every fault."""
