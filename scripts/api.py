@@ -31,7 +31,7 @@ from .scans.layouts import find_scans
 from .scans.scan import Entry
 from .weights import WeightsId
 
-PathLike = str | os.PathLike[str]
+PathLike = str | Path
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _entry(scan: Any, voxel_size_mm: Sequence[float] | None) -> Any:
         return {"image": name, "name": name, "subject": name, "source": ArraySource(voxels, voxel_size_mm)}
     if voxel_size_mm is not None:
         raise InputError(f"{scan}: voxel_size_mm is for arrays; a file has its own")
-    entries: list[Any] = find_scans(scan)
+    entries: list[Any] = find_scans(os.fspath(scan))
     raise_faults([entry["fault"] for entry in entries if "fault" in entry])
     if len(entries) > 1:
         raise InputError(f"{scan}: holds {len(entries)} scans; name one, or use uavit.segment_all")

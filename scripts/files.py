@@ -22,7 +22,7 @@ def as_path(value: object) -> Path:
     return Path(str(value)).expanduser()
 
 
-def weights_path(checkpoint: object) -> Path:
+def weights_path(checkpoint: str | Path) -> Path:
     """`checkpoint` is a `model.pt`, or the folder that holds one."""
     path = as_path(checkpoint)
     path = path / "model.pt" if path.is_dir() else path
@@ -37,7 +37,7 @@ def bundle_root() -> str:
     return str(package if (package / "configs").is_dir() else package.parent)
 
 
-def output_folder(output_dir: object, prefix: str = "") -> Path:
+def output_folder(output_dir: str | Path | None, prefix: str = "") -> Path:
     """`output_dir`, or else a new folder under `runs`, named after the time. It is not created."""
     if output_dir is not None:
         return as_path(output_dir)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,12 +91,12 @@ def ranking(traits: Sequence[Traits], labelled: Sequence[bool], count: int) -> l
 
 
 def select_subjects(
-    dataset_dir: object,
+    dataset_dir: str | Path | None,
     count: int = 5,
-    checkpoint: object = None,
+    checkpoint: str | Path | None = None,
     label_order: LabelOrder | None = None,
-    datalist: object = None,
-    labeled_patients: object = None,
+    datalist: str | Path | None = None,
+    labeled_patients: int | None = None,
     **settings: Any,
 ) -> list[str]:
     """Say which subjects to label next, one a line. No label is read: that a subject has one is all that counts."""

@@ -1,6 +1,7 @@
 """Which weights made a result."""
 
 import hashlib
+from pathlib import Path
 from typing import NamedTuple
 
 from .files import weights_path
@@ -11,7 +12,7 @@ class WeightsId(NamedTuple):
     digest: str  # the start of its SHA-256
 
     @classmethod
-    def of(cls, checkpoint: object) -> "WeightsId":
+    def of(cls, checkpoint: str | Path) -> "WeightsId":
         path = weights_path(checkpoint)
         return cls(str(path.resolve()), hashlib.sha256(path.read_bytes()).hexdigest()[:16])
 

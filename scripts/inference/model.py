@@ -31,7 +31,7 @@ class Model:
         self.description: dict[str, Any] = header | anatomy_of(network).stored() | dict(description)
 
     @classmethod
-    def load(cls, checkpoint: object = None) -> Self:
+    def load(cls, checkpoint: str | Path | None = None) -> Self:
         """From a `model.pt` or its folder; with none, the shipped weights."""
         checkpoint = Path(bundle_root(), "models") if checkpoint is None else checkpoint
         return cls(load_network(checkpoint), read_description(checkpoint), WeightsId.of(checkpoint))
@@ -41,7 +41,7 @@ class Model:
         """The names of the values 1, 2, 3, ... in its masks."""
         return anatomy_of(self.network).structures
 
-    def save(self, folder: object) -> Path:
+    def save(self, folder: str | Path) -> Path:
         """Write `model.pt`, in fp16, and `model.json`. Returns the path of the first."""
         weights = {
             key: value.cpu().half().contiguous() if value.is_floating_point() else value.cpu()

@@ -31,7 +31,7 @@ def _migrated(description: dict[str, Any]) -> dict[str, Any]:
     return description | {"network": network, "format_version": MODEL_FORMAT}
 
 
-def read_description(checkpoint: object) -> dict[str, Any]:
+def read_description(checkpoint: str | Path) -> dict[str, Any]:
     """The `model.json` beside `checkpoint`, in today's format. Renamed weights may have one of their own name."""
     weights = weights_path(checkpoint)
     path = weights.with_suffix(".json")
@@ -81,7 +81,7 @@ def build_network(definition: Mapping[str, Any]) -> nn.Module:
     return NETWORKS[name](**settings)
 
 
-def load_network(checkpoint: object, dropout: float = 0.0) -> nn.Module:
+def load_network(checkpoint: str | Path, dropout: float = 0.0) -> nn.Module:
     """The stored network with its weights and its `anatomy`. A `dropout` above 0 replaces the stored rate."""
     path = weights_path(checkpoint)
     description = read_description(path)

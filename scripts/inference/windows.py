@@ -59,7 +59,8 @@ class Windows:
 
     def _view(self, slices: Tensor, network: Network, view: int = 0, upright: bool = False) -> Tensor:
         """Probabilities (classes, slices, h, w) from one pass over the slices, put back as they were."""
-        turns, mirror = (0, []) if upright else ((0, 2, 1, 3)[view % 4], [-1] * (view // 4 % 2))
+        turns = 0 if upright else (0, 2, 1, 3)[view % 4]
+        mirror = [-1] if view % 8 >= 4 and not upright else []
         down, right = SHIFTS[view % len(SHIFTS)]
         seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).roll((down, right), (-2, -1)).contiguous()
         with autocast(slices.device, self.precision):

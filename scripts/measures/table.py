@@ -101,7 +101,8 @@ def from_masks(structures: Iterable[str]) -> list[Measurement]:
     for name in (name for name in names if name not in HEART):
         label = "Scar" if name == "SCAR" else name
         found.append(Measurement(f"{column_name(name)}_ml", label, "ml", (Volume((name,)),), decimals=2, headline=True))
-        found += _OF_SCAR * (name == "SCAR")
+        if name == "SCAR":
+            found += _OF_SCAR
     return list({measurement.column: measurement for measurement in found}.values())
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from pathlib import Path
 
 import timm
 import torch
@@ -63,7 +64,7 @@ def _read(source: object) -> dict[str, Tensor]:
         raise InputError(f"{path}: not a file of weights ({type(error).__name__})") from error
 
 
-def starts_random(pretrained: object, initial_weights: object = None) -> bool:
+def starts_random(pretrained: object, initial_weights: str | Path | None = None) -> bool:
     return initial_weights is None and str(pretrained).lower() in ("false", "none", "")
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..faults import InputError, raise_faults
@@ -56,7 +57,7 @@ def _in_words(measurement: Measurement, found: Agreement) -> str:
     return f"{measurement.label}: n {found.n}, {bias}{limits}, mean absolute error {found.mae:.1f}{icc}"
 
 
-def compare(results: object, readings: object) -> dict[str, Agreement]:
+def compare(results: str | Path, readings: str | Path) -> dict[str, Agreement]:
     """Write `agreement.csv` and `agreement.png`. Differences are uavit's values minus the readings."""
     folder, path = open_results(results), as_path(readings)
     subjects = write_report(folder)  # a source may have changed

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..faults import InputError, parse_bool
@@ -46,14 +47,14 @@ def _slices(numbers: Any) -> list[int]:
 
 
 def correct(
-    folder: object,
+    folder: str | Path,
     subject: str,
     *,
     remove: Any = None,
     restore: Any = None,
     slice: Any = None,
     frame: object = None,
-    mask: object = None,
+    mask: str | Path | None = None,
     ed_frame: object = None,
     es_frame: object = None,
     accept: object = False,
@@ -93,7 +94,7 @@ def correct(
     return f"{subject}: {numbers}\nEdited: {'; '.join(after.row['edited']) or 'nothing'}"
 
 
-def take_frames(dataset_dir: object) -> None:
+def take_frames(dataset_dir: str | Path | None) -> None:
     """Bring any results among the masks up to date, and take each `NAME_frameN_seg` into the cine `NAME` beside it."""
     folder = ResultFolder(dataset_dir)
     if dataset_dir is None or not os.access(folder.path, os.W_OK) or not folder.records():

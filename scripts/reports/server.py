@@ -4,6 +4,7 @@ import logging
 import socket
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, abort, request, send_file
@@ -107,7 +108,7 @@ def make_app(folder: ResultFolder) -> Flask:
     return app
 
 
-def serve(folder: object, port: object = 8765) -> None:
+def serve(folder: str | Path, port: object = 8765) -> None:
     if type(port) is not int or not 0 <= port < 2**16:
         raise InputError(f"port is {port!r}; use a number up to 65535, or 0 for any that is free")
     results = open_results(folder)

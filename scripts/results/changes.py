@@ -81,7 +81,7 @@ class Change:
     def worse(self) -> list[str]:
         """The reasons to think so. Labels decide where there are any."""
         if dice := self.means("dice"):
-            return [f"Dice fell from {dice[0]:.3f} to {dice[1]:.3f}"] * (dice[1] < dice[0] - DICE_LOST)
+            return [f"Dice fell from {dice[0]:.3f} to {dice[1]:.3f}"] if dice[1] < dice[0] - DICE_LOST else []
         before, after = self.means("agreement") or (0, 0)
         more = self.flagged[1] - self.flagged[0]
         reasons = {

@@ -39,7 +39,7 @@ log = logging.getLogger("uavit")
 ORIGIN = ("scan", "cine", "series", "scan_digest", "source", "without_scan")  # the fields that say what a record is of
 
 
-def find_masks(dataset_dir: object) -> list[Sample]:
+def find_masks(dataset_dir: str | Path | None) -> list[Sample]:
     """Each mask in a folder, with its record and its scan where they can be found."""
     given = as_path(dataset_dir)
     if dataset_dir is None or not given.is_dir():
@@ -87,7 +87,7 @@ def _facts_before(earlier: Record | None, scan: Scan) -> Facts:
 class LoadMaskd(Transform):
     """Reads `mask` as a `SavedMask`, with its scan if that is still there."""
 
-    def __init__(self, label_order: LabelOrder | None = None, output_dir: object = None) -> None:
+    def __init__(self, label_order: LabelOrder | None = None, output_dir: str | Path | None = None) -> None:
         self.output_dir = None if output_dir is None else as_path(output_dir)
         self.label_order = None if label_order is None else parse_label_order(label_order)
 

@@ -26,7 +26,7 @@ LOCK = ".lock"
 class ResultFolder:
     """Making one writes nothing. Whoever changes the folder holds its lock from looking to writing."""
 
-    def __init__(self, output_dir: object) -> None:
+    def __init__(self, output_dir: str | Path | None) -> None:
         self.path = parallel.gather(output_folder(output_dir, "masks_"))[0]
         self.left_out: list[Fault] = []  # why the last look at the records made no subject of some
         self._lock = FileLock(self.path / LOCK)  # the system lets go of it when a process dies

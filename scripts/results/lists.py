@@ -50,7 +50,7 @@ def write_lists(folder: ResultFolder, passing: Sequence[Fault] = ()) -> Subjects
     return subjects
 
 
-def open_results(path: object) -> ResultFolder:
+def open_results(path: str | Path) -> ResultFolder:
     """A folder that holds results, each up to date with its source."""
     folder = ResultFolder(path)
     if not folder.records():

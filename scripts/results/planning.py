@@ -83,7 +83,7 @@ class Plan:
         self,
         folder: ResultFolder,
         found: Sequence[Any],
-        checkpoint: object = None,
+        checkpoint: str | Path | None = None,
         settings: object = None,
         anonymous: bool = False,
     ) -> None:

@@ -64,7 +64,7 @@ def _split_unit(heading: str) -> tuple[str, tuple[str, float] | None]:
     if not (match := _UNIT.search(words)):
         return words, None
     unit, factor = _UNITS[match[1]]
-    return words[: match.start()].removesuffix(" in"), (unit + "/m²" * bool(match[2]), factor)
+    return words[: match.start()].removesuffix(" in"), (f"{unit}/m²" if match[2] else unit, factor)
 
 
 def _key(words: str) -> str:
@@ -83,7 +83,8 @@ def _column(heading: str, measurements: Sequence[Measurement]) -> tuple[Measurem
     for m in measurements if words else ():
         if heading.strip().lower() == m.column:
             return m, 1.0
-        own = {_key(_split_unit(m.column)[0]) + "i" * m.unit.endswith("/m²"), _key(_split_unit(m.label)[0])}
+        indexed = "i" if m.unit.endswith("/m²") else ""
+        own = {_key(_split_unit(m.column)[0]) + indexed, _key(_split_unit(m.label)[0])}
         if keys & own and (unit is None or unit[0] == m.unit):
             return m, unit and unit[1]
     return None

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from ..anatomy import LabelOrder
 from ..faults import raise_faults
@@ -21,9 +22,9 @@ def _spread(values: Sequence[str]) -> str:
 
 
 def check_scans(
-    dataset_dir: object,
-    datalist: object,
-    labeled_patients: object,
+    dataset_dir: str | Path | None,
+    datalist: str | Path | None,
+    labeled_patients: int | None,
     label_order: LabelOrder,
     ignore_value: int | None = None,
     complete_labels: bool = False,

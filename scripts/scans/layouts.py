@@ -223,7 +223,7 @@ def _order(entry: Entry) -> tuple[bool, Path]:
     return is_cine, Path() if is_cine else Path(entry["image"])
 
 
-def _places(dataset_dir: object) -> tuple[Path, list[Path]]:
+def _places(dataset_dir: str | Path | None) -> tuple[Path, list[Path]]:
     """The folders and files that are named, and the folder that holds them all."""
     names = list(dataset_dir) if isinstance(dataset_dir, list | tuple) else [dataset_dir]
     missing = [name for name in names or [""] if name == "" or not as_path(name).exists()]
@@ -232,7 +232,7 @@ def _places(dataset_dir: object) -> tuple[Path, list[Path]]:
     return Path(os.path.commonpath([place if place.is_dir() else place.parent for place in places])), places
 
 
-def survey(dataset_dir: object, series: object = None) -> Survey:
+def survey(dataset_dir: str | Path | None, series: object = None) -> Survey:
     """The entries under a folder, in one file, or in a list of both. A file that is named is never a label.
 
     Args:
@@ -262,7 +262,7 @@ def without_label(entry: Entry) -> Entry:
     return bare
 
 
-def find_scans(dataset_dir: object, series: object = None) -> list[Entry | BadEntry]:
+def find_scans(dataset_dir: str | Path | None, series: object = None) -> list[Entry | BadEntry]:
     """The scans to segment; labels play no part."""
     found = survey(dataset_dir, series)
     if found.labels:

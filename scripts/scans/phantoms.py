@@ -130,7 +130,7 @@ def write_phantoms(folder: Path) -> Path:
     return folder
 
 
-def scans_or_phantoms(dataset_dir: object, datalist: object = None) -> object:
+def scans_or_phantoms(dataset_dir: str | Path | None, datalist: str | Path | None = None) -> str | Path:
     """`dataset_dir` if it is given, whatever it holds; otherwise a temporary folder of phantoms."""
     if dataset_dir is not None:
         return dataset_dir

@@ -190,7 +190,7 @@ def _few_slices(training: list[Entry], percent: float, seed: int) -> list[Entry]
     ]
 
 
-def _scans_or_results(dataset_dir: object, series: object) -> Survey:
+def _scans_or_results(dataset_dir: str | Path | None, series: object) -> Survey:
     """A folder of results that holds no scans of its own stands for the scans that they were made from."""
     try:
         return survey(dataset_dir, series)
@@ -201,9 +201,9 @@ def _scans_or_results(dataset_dir: object, series: object) -> Survey:
 
 
 def split_scans(
-    dataset_dir: object,
-    datalist: object = None,
-    labeled_patients: object = None,
+    dataset_dir: str | Path | None,
+    datalist: str | Path | None = None,
+    labeled_patients: int | None = None,
     labeled_percent: Any = None,
     seed: int = 0,
     series: object = None,

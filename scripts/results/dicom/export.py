@@ -72,7 +72,7 @@ def _export(folder: ResultFolder, name: str, target: Path, anonymous: bool) -> l
     return paths
 
 
-def export(results: object, output_dir: object = None, anonymous: object = False) -> list[Path]:
+def export(results: str | Path, output_dir: str | Path | None = None, anonymous: object = False) -> list[Path]:
     """Write every result that came from DICOM. One that fails does not stop the others."""
     folder, anonymous = open_results(results), parse_bool("anonymous", anonymous)
     target = folder.path / "dicom" if output_dir is None else as_path(output_dir)

@@ -68,9 +68,19 @@ def _function(subject: Subject, seed: object) -> Iterator[Any]:
             )
 
 
-def _comments(row: Mapping[str, Any]) -> list[str]:
+def _partial_slices(subject: Subject) -> Iterator[str]:
+    """A Segmentation has its slices whole, so the report says why a volume is less than the segment's."""
+    for when, moment in subject.view.phases.items():
+        for name, shares in moment.frame.shares.items():
+            parts = [f"{share:.0%} of slice {number}" for number, share in enumerate(shares, 1) if share < 1]
+            if parts:
+                yield f"{name} at {when}, {' and '.join(parts)}"
+
+
+def _comments(subject: Subject) -> list[str]:
+    row = subject.row
     lists = {"To check": row["flags"], "Note": row["notes"], "Edited": row["edited"]}
-    lists |= {"Accepted": [row["accepted"]], "Weights": [row["model"]]}
+    lists |= {"Counted in part": _partial_slices(subject), "Accepted": [row["accepted"]], "Weights": [row["model"]]}
     return [NOTICE, *(f"{kind}: {text}" for kind, texts in lists.items() for text in texts if text)]
 
 
@@ -89,7 +99,7 @@ def make_report(subject: Subject, drawn: Mapping[str, Drawn]) -> Dataset:
     remarks.ContentSequence = hd.sr.ContentSequence(
         [
             hd.sr.CodeContentItem(own.private("Intended use"), own.FOR_RESEARCH, "CONTAINS"),
-            *(hd.sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS") for text in _comments(subject.row)),
+            *(hd.sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS") for text in _comments(subject)),
         ]
     )
     report[0].ContentSequence.append(remarks)
