@@ -45,7 +45,8 @@ def test_a_real_stack_reversed_thinned_cut_or_alone():
     for kept, spacing_mm, flags in [
         (slice(4, 5), z, []),
         (slice(1, None, 2), 2 * z, ["slices far apart"]),
-        (slice(3, 7), z, ["misses the base", "misses the apex"]),
+        (slice(3, None), z, ["misses the base"]),
+        (slice(7), z, ["misses the apex"]),
     ]:
         part = scripts.segment(image[..., kept], (x, y, spacing_mm))
         assert dice(part.mask, whole.mask[..., kept]) > 0.95
@@ -53,7 +54,7 @@ def test_a_real_stack_reversed_thinned_cut_or_alone():
 
 
 def test_the_sunnybrook_cine_against_its_experts(tmp_path):
-    [row] = rows(segment(DATA / "sunnybrook", tmp_path, SHIPPED) / "measurements.csv")
+    [row] = rows(segment(DATA / "sunnybrook" / "SCD0000301", tmp_path, SHIPPED) / "measurements.csv")
     assert float(row["lv_ef_percent"]) == pytest.approx(21.8, abs=6)
     assert float(row["lv_edv_ml"]) == pytest.approx(229.7, rel=0.15)
     assert float(row["lv_edv_ml_low"]) < 229.7 < float(row["lv_edv_ml_high"])

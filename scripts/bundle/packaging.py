@@ -15,7 +15,8 @@ from torch import nn
 from ..anatomy import HEART
 from ..faults import InputError
 from ..files import as_path, bundle_root, read_json, weights_path, write_json
-from ..inference.stored import NETWORKS, load_network, read_description
+from ..inference.model import Model
+from ..inference.stored import NETWORKS
 
 log = logging.getLogger("uavit")
 
@@ -83,7 +84,7 @@ def write_bundle(folder: str | Path, checkpoint: str | Path | None = None) -> Pa
     """Copy the code, configs and docs to a new or empty `folder`, with the shipped weights or `checkpoint`."""
     root, target = Path(bundle_root()), as_path(folder)
     weights = weights_path(root / "models" if checkpoint is None else checkpoint)
-    network = load_network(weights)
+    model = Model.load(weights)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target}: already holds something; name a new or empty folder")
     try:
@@ -94,14 +95,12 @@ def write_bundle(folder: str | Path, checkpoint: str | Path | None = None) -> Pa
             for part in ("configs", "docs"):
                 shutil.copytree(root / part, draft / part)
             (draft / "LICENSE").write_text(_licence(root), encoding="utf-8")
-            description = read_description(weights)
-            write_json(draft / "models" / "model.json", description)
-            shutil.copyfile(weights, draft / "models" / "model.pt")
-            _fit_training_config(draft / "configs" / "train.json", description, network)
+            saved, description = model.save(draft / "models"), model.description  # in today's format
+            _fit_training_config(draft / "configs" / "train.json", description, model.network)
             _fit_metadata(draft / "configs" / "metadata.json", description["label_order"])
             if checkpoint is not None:
                 (draft / "docs" / "README.md").write_text(_own_card(description), encoding="utf-8")
-            if (size := weights.stat().st_size) > ZOO_LIMIT_BYTES:
+            if (size := saved.stat().st_size) > ZOO_LIMIT_BYTES:
                 _list_as_large(draft, size)
             target.mkdir(exist_ok=True)
             for path in draft.iterdir():

@@ -16,7 +16,7 @@ def _of_frames(view: View) -> list[Flag]:
     """What is so at both ED and ES is one flag."""
     found: dict[str, Flag] = {}
     for when, moment in view.phases.items():
-        for flag in (*moment.frame.flags, *missed_ends(moment)):
+        for flag in (*moment.frame.flags, *missed_ends(view, moment)):
             earlier = found.get(str(flag), flag)
             found[str(flag)] = replace(flag, frames=(*earlier.frames, when))
     return list(found.values())

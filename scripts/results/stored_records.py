@@ -58,6 +58,7 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
         stored |= {"one_centre": True, "predicted": "fingerprint" in stored, "walls_pending": "superior" not in stored}
         for frame in frames:
             frame["wall"] = frame.get("wall") and migrated_wall(frame["wall"])
+            frame["open_ends"] = [end | {"slenderness": None} for end in frame.get("open_ends", ())]
     return stored
 
 

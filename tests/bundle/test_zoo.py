@@ -53,7 +53,7 @@ def test_layout_and_size(bundle):
     listing = bundle / "large_files.yml"
     listed = yaml.safe_load(listing.read_text())["large_files"] if listing.exists() else []
     assert [bundle / entry["path"] for entry in listed] == large
-    shipped = (bundle / "models" / "model.pt").read_bytes() == (ROOT / "models" / "model.pt").read_bytes()
+    shipped = (bundle / "docs" / "README.md").read_bytes() == (ROOT / "docs" / "README.md").read_bytes()
     assert large == [bundle / "models" / "model.pt"] * shipped
     assert all(check_hash(bundle / entry["path"], entry["hash_val"], entry["hash_type"]) for entry in listed)
     metadata = json.loads((bundle / "configs" / "metadata.json").read_text())
@@ -145,3 +145,9 @@ def test_it_runs_from_another_folder(bundle, phantoms, tmp_path):
     assert result.returncode == 0, result.stderr
     assert str(bundle / "models" / "model.pt") in result.stdout
     assert len(list(tmp_path.glob("out/*_seg.nii.gz"))) == 2
+
+
+def test_weights_with_a_stack_transformer_are_bundled_without_it(tmp_path):
+    stored = ROOT / "tests" / "stored" / "version3" / "model"
+    kept = {key: value for key, value in torch.load(stored / "model.pt").items() if not key.startswith("stack.")}
+    torch.testing.assert_close(torch.load(write_bundle(tmp_path / "b", stored) / "models" / "model.pt"), kept)

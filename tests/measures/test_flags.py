@@ -6,7 +6,9 @@ import pytest
 from scripts.flags import Flag, Kind
 from scripts.measures.cardiac.shapes import open_ends
 from scripts.measures.subjects import measure_subject
+from scripts.scans.reading import read_scan
 
+from ..helpers import ACDC, needs_data
 from .test_function import frame, record
 
 
@@ -99,3 +101,16 @@ def test_a_doubtful_slice_is_flagged_by_what_it_would_do_to_the_ejection_fractio
     frames = [frame(3000, 3000), frame(1000, 1000)]
     frames[place] = replace(frames[place], unsure_ends=[{"structure": "LV", "slice": 1, "chance": 0.3, "voxels": 300}])
     assert bool(measure_subject([record(*frames)]).flags) == flagged
+
+
+@needs_data
+def test_most_of_acdcs_labels_are_flagged_without_three_basal_slices_and_few_with_them():
+    flagged = {0: 0, 3: 0}
+    for patient in sorted(ACDC.iterdir())[::4]:
+        labels = [read_scan(path) for path in sorted(patient.glob("*_gt.nii.gz"))]
+        for cut in flagged:
+            masks = [label.grid.numbered(label.voxels[0])[cut:] for label in labels]
+            ends = (open_ends(mask, labels[0].grid.spacing_mm) for mask in masks)
+            frames = [frame(int((mask == 3).sum()), open_ends=own) for mask, own in zip(masks, ends, strict=True)]
+            flagged[cut] += "misses the base" in str(measure_subject([record(*frames)]).row["flags"])
+    assert flagged[0] <= 2 < 15 <= flagged[3]

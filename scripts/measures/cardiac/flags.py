@@ -11,6 +11,8 @@ from ..beat import Beat, Moment, short_by_its_times, strays
 from ..view import View
 
 ALIKE = 0.85  # in 40 ACDC patients, the thumbnails of ED and ES correlate by 0.95 or more, and two people's seldom so
+# The epicardium's length over its width at ED. Its median in ACDC's labels is 1.12, and 0.89 without two basal slices.
+STOUT, STOUT_AND_STAYS = 0.8, 0.95
 MASS_CHANGE = 0.4  # muscle does not shrink or grow within a beat
 # In the labels of 70 ACDC patients, the upper quartiles of these two differences are 38% and 31 ml.
 STROKE_GAP = 0.3  # of the larger
@@ -32,9 +34,12 @@ def _differs_most(structure: str, first: Moment, second: Moment) -> tuple[int, .
     return (int(np.abs(one - other).argmax()) + 1,) if len(one) and len(one) == len(other) else ()
 
 
-def missed_ends(moment: Moment) -> Iterator[Flag]:
+def missed_ends(view: View, moment: Moment) -> Iterator[Flag]:
+    """The valves descend in systole. If both ventricles still fill the basal slice then, a less stout heart is cut."""
+    stays = view.es and any(end["slenderness"] for end in view.es.frame.open_ends)
+    least = STOUT_AND_STAYS if stays else STOUT
     for end in moment.frame.open_ends:
-        if end["cut"]:
+        if end["cut"] or (moment is view.ed and end["slenderness"] and end["slenderness"] < least):
             yield Flag(Kind.END_MISSED, slices=(end["slice"],), values={"end": end["end"]})
 
 

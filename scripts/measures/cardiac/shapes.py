@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from scipy import ndimage
 
-from ...anatomy import HEART, LV, MYO
+from ...anatomy import HEART, LV, MYO, RV
 from ...flags import Flag, Kind
 from ...scans.heart_shapes import SMALL_LV_PIXELS, elongation, length_over_width
 
@@ -41,6 +41,7 @@ class OpenEnd(TypedDict):
     end: str  # base or apex
     slice: int  # from 1
     cut: bool  # its shape shows that it goes on
+    slenderness: float | None  # at a base that holds the RV too: the epicardium's length over its width
 
 
 def open_ends(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[OpenEnd]:
@@ -53,11 +54,16 @@ def open_ends(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[Open
     base, apex = held[[0, -1]] if areas[held[:half]].sum() >= areas[held[-half:]].sum() else held[[-1, 0]]
     blunt = apex in edges and areas[apex] > APEX_SHARE * areas.max()
     short = spacing_mm is not None and length_over_width(areas, spacing_mm) < SHORTEST
-    return [
-        OpenEnd(end=end, slice=int(index) + 1, cut=bool(cut))
-        for end, index, cut in (("base", base, short and not blunt), ("apex", apex, blunt))
-        if index in edges
-    ]
+    ends = []
+    if base in edges:
+        slenderness = None
+        if spacing_mm and not blunt and (mask[base] == RV).any() and (mask == MYO).any():
+            outer_areas = areas + np.count_nonzero(mask == MYO, axis=(1, 2))
+            slenderness = round(float(length_over_width(outer_areas, spacing_mm)), 3)
+        ends.append(OpenEnd(end="base", slice=int(base) + 1, cut=bool(short and not blunt), slenderness=slenderness))
+    if apex in edges:
+        ends.append(OpenEnd(end="apex", slice=int(apex) + 1, cut=bool(blunt), slenderness=None))
+    return ends
 
 
 def edge_flags(mask: np.ndarray) -> list[Flag]:
