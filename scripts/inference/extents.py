@@ -19,6 +19,7 @@ from ..anatomy import CINE_FRAMES, ENCLOSED, HEART, VENTRICLES, Anatomy, Structu
 from ..scans.names import phase_of
 from ..scans.scan import Scan
 
+CERTAIN = 0.98
 SUREST = 0.998
 # A slice of the heart starts to count at the first chance, and counts whole from the second.
 RAMP = (0.35, 0.95)
@@ -61,6 +62,17 @@ def gather_evidence(probabilities: Tensor, blank: np.ndarray) -> Evidence:
 
 def _ramp(chances: np.ndarray) -> np.ndarray:
     return np.interp(chances, RAMP, (0, 1))
+
+
+def _gains(evidence: Evidence) -> np.ndarray:
+    """Factors (frames, 1, structures) that make a structure's usual slice certain, if the structure is there at all.
+
+    Weights from few labels, or a poor scan, are unsure of every slice. That is no reason to count them all in part.
+    """
+    chances = np.nan_to_num(evidence.chances)
+    usual = np.quantile(chances, 0.5, axis=1, keepdims=True, weights=evidence.areas + 1e-6, method="inverted_cdf")
+    wanted = np.interp(usual, (RAMP[0], 0.55), (RAMP[0], CERTAIN))
+    return np.where(usual > RAMP[0], wanted / usual.clip(RAMP[0]), 1).clip(1)
 
 
 def _highest_around(values: np.ndarray) -> np.ndarray:
@@ -138,9 +150,11 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
     """
     structures, blank = anatomy.structures, np.isnan(evidence.chances[..., 0])
     chances = np.full(evidence.chances.shape, 0.5)  # a blank slice says nothing either way
+    gains = np.where(np.isin(structures, anatomy.single_part), _gains(evidence), 1)
+    relative = np.minimum(evidence.chances * gains, 1)
     for frame in np.flatnonzero(~blank.all(axis=1)):
         shown = (frame, ~blank[frame])
-        chances[shown] = _within_frame(evidence.chances[shown], evidence.areas[shown], anatomy)
+        chances[shown] = _within_frame(relative[shown], evidence.areas[shown], anatomy)
     areas, is_cine = evidence.areas, in_time and len(chances) >= CINE_FRAMES
     if is_cine:  # a frame that stands alone is outvoted by its neighbours
         chances, areas = (ndimage.median_filter(values, (3, 1, 1), mode="wrap") for values in (chances, areas))
@@ -159,7 +173,7 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
     shares[..., heart] = _ramp(chances[..., heart])
     if is_cine and filling.any():
         shares[..., heart] = _gradual(shares[..., heart], order[0], order[turn])
-    return Extents(chances * ~blank[..., None], shares.round(2) * ~blank[..., None])
+    return Extents(chances / gains * ~blank[..., None], shares.round(2) * ~blank[..., None])
 
 
 def decide_together(scans: Sequence[Scan], evidence: Sequence[Evidence], anatomy: Anatomy) -> list[Extents]:

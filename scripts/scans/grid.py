@@ -150,7 +150,8 @@ class Grid:
         affine = self.header.get_best_affine()[:3, :3]
         ways = affine / nib.affines.voxel_sizes(self.header.get_best_affine())
         ways[:, list(self.flipped)] *= -1
-        across, down, right = ways.T[list(self.axes)]
+        down, right = ways.T[list(self.axes[1:])]
+        across = np.cross(down, right)  # the slices' normal, whatever way a sheared stack leans
         return float(np.arctan2(down[2], right[2])) if np.abs(across).max() < np.cos(np.radians(TILTED)) else None
 
     @property

@@ -79,6 +79,7 @@ def test_a_switch_that_was_stored_as_text_is_no_difference():
     assert migrated_checkpoint(checkpoint)["config"]["strong_views"] is False
 
 
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir())[:3], indirect=True, ids=lambda path: path.name)
 def test_what_overlays_changed_in_a_stored_config_is_kept(stored):
     old = ConfigParser(json.loads(Path("stopped/config.json").read_text()))
     own = {"_target_": "mine.Watch", "teacher": "@teacher"}
@@ -120,7 +121,7 @@ def test_stored_results_can_be_corrected_and_get_back_their_numbers(stored):
     assert any("UklGR" in path.read_text() for path in stored.glob("masks/report/*")) == had_pictures
 
 
-@pytest.mark.parametrize("stored", [STORED / "version3"], indirect=True)
+@pytest.mark.parametrize("stored", [STORED / "version3", STORED / "version4"], indirect=True)
 def test_a_stored_acceptance_makes_labels_and_can_be_undone(stored, capsys):
     main(["check", "masks"])
     assert "Labelled: 1 subjects, 2 scans" in capsys.readouterr().out

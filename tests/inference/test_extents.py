@@ -53,6 +53,11 @@ def test_any_chances_become_one_run_whichever_way_the_stack_lies(seed):
     np.testing.assert_allclose(in_one_run(chances[::-1], 1000 * areas[::-1]), run[::-1])
 
 
+def test_weights_that_are_unsure_of_every_slice_count_them_whole():
+    assert shares([0.2, 0.6, 0.6, 0.6, 0.6, 0.4])[0] == [0, 1, 1, 1, 1, 0.51]
+    assert shares([0.3] * 6)[0] == [0] * 6
+
+
 def test_another_organs_slices_count_whole():
     evidence = Evidence(np.array([0.4, 0.6, 1, 1, 1.0])[None, :, None], np.ones((1, 5, 1)))
     anatomy = Anatomy(Structures(["a"]), ("a",), ("a",), ("a",), joined=True)

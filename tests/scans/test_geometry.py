@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from scripts.inference.boxes import Crop
 from scripts.scans import LoadScand, ResampleSlicesd, labels, reading
 from scripts.scans.formats.nifti import itk_affine, save_nifti
+from scripts.scans.formats.opened import make_header
 from scripts.scans.grid import grid_difference, grid_of
 
 from ..helpers import ACDC, needs_data, refused, save, voxels
@@ -208,3 +209,9 @@ def test_monai_label_is_given_itks_affine(tmp_path, qform, sform, unit):
     for index in ((0, 0, 0), (19, 3, 1), (2, 17, 3)):
         ours = nib.affines.apply_affine(affine, index) * [-1, -1, 1]
         assert ours == pytest.approx(theirs.TransformIndexToPhysicalPoint(index), rel=1e-4, abs=1e-3)
+
+
+def test_a_stack_that_leans_is_not_taken_for_a_tilted_one():
+    affine = np.diag([2.0, 2, 10, 1])
+    affine[0, 2] = 6
+    assert grid_of(make_header((32, 32, 8), "f4", affine)).superior is None
