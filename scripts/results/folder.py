@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from ..files import output_folder
 from ..measures.record import Record
 from ..scans.walking import walk
 from .commits import Draft, committing, settle
+from .keys import KEY, Key
 from .review import REVIEW_FOLDER, Review, review_name
-from .sources import file_state
+from .sources import WITHHELD, file_state
 from .stored_records import RECORD_ENDING, read_record
 from .subjects import Subject, Subjects, make_subject
 
@@ -60,6 +61,16 @@ class ResultFolder:
         """The files that the block drafts take their places together."""
         with self.locked(), committing(self.path) as draft:
             yield draft
+
+    def key(self) -> Key:
+        """The folder's own, unless it is read-only, or anonymous: people send those, hidden files and all."""
+        with suppress(OSError):
+            if (self.path / KEY).exists():
+                return Key.inside(self.path)
+            if os.access(self.path, os.W_OK) and any(record.scan != WITHHELD for record in self.records()):
+                with self.locked():
+                    return Key.inside(self.path)
+        return Key.outside(self.path)
 
     def record(self, name: str) -> Record | None:
         """It is read only if it has changed. A damaged one counts as none, so that its scan is done again."""
