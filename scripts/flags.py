@@ -38,6 +38,8 @@ class Kind(Enum):
     IMPLAUSIBLE = "implausible value: {label} {value:.0f} {unit}"
     MASS_CHANGES = "implausible value: the myocardium's volume differs widely between ED and ES"
     # The mask may be wrong.
+    SHORT_OF_VALVE = "the {structure} ends {mm:.0f} mm short of its valve{at}, so its volume is too small{draw}"
+    ONE_VALVE = "the {structure}'s valve is not set{at}, so ED and ES are not cut alike"
     HIGH_DOUBT = "high uncertainty"
     STROKE_VOLUMES = "stroke volumes far apart from {first} to {last}: LV {lv:.0f} {unit}, and RV {rv:.0f} {unit}"
     BROKEN_RING = "broken myocardial ring in slice {slices}{at}"
@@ -88,6 +90,7 @@ class Flag:
             structure=self.structure,
             slices=slices,
             mostly=f", most in slice {slices}" if slices else "",
+            draw=f": draw it in slice {slices}" if slices else "",
             at=f" at {' and '.join(frames)}" if frames[0] else "",
             within=f" in frame {numbers}" if numbers else "",
             first=frames[0],

@@ -1,6 +1,11 @@
-"""`uavit review`: the report's page, with its edits saved. It serves this computer alone."""
+"""`uavit review`: the report's page, with its edits saved. It serves this computer alone.
+
+Every request carries the token of the printed address. No cookie holds it, as a browser would send that to every port
+of the host, and so to the other users' servers.
+"""
 
 import logging
+import secrets
 import socket
 import threading
 from collections.abc import Mapping
@@ -43,7 +48,7 @@ def _apply(editor: Editor, edit: Mapping[str, Any]) -> None:
             raise InputError(f"{kind!r} is no edit")
 
 
-def make_app(folder: ResultFolder) -> Flask:
+def make_app(folder: ResultFolder, token: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MOST_BYTES)
     turn = threading.Lock()
@@ -51,6 +56,12 @@ def make_app(folder: ResultFolder) -> Flask:
     def follow_sources(subject: str | None = None) -> None:
         if refresh(folder, subject):
             write_report(folder)
+
+    @app.before_request
+    def require_token() -> None:
+        given = request.args.get("token") or request.headers.get("Authorization", "").removeprefix("token ")
+        if not secrets.compare_digest(given.encode(), token.encode()):
+            abort(403, "Open the whole address that uavit review printed. Its token is new at every start.")
 
     @app.before_request
     def refuse_other_sites() -> None:
@@ -64,6 +75,7 @@ def make_app(folder: ResultFolder) -> Flask:
     def keep_to_this_page(response: Response) -> Response:
         response.headers.update({"X-Frame-Options": "DENY", "Cross-Origin-Resource-Policy": "same-origin"})
         response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
+        response.headers["Referrer-Policy"] = "same-origin"
         return response
 
     @app.get("/")
@@ -108,7 +120,7 @@ def make_app(folder: ResultFolder) -> Flask:
     return app
 
 
-def serve(folder: str | Path, port: object = 8765) -> None:
+def serve(folder: str | Path, port: object = 8765, reader: str | None = None) -> None:
     if type(port) is not int or not 0 <= port < 2**16:
         raise InputError(f"port is {port!r}; use a number up to 65535, or 0 for any that is free")
     results = open_results(folder)
@@ -119,6 +131,8 @@ def serve(folder: str | Path, port: object = 8765) -> None:
     with listener:
         write_report(results)
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
-        server = make_server(HOST, port, make_app(results), threaded=True, fd=listener.fileno())
-        print(f"Review {results.path} at http://{HOST}:{listener.getsockname()[1]}/ (Ctrl-C ends it)", flush=True)
+        token = secrets.token_hex(24)
+        server = make_server(HOST, port, make_app(results, token), threaded=True, fd=listener.fileno())
+        address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}"
+        print(f"Review {results.path} at {address} (Ctrl-C ends it)", flush=True)
         server.serve_forever()

@@ -44,9 +44,9 @@ def page(browser):
 
 @pytest.fixture
 def served(results):
-    server = make_server("127.0.0.1", 0, make_app(ResultFolder(results)), threaded=True)
+    server = make_server("127.0.0.1", 0, make_app(ResultFolder(results), "secret"), threaded=True)
     threading.Thread(target=server.serve_forever).start()
-    yield f"http://127.0.0.1:{server.server_port}/"
+    yield f"http://127.0.0.1:{server.server_port}/?token=secret"
     server.shutdown()
 
 
@@ -155,7 +155,7 @@ def test_a_long_list_loads_no_images_until_a_subject_is_opened(results, page):
 
 
 def edit(page, action):
-    with page.expect_response("**/edit") as response:
+    with page.expect_response("**/edit?*") as response:
         action()
     expect(page.locator("body")).not_to_have_class(re.compile("busy"))
     return response.value.status

@@ -5,13 +5,18 @@ import { byId, element } from "dom";
 export const blankPage = document.documentElement.cloneNode(true); // before anything is drawn on it
 export const cohort = JSON.parse(byId("data").textContent);
 
+const token = new URLSearchParams(location.search).get("token");
+
+/** The server answers nothing without the token of the page's own address. */
+export const addressOf = (path, query = {}) => (token ? `${path}?${new URLSearchParams({ ...query, token })}` : path);
+
 const files = new Map(Object.entries(cohort.files ?? {})); // a saved subject brings its own
 const scans = new Map();
 window.uavitLoaded = (name, content) => files.set(name, content);
 
 export async function loadFile(name) {
   if (!files.has(name) && !cohort.files) {
-    const script = element("script", { src: name });
+    const script = element("script", { src: addressOf(name) });
     await new Promise((done) => {
       script.onload = script.onerror = done;
       document.head.append(script);
@@ -58,7 +63,7 @@ export async function loadScans(subject) {
 
 /** Another tab or a script may have changed it. */
 export async function refresh(subject) {
-  const response = await fetch(`subject?${new URLSearchParams({ name: subject.name })}`).catch(() => null);
+  const response = await fetch(addressOf("subject", { name: subject.name })).catch(() => null);
   if (response?.ok) Object.assign(subject, await response.json());
 }
 

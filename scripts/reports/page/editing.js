@@ -1,6 +1,6 @@
 // Corrections. Each is sent to the server, which saves it and answers with the subject as it then is.
 
-import { cohort, holds, loadScans } from "data";
+import { addressOf, cohort, holds, loadScans } from "data";
 import { byId, element, say } from "dom";
 import { placement } from "drawing";
 import { swatch } from "panel";
@@ -12,7 +12,8 @@ let stroke = null;
 
 async function post(subject, edit) {
   const body = JSON.stringify({ ...edit, subject: subject.name, revision: subject.revision });
-  const response = await fetch("edit", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(addressOf("edit"), { method: "POST", headers, body });
   const answer = await response.json();
   Object.assign(subject, answer.subject);
   say(answer.error && `${subject.name}: ${answer.error}.`);

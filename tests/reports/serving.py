@@ -1,0 +1,11 @@
+from scripts.reports.server import make_app
+from scripts.results import ResultFolder
+
+TOKEN = "secret"
+
+
+def review_client(folder):
+    """A client of `uavit review` that sends its token."""
+    client = make_app(ResultFolder(folder), TOKEN).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"token {TOKEN}"
+    return client
