@@ -1,4 +1,4 @@
-"""Every measurement: its column, its name and unit, the range in which it can be true, and how it is made."""
+"""Every measurement: its column, its name, unit and meaning, the range in which it can be true, and how it is made."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -33,19 +33,58 @@ class Measurement:
     decimals: int = 0  # in the report
     headline: bool = False  # it stands in the report's list of subjects
     between_centres: Callable[..., float] | None = None  # from the volumes: the error's standard deviation elsewhere
+    meaning: str = ""  # in plain words, for the data dictionary and the page
+    method: str = ""
 
 
+_SUM_OF_SLICES = "Sum over the slices of the mask's voxels, times the voxel's volume, times the slice's share."
+_WHOLE_BEAT = "Measured only on one whole heartbeat."
 _volume = partial(Measurement, between_centres=lambda largest_ml, *_: CENTRE_PER_ROOT_ML * math.sqrt(largest_ml))
 
 
-def _ventricle(name: str, highest_ef: float) -> list[Measurement]:
+def _ventricle(name: str, words: str, highest_ef: float) -> list[Measurement]:
     ed, es, side = Volume((name,), "ED"), Volume((name,), "ES"), name.lower()
-    fraction = partial(Measurement, between_centres=lambda edv, esv: CENTRE_EF_POINTS[name])
     return [
-        _volume(f"{side}_edv_ml", f"{name} EDV", "ml", (ed,), plausible=(40, 600), headline=True),
-        _volume(f"{side}_esv_ml", f"{name} ESV", "ml", (es,), headline=True),
-        _volume(f"{side}_sv_ml", f"{name} stroke volume", "ml", (ed, es), lambda edv, esv: edv - esv),
-        fraction(f"{side}_ef_percent", f"{name} EF", "%", (ed, es), _ejected, (5, highest_ef), headline=True),
+        _volume(
+            f"{side}_edv_ml",
+            f"{name} EDV",
+            "ml",
+            (ed,),
+            plausible=(40, 600),
+            headline=True,
+            meaning=f"The blood in the {words} when the heart is fullest, at end-diastole (ED).",
+            method=_SUM_OF_SLICES,
+        ),
+        _volume(
+            f"{side}_esv_ml",
+            f"{name} ESV",
+            "ml",
+            (es,),
+            headline=True,
+            meaning=f"The blood left in the {words} when the heart is emptiest, at end-systole (ES).",
+            method=_SUM_OF_SLICES,
+        ),
+        _volume(
+            f"{side}_sv_ml",
+            f"{name} stroke volume",
+            "ml",
+            (ed, es),
+            lambda edv, esv: edv - esv,
+            meaning=f"The blood that the {words} ejects in one beat.",
+            method=f"EDV minus ESV. {_WHOLE_BEAT}",
+        ),
+        Measurement(
+            f"{side}_ef_percent",
+            f"{name} EF",
+            "%",
+            (ed, es),
+            _ejected,
+            plausible=(5, highest_ef),
+            headline=True,
+            between_centres=lambda edv, esv: CENTRE_EF_POINTS[name],
+            meaning=f"Ejection fraction: the share of its blood that the {words} ejects in one beat.",
+            method=f"100 x (EDV - ESV) / EDV. {_WHOLE_BEAT}",
+        ),
     ]
 
 
@@ -61,30 +100,144 @@ def _percent(part: float, total: float) -> float:
     return 100 * part / total
 
 
+_SIDES = {"LV": "left ventricle", "RV": "right ventricle"}
 CARDIAC = (
-    *_ventricle("LV", highest_ef=90),
-    *_ventricle("RV", highest_ef=85),
-    _volume("lv_mass_g", "LV mass", "g", (Volume(WALL),), _mass, (25, 400), headline=True),
+    *_ventricle("LV", _SIDES["LV"], highest_ef=90),
+    *_ventricle("RV", _SIDES["RV"], highest_ef=85),
+    _volume(
+        "lv_mass_g",
+        "LV mass",
+        "g",
+        (Volume(WALL),),
+        _mass,
+        (25, 400),
+        headline=True,
+        meaning="The weight of the left ventricle's muscle, with the septum and any scar.",
+        method=f"The myocardium's volume at ED, or at ES if there is no other frame, times {TISSUE_G_PER_ML} g/ml.",
+    ),
 )
 _SCAR = Volume(("SCAR",))
 _OF_SCAR = (
-    Measurement("scar_mass_g", "Scar mass", "g", (_SCAR,), _mass, decimals=1),
-    Measurement("scar_percent", "Scar share", "%", (_SCAR, Volume(WALL)), _percent, decimals=1, headline=True),
+    Measurement(
+        "scar_mass_g",
+        "Scar mass",
+        "g",
+        (_SCAR,),
+        _mass,
+        decimals=1,
+        meaning="The weight of the scar.",
+        method=f"Its volume times {TISSUE_G_PER_ML} g/ml.",
+    ),
+    Measurement(
+        "scar_percent",
+        "Scar share",
+        "%",
+        (_SCAR, Volume(WALL)),
+        _percent,
+        decimals=1,
+        headline=True,
+        meaning="The share of the left ventricle's muscle that is scar.",
+        method="100 x scar / (scar + other myocardium), by volume.",
+    ),
 )
+_FROM_CONTOURS = f"From contours, not feature tracking. {_WHOLE_BEAT}"
 OF_WALL = (
-    Measurement("lv_wall_max_mm", "Thickest wall at ED", "mm", decimals=1),
-    Measurement("lv_gcs_percent", "Circumferential strain from contours", "%", decimals=1),
-    Measurement("lv_grs_percent", "Radial strain from contours", "%", decimals=1),
+    Measurement(
+        "lv_wall_max_mm",
+        "Thickest wall at ED",
+        "mm",
+        decimals=1,
+        meaning="The thickness of the left ventricle's wall where it is thickest, at end-diastole.",
+        method="From endocardium to epicardium within a slice, averaged over an eighth of the ring.",
+    ),
+    Measurement(
+        "lv_gcs_percent",
+        "Circumferential strain from contours",
+        "%",
+        decimals=1,
+        meaning="How much the wall shortens around the left ventricle in a beat. Shortening is negative.",
+        method=f"The change in the mid-wall ring's length from ED to ES. {_FROM_CONTOURS}",
+    ),
+    Measurement(
+        "lv_grs_percent",
+        "Radial strain from contours",
+        "%",
+        decimals=1,
+        meaning="How much the left ventricle's wall thickens in a beat.",
+        method=f"The change in the wall's thickness from ED to ES. {_FROM_CONTOURS}",
+    ),
 )
-RATES = (
-    Measurement("lv_per_ml_s", "LV peak ejection rate", "ml/s"),
-    Measurement("lv_pfr_ml_s", "LV peak filling rate", "ml/s"),
+RATES = tuple(
+    Measurement(
+        column,
+        f"LV peak {phase} rate",
+        "ml/s",
+        meaning=f"How fast the left ventricle {verb} at most.",
+        method=f"The steepest {slope} of its smoothed volume curve. It takes 10 frames and their times.",
+    )
+    for column, phase, verb, slope in (
+        ("lv_per_ml_s", "ejection", "empties", "fall"),
+        ("lv_pfr_ml_s", "filling", "fills", "rise"),
+    )
 )
-HEART_RATE = Measurement("heart_rate_bpm", "Heart rate", "/min")
-OUTPUTS = tuple(Measurement(f"{n.lower()}_co_l_min", f"{n} cardiac output", "l/min", decimals=1) for n in ("LV", "RV"))
-BODY_SURFACE = Measurement("bsa_m2", "Body surface", "m²", decimals=2)
+_FROM_POINTS = "From the valve's points that a reader set at ED and ES."
+OF_VALVES = (
+    Measurement(
+        "mapse_mm",
+        "MAPSE",
+        "mm",
+        decimals=1,
+        meaning="Mitral annular plane systolic excursion: how far the mitral valve moves towards the apex in a beat.",
+        method=_FROM_POINTS,
+    ),
+    Measurement(
+        "tapse_mm",
+        "TAPSE",
+        "mm",
+        decimals=1,
+        meaning="Tricuspid annular plane systolic excursion: how far that valve moves towards the apex in a beat.",
+        method=_FROM_POINTS,
+    ),
+    Measurement(
+        "lv_las_percent",
+        "LV long-axis shortening",
+        "%",
+        decimals=1,
+        meaning="How much the left ventricle shortens from valve to apex in a beat. Shortening is negative.",
+        method=_FROM_POINTS,
+    ),
+)
+HEART_RATE = Measurement(
+    "heart_rate_bpm", "Heart rate", "/min", meaning="Beats a minute during the scan.", method="From DICOM or Info.cfg."
+)
+OUTPUTS = tuple(
+    Measurement(
+        f"{name.lower()}_co_l_min",
+        f"{name} cardiac output",
+        "l/min",
+        decimals=1,
+        meaning=f"The blood that the {words} ejects in a minute.",
+        method="Stroke volume times heart rate.",
+    )
+    for name, words in _SIDES.items()
+)
+BODY_SURFACE = Measurement(
+    "bsa_m2",
+    "Body surface",
+    "m²",
+    decimals=2,
+    meaning="The area of the body's surface.",
+    method="Mosteller's: the root of height in cm x weight in kg / 3600, from DICOM or Info.cfg.",
+)
 INDEXED = tuple(
-    Measurement(f"{m.column}_m2", f"{m.label} index", f"{m.unit}/m²", decimals=m.decimals)
+    Measurement(
+        f"{m.column}_m2",
+        f"{m.label} index",
+        f"{m.unit}/m²",
+        decimals=m.decimals,
+        meaning=f"{m.label} for each square metre of body surface, to compare people of different sizes.",
+        method=f"{m.column} / bsa_m2.",
+    )
     for m in (*CARDIAC, *OUTPUTS)
     if m.unit != "%"
 )
@@ -100,7 +253,17 @@ def from_masks(structures: Iterable[str]) -> list[Measurement]:
     found = list(CARDIAC) if has_heart(names) else []
     for name in (name for name in names if name not in HEART):
         label = "Scar" if name == "SCAR" else name
-        found.append(Measurement(f"{column_name(name)}_ml", label, "ml", (Volume((name,)),), decimals=2, headline=True))
+        volume = Measurement(
+            f"{column_name(name)}_ml",
+            label,
+            "ml",
+            (Volume((name,)),),
+            decimals=2,
+            headline=True,
+            meaning=f"The volume of {name}.",
+            method="The number of the mask's voxels times the voxel's volume.",
+        )
+        found.append(volume)
         if name == "SCAR":
             found += _OF_SCAR
     return list({measurement.column: measurement for measurement in found}.values())
@@ -114,8 +277,12 @@ def from_contours(structures: Iterable[str]) -> list[Measurement]:
     return [*OF_WALL, *RATES] if has_heart(structures) else []
 
 
+def from_valves(structures: Iterable[str]) -> list[Measurement]:
+    return list(OF_VALVES) if has_heart(structures) else []
+
+
 def every_measurement(structures: Sequence[str]) -> list[Measurement]:
-    return [*from_masks(structures), *from_contours(structures), *from_facts(structures)]
+    return [*from_masks(structures), *from_contours(structures), *from_valves(structures), *from_facts(structures)]
 
 
 def compared_with_labels(structures: Sequence[str]) -> list[Measurement]:

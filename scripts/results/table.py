@@ -1,4 +1,4 @@
-"""The tables: `measurements.csv`, `segments.csv` and `volumes.csv`."""
+"""The tables, `measurements.csv`, `segments.csv` and `volumes.csv`, and their data dictionary."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -6,51 +6,35 @@ from typing import Any
 
 from ..anatomy import HEART
 from ..faults import Fault
-from ..files import csv_text, write_text
+from ..files import csv_text, write_csv, write_text
 from ..measures.beat import frame_ms
-from ..measures.cardiac.segments import Segment
-from ..measures.table import from_contours, from_facts, from_masks, has_heart
-from ..scans.formats.opened import IDENTIFIERS
+from .columns import Column, table_columns
 from .subjects import Subject, Subjects, once_a_subject
 
 TABLE_FORMAT = 4
-TABLES = ("measurements.csv", "segments.csv", "volumes.csv")
-SEGMENT_COLUMNS = ("subject", *Segment._fields)
-VOLUME_COLUMNS = ("subject", "frame", "time_ms", "lv_ml", "rv_ml")
+DICTIONARY = "data_dictionary.csv"
+TABLES = (*table_columns(HEART), DICTIONARY)
+_COARSE_COLUMNS = {column.name for columns in table_columns(HEART).values() for column in columns}
 
 
-def columns(structures: Sequence[str]) -> list[str]:
-    """New ones come last, for programs that go by their places."""
-    measured = [measurement.column for measurement in from_masks(structures)]
-    return [
-        *("subject", *measured, "flags", "doubt"),
-        *(("ed_frame", "es_frame") if has_heart(structures) else ()),
-        *(measurement.column for measurement in from_facts(structures)),
-        *(f"{column}_{end}" for column in measured for end in ("low", "high")),
-        *("format_version", "notes", "edited", "accepted"),
-        *(measurement.column for measurement in from_contours(structures)),
-        *(*IDENTIFIERS, "model"),
-    ]
-
-
-_COARSE_COLUMNS = {*columns(HEART), *SEGMENT_COLUMNS, *VOLUME_COLUMNS}
-
-
-def _rounded(column: str, value: Any) -> Any:
-    """Another structure may be a thousandth of a ventricle's size."""
+def _cell(column: Column, value: Any) -> Any:
+    if column.type == "integer":
+        return None if isinstance(value, str) else value  # a frame that is named ED or ES has no number
+    if isinstance(value, list | tuple):
+        return "; ".join(value)
     if not isinstance(value, float):
         return value
-    return round(value, 3 if column == "doubt" else 2 if column in _COARSE_COLUMNS else 4)
+    # Another structure may be a thousandth of a ventricle's size.
+    return round(value, 3 if column.name == "doubt" else 2 if column.name in _COARSE_COLUMNS else 4)
 
 
-def _cells(row: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    return {name: _rounded(name, row.get(name)) for name in names}
+def _cells(row: Mapping[str, Any], columns: Sequence[Column]) -> dict[str, Any]:
+    return {column.name: _cell(column, row.get(column.name)) for column in columns}
 
 
-def _table_row(row: Mapping[str, Any], causes: Sequence[str], names: Sequence[str]) -> dict[str, Any]:
-    lists = {key: row.get(key, ()) for key in ("notes", "edited")}
-    lists["flags"] = [*row.get("flags", ()), *(f"not read: {cause}" for cause in causes)]
-    return _cells({**row, **{key: "; ".join(own) for key, own in lists.items()}, "format_version": TABLE_FORMAT}, names)
+def _table_row(row: Mapping[str, Any], causes: Sequence[str], columns: Sequence[Column]) -> dict[str, Any]:
+    flags = [*row.get("flags", ()), *(f"not read: {cause}" for cause in causes)]
+    return _cells({"notes": "", "edited": "", **row, "flags": flags, "format_version": TABLE_FORMAT}, columns)
 
 
 def _causes(subjects: Subjects, faults: Sequence[Fault]) -> dict[str, tuple[str, ...]]:
@@ -64,38 +48,38 @@ def _causes(subjects: Subjects, faults: Sequence[Fault]) -> dict[str, tuple[str,
 
 def table_rows(subjects: Subjects, faults: Sequence[Fault] = ()) -> list[dict[str, Any]]:
     """Every row has every column, with None for what is not known."""
-    names, rows = columns(subjects.structures or HEART), {row["subject"]: row for row in subjects.rows}
-    return [_table_row(rows.get(x, {"subject": x}), causes, names) for x, causes in _causes(subjects, faults).items()]
+    columns = table_columns(subjects.structures or HEART)["measurements.csv"]
+    rows = {row["subject"]: row for row in subjects.rows}
+    return [_table_row(rows.get(x, {"subject": x}), causes, columns) for x, causes in _causes(subjects, faults).items()]
 
 
 def _volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
-    step_ms = frame_ms(subject.view.curve)
-    for place, moment in enumerate(subject.view.timeline):
+    view = subject.view
+    step_ms, phases = frame_ms(view.curve), {moment.key: when.phase for when, moment in view.phases.items()}
+    for place, moment in enumerate(view.timeline if view.has_ventricle else ()):
         row = {"frame": moment.number or place + 1, "time_ms": step_ms and place * step_ms}
-        yield row | {f"{x.lower()}_ml": moment.volume(x) for x in ("LV", "RV") if moment.record.voxel_ml}
+        volumes = {f"{x.lower()}_ml": moment.volume(x) for x in ("LV", "RV") if moment.record.voxel_ml}
+        yield row | volumes | {"phase": phases.get(moment.key)}
 
 
 @once_a_subject
-def _lines(subject: Subject, causes: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
-    """Its part of each of the three tables."""
-    own = {"subject": subject.row["subject"]}
-    return [
-        csv_text([_table_row(subject.row, causes, names).values()]),
-        csv_text(_cells(own | segment._asdict(), SEGMENT_COLUMNS).values() for segment in subject.segments),
-        csv_text(
-            _cells(own | row, VOLUME_COLUMNS).values() for row in _volume_rows(subject) if subject.view.has_ventricle
-        ),
-    ]
+def _lines(subject: Subject, table: str, columns: tuple[Column, ...], causes: tuple[str, ...]) -> str:
+    """Its part of one table."""
+    if table == "measurements.csv":
+        return csv_text([_table_row(subject.row, causes, columns).values()])
+    rows = _volume_rows(subject) if table == "volumes.csv" else (segment._asdict() for segment in subject.segments)
+    return csv_text(_cells({"subject": subject.row["subject"], **row}, columns).values() for row in rows)
 
 
 def write_tables(folder: Path, subjects: Subjects, faults: Sequence[Fault]) -> None:
-    structures = subjects.structures or HEART
-    names = tuple(columns(structures))
-    parts = [[csv_text([header]) for header in (names, SEGMENT_COLUMNS, VOLUME_COLUMNS)]]
-    for name, causes in _causes(subjects, faults).items():
-        if name in subjects.by_name:
-            parts.append(_lines(subjects.by_name[name], causes, names))
-        else:
-            parts.append([csv_text([_table_row({"subject": name}, causes, names).values()]), "", ""])
-    for place, table in enumerate(TABLES if has_heart(structures) else TABLES[:1]):
-        write_text(folder / table, "".join(lines[place] for lines in parts))
+    tables = table_columns(subjects.structures or HEART)
+    for table, columns in tables.items():
+        lines = [csv_text([[column.name for column in columns]])]
+        for name, causes in _causes(subjects, faults).items():
+            if name in subjects.by_name:
+                lines.append(_lines(subjects.by_name[name], table, columns, causes))
+            elif table == "measurements.csv":
+                lines.append(csv_text([_table_row({"subject": name}, causes, columns).values()]))
+        write_text(folder / table, "".join(lines))
+    entries = [{"table": table, "column": x.name} | x._asdict() for table, columns in tables.items() for x in columns]
+    write_csv(folder / DICTIONARY, ("table", "column", "type", "unit", "meaning", "method"), entries)

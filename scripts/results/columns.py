@@ -1,0 +1,125 @@
+"""Every column of a results folder's tables. The tables, their data dictionary and the page's help all follow it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from ..measures.table import Measurement, from_contours, from_facts, from_masks, from_valves, has_heart
+
+
+class Column(NamedTuple):
+    name: str
+    meaning: str
+    method: str
+    type: Literal["text", "number", "integer"] = "text"
+    unit: str = ""
+
+
+def _value(measurement: Measurement) -> Column:
+    return Column(measurement.column, measurement.meaning, measurement.method, "number", measurement.unit)
+
+
+def _bounds(measurement: Measurement) -> list[Column]:
+    method = "Nine intervals in ten should hold the value from an expert's mask. `calibration` says for which site."
+    return [
+        Column(
+            f"{measurement.column}_{end}",
+            f"The {words} end of the 90% interval of {measurement.label}.",
+            method,
+            "number",
+            measurement.unit,
+        )
+        for end, words in (("low", "lower"), ("high", "upper"))
+    ]
+
+
+_SUBJECT = Column("subject", "One person on one occasion.", "Named after its files or folder, or by a pseudonym.")
+_TO_CHECK = (
+    Column(
+        "flags", "Reasons to check the subject, the most urgent first.", "Rules on the scan, the mask and its values."
+    ),
+    Column(
+        "doubt",
+        "How unsure the network is of its mask: 0 is sure, and 1 is a structure that it did not find.",
+        "A structure's sum of p(1 - p) over its number of voxels, averaged over structures, in the worse of ED and ES.",
+        "number",
+    ),
+)
+_FRAMES = tuple(
+    Column(
+        f"{phase.lower()}_frame",
+        f"The frame of {words} ({phase}), counted from 1. Empty if its file is only named {phase}.",
+        f"As a reader, Info.cfg or the files' names give it, or else the frame with the {size} left ventricle.",
+        "integer",
+    )
+    for phase, words, size in (("ED", "end-diastole", "largest"), ("ES", "end-systole", "smallest"))
+)
+_STATE = (
+    Column(
+        "format_version", "The version of this table's layout.", "Later versions add columns at the end.", "integer"
+    ),
+    Column("notes", "Why a value is missing, and findings that need no action.", "Rules on the scan and the mask."),
+    Column("edited", "What a reader corrected. Empty if the values are the automatic ones.", "From the review."),
+    Column("accepted", "When a reader accepted the result as it now is.", "From the review."),
+)
+_ORIGIN = (
+    Column("patient_id", "The patient's id. Empty in anonymous results.", "From DICOM."),
+    Column("study_date", "The date of the scan, as year-month-day. Empty in anonymous results.", "From DICOM."),
+    Column("series", "The numbers and descriptions of the series. Empty in anonymous results.", "From DICOM."),
+    Column("model", "The weights that drew the mask. Empty for a mask from elsewhere.", "The start of their SHA-256."),
+)
+_STUDY = (
+    Column("reader", "Who reviewed the subject.", "As given with --reader."),
+    Column("excluded", "Why a reader left the subject out of the study. Empty if it is in.", "From the review."),
+    Column("calibration", "Whose patients the intervals were fitted to.", "Stored with the weights."),
+    Column("precision", "The arithmetic that the network ran in: fp32, bf16 or fp16.", "Recorded when it ran."),
+)
+_LONG_AXIS = Column("long_axis_views", "The long-axis cines found: 2ch, 3ch, 4ch or other.", "Named by their geometry.")
+
+_THICKNESS = "The mean distance from endocardium to epicardium within the slices."
+_SEGMENTS = (
+    _SUBJECT,
+    Column("segment", "A segment of the left ventricle's wall, from 1 to 16.", "The AHA's model.", "integer"),
+    Column("thickness_ed_mm", "The wall's thickness at end-diastole.", _THICKNESS, "number", "mm"),
+    Column("thickness_es_mm", "The wall's thickness at end-systole.", _THICKNESS, "number", "mm"),
+    Column(
+        "thickening_percent",
+        "How much the wall thickens in a beat.",
+        "100 x (ES - ED) / ED, of the part of the wall that both frames show.",
+        "number",
+        "%",
+    ),
+    Column("reason", "Why a value of this segment is missing.", "Rules on how much of the wall is seen."),
+)
+_VOLUMES = (
+    _SUBJECT,
+    Column("frame", "The frame, counted from 1. Empty if its file is only named ED or ES.", "In time.", "integer"),
+    Column("time_ms", "The time since the first frame.", "From DICOM, the NIfTI header or Info.cfg.", "number", "ms"),
+    Column("lv_ml", "The blood in the left ventricle in this frame.", "As for lv_edv_ml.", "number", "ml"),
+    Column("rv_ml", "The blood in the right ventricle in this frame.", "As for rv_edv_ml.", "number", "ml"),
+    Column("phase", "ED or ES, in the two frames that are measured.", "As for ed_frame and es_frame."),
+)
+
+
+def table_columns(structures: Sequence[str]) -> dict[str, tuple[Column, ...]]:
+    """By the name of each table. New columns come last, for programs that go by their places."""
+    heart, measured = has_heart(structures), from_masks(structures)
+    measurements = (
+        _SUBJECT,
+        *map(_value, measured),
+        *_TO_CHECK,
+        *(_FRAMES if heart else ()),
+        *map(_value, from_facts(structures)),
+        *(bound for measurement in measured for bound in _bounds(measurement)),
+        *_STATE,
+        *map(_value, from_contours(structures)),
+        *_ORIGIN,
+        *_STUDY,
+        *([_LONG_AXIS] if heart else ()),
+        *map(_value, from_valves(structures)),
+    )
+    return {"measurements.csv": measurements} | ({"segments.csv": _SEGMENTS, "volumes.csv": _VOLUMES} if heart else {})
+
+
+def meanings(structures: Sequence[str]) -> dict[str, str]:
+    """What each column of any table means, in plain words."""
+    return {column.name: column.meaning for columns in table_columns(structures).values() for column in columns}
