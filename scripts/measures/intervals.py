@@ -8,16 +8,17 @@ from typing import NamedTuple
 from ..anatomy import HEART
 from .beat import Moment
 from .record import Calibration
+from .site import COVERAGE, Site
 from .table import Measurement, Volume, from_masks
 from .view import View
 
-COVERAGE = 0.9
 DEVIATIONS = NormalDist().inv_cdf((1 + COVERAGE) / 2)  # each way
 MIN_PATIENTS = 9  # of fewer, not even the worst marks the 90th percentile of the next
 POOR_DICE = 0.87
 # For weights with no calibration. Both suited those of uavit 0.1 on ten ACDC patients.
 INTERVAL_WIDTH = 1.5
 HIGH_DOUBT = 0.2
+UNLIKE_SITE = 1.5  # times the largest doubt of a site's patients: beyond it, their errors say too little of a scan
 
 
 class Estimate(NamedTuple):
@@ -26,12 +27,25 @@ class Estimate(NamedTuple):
     down: float = 0.0  # how far the unsure end slices could move the value
     up: float = 0.0
     between_centres: float = 0.0  # half an interval for another centre's scanner and way of drawing alone
+    scale: float = 1.0  # a site's errors grow with it: for the heart's volumes, the root of the volume
+    doubt: float = 0.0
 
     def bounds(self, width: float) -> tuple[float, float]:
         """The model's own doubt and the difference between centres count as independent."""
         own = width * (self.spread or 0)
         below, above = (math.hypot(own + ends, self.between_centres) for ends in (self.down, self.up))
         return self.value - below, self.value + above
+
+    def bounds_at(self, site: Site, column: str, width: float) -> tuple[float, float]:
+        """Around the value without the site's bias, so the value itself may lie outside."""
+        error = site["errors"][column]
+        centre, half = self.value - error["bias"] * self.scale, error["half_width"] * self.scale
+        if site["reference"] == "corrections":  # a reader lets pass what they would have drawn otherwise
+            half = max(half, self.spread or 0)
+        if self.doubt <= UNLIKE_SITE * site["largest_doubt"]:
+            return centre - half, centre + half
+        low, high = self.bounds(width)
+        return min(low, centre - half), max(high, centre + half)
 
     def width_to_hold(self, truth: float) -> float:
         own = math.sqrt(max((truth - self.value) ** 2 - self.between_centres**2, 0))
@@ -52,6 +66,8 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
     parts = list(zip(moments, (volume.structures for volume in measurement.volumes), strict=True))
     volumes = [sum(moment.volume(name) or 0.0 for name in names) for moment, names in parts]
     value = measurement.formula(*volumes)
+    of_heart = measurement.volumes[0].structures[0] in HEART  # any other structure may have a volume of 0
+    scale = math.sqrt(volumes[0]) if of_heart and measurement.unit != "%" else 1.0
 
     def moved(index: int, voxels: float) -> float:
         """By how much, to the first order, so many more voxels in one of the volumes move the value."""
@@ -62,7 +78,7 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
     spreads, changes = [], []
     for index, (moment, names) in enumerate(parts):
         if not (unsure := moment.frame.unsure_voxels):
-            return Estimate(value)
+            return Estimate(value, scale=scale)
         spreads.append(moved(index, sum(unsure.get(name, 0.0) for name in names)))
         ends = moment.frame.unsure_ends
         changes += [moved(index, end["voxels"]) for end in ends if end["structure"] in names]
@@ -70,7 +86,8 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
     elsewhere = 0.0
     if measurement.between_centres and not any(moment.record.one_centre for moment in moments):
         elsewhere = DEVIATIONS * measurement.between_centres(*volumes)
-    return Estimate(value, math.hypot(*spreads), down, up, elsewhere)
+    doubt = max(moment.frame.doubt or 0.0 for moment in moments)
+    return Estimate(value, math.hypot(*spreads), down, up, elsewhere, scale, doubt)
 
 
 def estimates(view: View) -> dict[str, Estimate]:
@@ -86,16 +103,68 @@ def estimates(view: View) -> dict[str, Estimate]:
     return found
 
 
+def _site_of(calibration: Calibration | None) -> Site | None:
+    return calibration.get("site") if calibration else None
+
+
 def with_intervals(found: Mapping[str, Estimate], calibration: Calibration | None) -> dict[str, float]:
     """The values and their `_low` and `_high`. The bounds of a value that can be true stop at 0, and at 100%."""
-    row = {}
+    row, site = {}, _site_of(calibration)
     for name, estimate in found.items():
         row[name] = estimate.value
-        if estimate.spread is not None:
-            low, high = estimate.bounds((calibration["widths"] if calibration else {}).get(name, INTERVAL_WIDTH))
-            row[f"{name}_low"] = max(low, 0.0) if estimate.value >= 0 else low
-            row[f"{name}_high"] = min(high, 100.0) if name.endswith("_percent") else high
+        if estimate.spread is None:
+            continue
+        width = (calibration["widths"] if calibration else {}).get(name, INTERVAL_WIDTH)
+        bounds = estimate.bounds_at(site, name, width) if site and name in site["errors"] else estimate.bounds(width)
+        least = 0.0 if estimate.value >= 0 else -math.inf
+        most = 100.0 if name.endswith("_percent") else math.inf
+        row[f"{name}_low"], row[f"{name}_high"] = (min(max(bound, least), most) for bound in bounds)
     return row
+
+
+def calibration_in_words(calibration: Calibration | None) -> str:
+    """Whose calibration a result has."""
+    if site := _site_of(calibration):
+        people = "labelled patients" if site["reference"] == "labels" else "accepted subjects"
+        return f"site {site['name']}: {site['patients']} {people}"
+    if not calibration or not calibration["widths"]:
+        return "none"
+    whose = "initial weights'" if calibration.get("inherited") else "weights' own"
+    return f"{whose}: {calibration['patients']} validation patients"
+
+
+def interval_notes(found: Mapping[str, Estimate], calibration: Calibration | None) -> list[str]:
+    """Where the intervals are not what `calibration_in_words` would suggest."""
+    site, notes = _site_of(calibration), []
+    with_interval = {name for name, estimate in found.items() if estimate.spread is not None}
+    others = with_interval - set(site["errors"] if site else ())
+    if site and others:
+        notes.append(f"intervals not calibrated on this site: {', '.join(name for name in found if name in others)}")
+    if site and any(found[name].doubt > UNLIKE_SITE * site["largest_doubt"] for name in with_interval - others):
+        notes.append("far more doubtful than the site's calibration patients: its intervals are widened")
+    if others - set(calibration["widths"] if calibration else ()):
+        notes.append("intervals not calibrated for these weights: they may not hold 90%")
+    return notes
+
+
+def with_site(calibration: Calibration | None, site: Site) -> Calibration:
+    own = calibration or Calibration(coverage=COVERAGE, patients=0, widths={}, high_doubt=HIGH_DOUBT)
+    return own | {"site": site}
+
+
+def inherited(own: Calibration | None, initial: Calibration | None, columns: Sequence[str]) -> Calibration | None:
+    """For weights that were trained further: the initial ones' widths for those `columns` that have none of their own.
+
+    A site's calibration is never handed on, as training moves the bias that it measured.
+    """
+    widths = {name: width for name, width in (initial["widths"] if initial else {}).items() if name in columns}
+    if not initial or not widths:
+        return own
+    if own:
+        return own | {"widths": widths | own["widths"]}
+    return Calibration(
+        coverage=COVERAGE, patients=initial["patients"], widths=widths, high_doubt=initial["high_doubt"], inherited=True
+    )
 
 
 class Trial(NamedTuple):
