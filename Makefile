@@ -46,7 +46,7 @@ test-pacs: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[test]"
+	$(BIN)/python -m pip install --no-compile --editable ".[test]"
 	touch $@
 
 .venv-lowest/installed: pyproject.toml

@@ -18,7 +18,7 @@ from .faults import InputError, report_plainly
 from .files import bundle_root
 from .options import MEANINGS, PATHS, config_options, converted, option_lines
 
-# fire would turn a folder named 1e3 or a,b into a number or a tuple.
+# fire would turn a folder named 1e3, or a reason such as a,b, into a number or a tuple.
 _paths_stay_text = SetParseFn(
     str,
     "scans",
@@ -35,6 +35,9 @@ _paths_stay_text = SetParseFn(
     "datalist",
     "checkpoint",
     "initial_weights",
+    "reader",
+    "exclude",
+    "points",
 )
 
 
@@ -123,30 +126,37 @@ def correct(
     *,
     remove: Any = None,
     restore: Any = None,
+    whole: Any = None,
     slice: Any = None,
     frame: object = None,
     mask: str | None = None,
+    label_order: Any = None,
+    valve: object = None,
+    points: str | None = None,
     ed_frame: object = None,
     es_frame: object = None,
+    swap: bool = False,
     accept: bool = False,
+    exclude: str | None = None,
+    include: bool = False,
+    reader: str | None = None,
     undo: bool = False,
+    redo: bool = False,
 ) -> None:
     """Correct a subject from a script. Slices and frames count from 1; with no --frame, all are changed.
 
     uavit correct OUT SUBJECT --remove RV --slice 6 --frame 25
     uavit correct OUT SUBJECT --restore LV,MYO --slice 1
-    uavit correct OUT SUBJECT --ed_frame 1 --es_frame 12 --accept
+    uavit correct OUT SUBJECT --ed_frame 1 --es_frame 12 --accept --reader NAME
     uavit correct OUT SUBJECT --mask FRAME.nii.gz --frame 12
+    uavit correct OUT SUBJECT --valve LV --frame ED --points "x,y,z;x,y,z;x,y,z"
+    uavit correct OUT SUBJECT --exclude "breathing motion"
     uavit correct OUT SUBJECT --undo
     """
+    given = {name: value for name, value in locals().items() if value is not None and value is not False}
     from .reports import correcting
 
-    places = {"slice": slice, "frame": frame, "ed_frame": ed_frame, "es_frame": es_frame}
-    print(
-        correcting.correct(
-            folder, subject, remove=remove, restore=restore, mask=mask, accept=accept, undo=undo, **places
-        )
-    )
+    print(correcting.correct(**given))
 
 
 @_paths_stay_text
@@ -154,6 +164,7 @@ def export(folder: str, output_dir: str | None = None, anonymous: bool = False) 
     """Write the results that came from DICOM as Segmentations and a structured report.
 
     uavit export OUT --output_dir DIR
+    uavit export OUT --anonymous    # with the cine's images, new UIDs, and nothing of whose they are
     """
     from .results.dicom import export
 
