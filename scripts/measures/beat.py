@@ -10,7 +10,7 @@ from ..anatomy import CINE_FRAMES
 from ..flags import Flag, Kind, When
 from ..scans.grid import grid_difference
 from .frames import Frame
-from .record import Record
+from .record import Record, Valve
 
 LEAST_SHARE = 0.75  # of a beat. A prospectively gated cine has about 0.9
 SHORTEST_BEAT_MS = 330  # of a ventricle that is no rodent's
@@ -52,6 +52,10 @@ class Moment(NamedTuple):
         """What is largest at end-diastole: the LV, or failing that the RV. No correction changes it."""
         frame = self.record.unedited_frames[self.place]
         return frame.counted("LV" if "LV" in frame.voxels else "RV") * self.unit
+
+    def valve(self, structure: str) -> Valve | None:
+        """The one that a reader has set in this frame."""
+        return next((x for x in self.record.valves if (x.structure, x.place) == (structure, self.place)), None)
 
     def volume(self, structure: str) -> float | None:
         """None for a structure that was not found, and for a single slice."""

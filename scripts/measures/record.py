@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from ..anatomy import Anatomy
 from ..flags import Flag
@@ -10,6 +10,9 @@ from ..scans.formats.opened import Facts
 from ..scans.grid import Signature
 from ..weights import WeightsId
 from .frames import Frame
+from .site import Site
+
+USUAL_ES = 0.36  # of the beat
 
 
 class Calibration(TypedDict):
@@ -19,12 +22,15 @@ class Calibration(TypedDict):
     patients: int
     widths: dict[str, float]  # by column: the model's own part of half an interval, in spreads
     high_doubt: float  # at which Dice is expected to be poor
+    inherited: NotRequired[bool]  # it is that of the weights that these were trained from
+    site: NotRequired[Site]  # from `uavit calibrate`
 
 
 class Made(NamedTuple):
     date: str
     weights: WeightsId | None
     uavit: str
+    precision: str | None = None  # of the network's arithmetic; earlier releases did not say
 
     def stored(self) -> dict[str, str | None]:
         return self._asdict() | {"weights": self.weights and str(self.weights)}
@@ -39,6 +45,64 @@ class SourceState:
     path: str | None  # as it was given; None if the result is anonymous
     flags: tuple[Flag, ...] = ()  # of how it was found
     stamp: str | None = None  # of its files, which only spares reading them again
+
+
+@dataclass(frozen=True)
+class LongAxis:
+    """A long-axis view. Its pixels lie in a file beside the record."""
+
+    name: str  # 2ch, 3ch, 4ch or other
+    shape: list[int]  # frames, rows, columns
+    affine: list[list[float]]  # from (mm off its plane, row, column) to RAS mm
+    digest: str  # of its pixels
+    frame_ms: float | None = None
+    beat_share: float | None = None  # as among the `Facts`
+    phases: dict[str, int] = field(default_factory=dict)  # its frames, from 0, that files name ED and ES
+
+    def frames_for(self, record: "Record") -> list[int]:
+        """Its frame at the same moment of the beat as each of a stack's. The two may differ in rate and in frames."""
+        count, own = len(record.frames), self.shape[0]
+        if count > 1:
+            both = self.beat_share and record.facts.get("beat_share")
+            pace = both / self.beat_share if both and self.beat_share else 1.0
+            return [min(round(place * pace * own / count), own - 1) for place in range(count)]
+        is_es = record.phase in ("ES", record.facts.get("es_frame", "ES"))
+        named = self.phases.get("ES" if is_es else "ED")
+        if isinstance(record.phase, int) and (named is None or own > 2):
+            return [min(max(record.phase - 1, 0), own - 1)]
+        return [named if named is not None else round(USUAL_ES * own) if is_es else 0]
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where a valve cuts one frame. Slices count from 0 in the file's order, and their middles are whole numbers."""
+
+    structure: str  # LV or RV
+    place: int  # the frame
+    height: list[float]  # a, b, c: the plane lies at slice a + b x row + c x column
+    apex: int  # 1 if it lies towards the last slice, else -1
+    weight: float = 1.0  # of the cut, against the automatic shares
+
+
+@dataclass(frozen=True)
+class Valve:
+    """As a reader set it. It is kept in voxels, so that it stays on its mask if the scan's header is mended."""
+
+    structure: str
+    scan: str  # the name of its record; empty within that, which may be renamed
+    place: int
+    voxels: list[list[float]]  # its points as slice, row and column
+    height: list[float]  # as a `Plane`'s
+    apex: int
+    # From the grid and the mask.
+    points: list[list[float]] = field(default_factory=list)  # in the RAS of the mask's affine
+    centre_mm: list[float] = field(default_factory=list)
+    level_mm: float = 0.0  # of the hinge whose excursion is reported, along the long axis towards the apex
+    tip_mm: list[float] | None = None  # the apex of the LV's epicardium
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.scan, self.place
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +140,14 @@ class Record:
     fingerprint: str | None = None  # of the weights and settings that have seen this source
     made: Made | None = None
     edited: Sequence[str] = ()  # how it differs from the automatic one, in words
-    automatic_frames: Sequence[Frame] = ()  # if it does
+    automatic_frames: Sequence[Frame] = ()  # if it does, or if a valve cuts it
     pictures: Mapping[str, Any] | None = None  # of a result whose page had no other images
+
+    # The long axis.
+    long_axes: tuple[LongAxis, ...] = ()  # one of a subject's records holds them all
+    long_axes_stamp: str | None = None  # of the files that they were looked for in
+    valves: tuple[Valve, ...] = ()
+    planes: tuple[Plane, ...] = ()  # that follow from all of the subject's valves
 
     @property
     def unedited_frames(self) -> Sequence[Frame]:

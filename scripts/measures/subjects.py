@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..flags import NOTES, Flag
+from ..flags import NOTES, Flag, by_priority
 from .cardiac.regional import measure_regions
+from .cardiac.valves import measure_valves, valve_flags
 from .flags import subject_flags
-from .intervals import estimates, with_intervals
+from .intervals import calibration_in_words, estimates, interval_notes, with_intervals
 from .record import Record
 from .table import INDEXED, has_heart
 from .view import View, find_view
@@ -42,6 +43,8 @@ def measure_subject(records: Sequence[Record], chosen: Mapping[str, Sequence[Any
         regional = measure_regions(view)
         row |= regional.values
         notes += regional.notes
+        row |= measure_valves(view.beat) if view.beat else {}
+        row["long_axis_views"] = [own.name for record in records for own in record.long_axes]
         row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0].facts)
         row |= {"ed_frame": view.ed and view.ed.number, "es_frame": view.es and view.es.number}
     doubts = [doubt for moment in moments if (doubt := moment.frame.doubt) is not None]
@@ -50,9 +53,10 @@ def measure_subject(records: Sequence[Record], chosen: Mapping[str, Sequence[Any
         notes.append("one slice only: no volumes")
     elif not all(moment.record.voxel_ml for moment in moments):
         notes.append("unknown voxel size: no millilitres")
-    if any(f"{name}_low" in row and not (calibration and name in calibration["widths"]) for name in found):
-        notes.append("intervals not calibrated for these weights: they may not hold 90%")
+    notes += interval_notes(found, calibration)
+    row["calibration"] = calibration_in_words(calibration)
     remarks = subject_flags(row, view, records, calibration)
+    remarks = by_priority([*remarks, *(valve_flags(view.beat) if view.beat else ())])
     flags = [flag for flag in remarks if flag.kind not in NOTES]
     notes += [str(flag) for flag in remarks if flag.kind in NOTES]
     return Measured(row | {"warnings": len(flags), "flags": list(map(str, flags)), "notes": notes}, view, flags)

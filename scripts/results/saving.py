@@ -71,8 +71,8 @@ class ResultSaver:
     that were just written, under their final names, as `state.saved`.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.folder = plan, plan.folder
+    def __init__(self, plan: Plan, precision: str | None = None) -> None:
+        self.plan, self.folder, self.precision = plan, plan.folder, precision
         self._waiting: list[Case] = []
         self._tidied = False
 
@@ -160,7 +160,7 @@ class ResultSaver:
     def save(self, cases: Sequence[Case]) -> tuple[list[str], list[Case]]:
         """Commit one subject's cases. Returns the names that they got, and those of them that were written."""
         self._tidy()
-        made = Made(time.strftime("%Y-%m-%d %H:%M"), self.plan.weights, __version__)
+        made = Made(time.strftime("%Y-%m-%d %H:%M"), self.plan.weights, __version__, self.precision)
         with self.folder.commit() as draft:
             planned_subject, cases = cases[0].prediction.scan.subject, self._claimed(cases)
             subject = self.plan.saved_as[planned_subject] = cases[0].record.subject

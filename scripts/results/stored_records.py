@@ -11,12 +11,13 @@ from ..faults import InputError
 from ..files import read_json, versioned
 from ..flags import Flag, Kind, When
 from ..measures.frames import Frame
-from ..measures.record import Made, Record, SourceState
+from ..measures.record import LongAxis, Made, Plane, Record, SourceState, Valve
 from ..weights import WeightsId
 from .stored_walls import migrated_wall
 
 RECORD_FORMAT = 4
 RECORD_ENDING = "_record.json"
+_OF_LONG_AXIS = {"long_axes": LongAxis, "valves": Valve, "planes": Plane}
 _REWORDED = (Kind.NOT_SHORT_AXIS, Kind.MISSING, Kind.GAP, Kind.BROKEN_RING, Kind.PART_DROPPED, Kind.OTHER_WEIGHTS)
 
 
@@ -66,6 +67,8 @@ def _record(stored: Mapping[str, Any]) -> Record:
     known = _known(stored, Record) | {key: stored[key] for key in ("subject", "scan", "facts")}
     for key in known.keys() & {"frames", "automatic_frames"}:
         known[key] = [Frame(**_known(frame, Frame)) for frame in known[key]]
+    for key, kind in _OF_LONG_AXIS.items():
+        known[key] = tuple(kind(**own) for own in stored.get(key, ()))
     if stored.get("source"):
         known["source"] = SourceState(**_known(stored["source"], SourceState))
     if stored.get("made"):
@@ -94,6 +97,9 @@ def stored_record(record: Record) -> dict[str, Any]:
     return stored | {
         "frames": list(map(_as_json, record.frames)),
         "automatic_frames": list(map(_as_json, record.automatic_frames)),
+        "long_axes": list(map(vars, record.long_axes)),
+        "valves": list(map(vars, record.valves)),
+        "planes": list(map(vars, record.planes)),
         "source": record.source and _as_json(record.source),
         "made": record.made and record.made.stored(),
     }

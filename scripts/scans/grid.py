@@ -125,6 +125,32 @@ class Grid:
             affine[:3, :3] *= _edges_mm(self.header, sized=True) / nib.affines.voxel_sizes(affine)
         return affine
 
+    def _from_stack(self, affine: np.ndarray) -> np.ndarray:
+        to_file, extent = np.eye(4)[:, [*self.axes, 3]], _as_4d(self.file_shape)
+        for axis in set(self.flipped) & set(self.axes[1:]):
+            to_file[axis] *= -1
+            to_file[axis, 3] = extent[axis] - 1
+        affine[:3, 3] *= mm_per_unit(self.header)
+        return affine @ to_file
+
+    @property
+    def stack_affine(self) -> np.ndarray:
+        """From (slice, row, column) of a `numbered` stack to RAS mm, as the header's affine has them."""
+        affine = self.header.get_best_affine()
+        affine[:3, :3] *= mm_per_unit(self.header)
+        return self._from_stack(affine)
+
+    @property
+    def true_stack_affine(self) -> np.ndarray:
+        """The same by `affine_mm`, for measuring lengths and angles."""
+        return self._from_stack(self.affine_mm)
+
+    @property
+    def normal(self) -> np.ndarray:
+        """Of the slices, in RAS, towards the file's last."""
+        gradient = np.linalg.pinv(self.true_stack_affine[:3, :3])[0]
+        return gradient / np.linalg.norm(gradient)
+
     @property
     def signature(self) -> Signature:
         """The same for all frames of one acquisition, whatever saved them, and in whatever orientation."""
