@@ -12,6 +12,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from .. import __version__
 from ..anatomy import ENCLOSED, HEART, PART_OF, VENTRICLES
+from ..colours import hex_colours
 from ..faults import Fault
 from ..flags import Flag
 from ..measures.beat import frame_ms
@@ -20,7 +21,6 @@ from ..measures.view import View
 from ..results.folder import ResultFolder
 from ..results.subjects import Subject, Subjects, once_a_subject
 from ..scans.formats.opened import IDENTIFIERS
-from .colours import hex_colours
 from .views import view_files
 
 SOURCES = Path(__file__).with_name("page")

@@ -39,6 +39,8 @@ def missed_ends(view: View, moment: Moment) -> Iterator[Flag]:
     stays = view.es and any(end["slenderness"] for end in view.es.frame.open_ends)
     least = STOUT_AND_STAYS if stays else STOUT
     for end in moment.frame.open_ends:
+        if end["end"] == "base" and moment.valve("LV"):
+            continue  # the valve says where the LV ends
         if end["cut"] or (moment is view.ed and end["slenderness"] and end["slenderness"] < least):
             yield Flag(Kind.END_MISSED, slices=(end["slice"],), values={"end": end["end"]})
 
