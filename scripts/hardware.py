@@ -4,6 +4,7 @@ import logging
 import os
 
 import torch
+from joblib import cpu_count
 
 from .faults import InputError
 
@@ -21,8 +22,15 @@ def _cannot_compute(device: torch.device) -> str | None:
     return None
 
 
+def _limit_threads() -> None:
+    """torch starts a thread for each of the host's cores, and they crawl in a container that may use only a few."""
+    if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > (allowed := cpu_count()):
+        torch.set_num_threads(allowed)
+
+
 def choose_device(device: str | int = "auto") -> torch.device:
     """Several processes on one machine each have the GPU of their own rank: MONAI Label names one for them all."""
+    _limit_threads()
     own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
     if name == "auto":
@@ -52,7 +60,8 @@ def choose_device(device: str | int = "auto") -> torch.device:
 def has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 runs up to 50 times slower than fp32, so only real instructions count."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):  # torch answers for the current GPU
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 

@@ -1,8 +1,11 @@
+import os
+from contextlib import contextmanager, nullcontext
 from unittest.mock import Mock
 
 import pytest
 import torch
 
+from scripts import hardware
 from scripts.hardware import autocast, choose_device, choose_precision
 
 from .helpers import refused
@@ -15,8 +18,35 @@ from .helpers import refused
 def test_precision_follows_the_hardware(monkeypatch, device, native, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": native})
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: native or including_emulation)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
     assert choose_precision(torch.device(device)) == expected
     assert choose_precision(torch.device(device), "FP32") == "fp32"
+
+
+def test_the_chosen_gpu_decides_the_precision(monkeypatch):
+    current = [0]
+
+    @contextmanager
+    def on(device):
+        current.append(device.index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "device", on)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current[-1])
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: Mock(major=(9, 7)[index]))
+    assert [choose_precision(torch.device("cuda", index)) for index in (0, 1)] == ["bf16", "fp16"]
+
+
+@pytest.mark.parametrize(("quota", "asked", "expected"), [(2, None, [2]), (128, None, []), (2, "64", [])])
+def test_threads_keep_to_a_containers_quota_unless_the_user_set_them(monkeypatch, quota, asked, expected):
+    monkeypatch.setattr(os, "environ", {"OMP_NUM_THREADS": asked} if asked else {})
+    monkeypatch.setattr(hardware, "cpu_count", lambda: quota)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", (counts := []).append)
+    choose_device("cpu")
+    assert counts == expected
 
 
 def test_autocast_reaches_the_cpu():

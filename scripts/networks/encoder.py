@@ -34,14 +34,18 @@ class Encoder(nn.Module):
     """The first `depth` blocks of a timm ViT (equations 4 to 7).
 
     Position embeddings are kept for `grid` x `grid` patches, and a smaller input takes the middle of them. A window
-    and a whole slice therefore see positions at one scale.
+    and a whole slice therefore see positions at one scale. `plain_embedding` is for weights that were trained without
+    the ViT's patch norm, and with the class token in the place of its distillation token.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, depth: int, patch: int, grid: int, drop_path: float) -> None:
+    def __init__(
+        self, name: str, depth: int, patch: int, grid: int, drop_path: float, plain_embedding: bool = False
+    ) -> None:
         super().__init__()
+        self.plain_embedding = plain_embedding
         self.name = name
         self.grid = grid
         self.vit = _create_vit(name, depth=depth, patch_size=patch, img_size=grid * patch, drop_path_rate=drop_path)
@@ -73,11 +77,15 @@ class Encoder(nn.Module):
         table = self.vit.pos_embed
         assert table is not None
         patches = self.vit.patch_embed.proj((slices - self.mean) / self.std)
+        if not self.plain_embedding:
+            patches = self.vit.patch_embed.norm(patches.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         count, _, rows, columns = patches.shape
         tokens = (patches + self._positions(table, rows, columns)).flatten(2).transpose(1, 2)
         extra: list[Tensor] = []
         if self.vit.cls_token is not None:
             extra.append(self.vit.cls_token)
+        if hasattr(self.vit, "dist_token"):
+            extra.append(extra[0] if self.plain_embedding else self.vit.dist_token)
         if self.vit.reg_token is not None:
             extra.append(self.vit.reg_token)
         if self.prefix > 0:

@@ -26,6 +26,7 @@ class Segmenter(nn.Module):
         channels: of the fine decoder's features at 1/2, 1/4 and 1/8 resolution.
         dropout: in the mask transformer. `drop_path` is the encoder's.
         classes: the structures and the background.
+        plain_embedding: as `Encoder` has it.
     """
 
     class_axes = (("transformer.class_tokens", 1), ("masks.norm.weight", 0), ("masks.norm.bias", 0))
@@ -42,6 +43,7 @@ class Segmenter(nn.Module):
         dropout: float = 0.1,
         drop_path: float = 0.0,
         classes: int = 4,
+        plain_embedding: bool = False,
     ) -> None:
         super().__init__()
         if decoder not in ("fine", "paper"):
@@ -59,7 +61,9 @@ class Segmenter(nn.Module):
             "drop_path": drop_path,
             "classes": classes,
         }
-        self.encoder = Encoder(str(encoder), depth, PATCH, grid, drop_path)
+        if plain_embedding:
+            self.definition["plain_embedding"] = True
+        self.encoder = Encoder(str(encoder), depth, PATCH, grid, drop_path, plain_embedding)
         # Class tokens that start far apart tell the structures apart sooner; 0.02 is the original Segmenter's.
         spread = 1.0 if decoder == "fine" else 0.02
         self.transformer = MaskTransformer(self.encoder.width, decoder_width, decoder_depth, classes, dropout, spread)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -12,7 +13,7 @@ from torch.nn import functional as F
 from scripts.inference import load_network
 from scripts.networks import ENet, Segmenter, UNet
 from scripts.networks.encoder import Encoder
-from scripts.networks.pretrained import _from_hugging_face, load_pretrained
+from scripts.networks.pretrained import DINOV2_REVISION, _from_hugging_face, load_pretrained
 from scripts.training import initialise
 
 from ..helpers import CONFIGS, refused
@@ -30,15 +31,57 @@ def test_any_size_gives_logits_that_use_every_weight(build, size):
     assert [name for name, parameter in network.named_parameters() if parameter.grad is None] == []
 
 
-@pytest.mark.parametrize("name", ["test_vit", "test_vit3", "vit_small_patch14_reg4_dinov2", "deit3_small_patch16_224"])
+def saved(name, path, depth=1):
+    """No two of its tokens or norms are alike, as they are in a new network."""
+    torch.manual_seed(0)
+    original = timm.create_model(name, depth=depth, img_size=64, patch_size=16).eval()
+    for key, tensor in original.state_dict().items():
+        if "token" in key or "norm" in key or "gamma" in key:
+            tensor.uniform_(0.5, 1.5)
+    torch.save(original.state_dict(), path)
+    return original
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("test_vit", "test_vit3", "vit_small_patch14_reg4_dinov2", "deit3_small_patch16_224"),
+        *("deit_tiny_distilled_patch16_224", "aimv2_large_patch14_224"),  # a distillation token, and a patch norm
+    ],
+)
 def test_a_local_file_gives_timms_own_features(tmp_path, name):
-    original = timm.create_model(name, depth=2, img_size=64, patch_size=16).eval()
-    torch.save(original.state_dict(), tmp_path / "weights.pth")
-    encoder = Encoder(name, depth=2, patch=16, grid=4, drop_path=0.0).eval()
+    original = saved(name, tmp_path / "weights.pth")
+    encoder = Encoder(name, depth=1, patch=16, grid=4, drop_path=0.0).eval()
     load_pretrained(encoder, tmp_path / "weights.pth")
     slices = torch.rand(2, 1, 64, 64)
     expected = original.forward_features(((slices - encoder.mean) / encoder.std).expand(-1, 3, -1, -1))
     torch.testing.assert_close(encoder(slices).flatten(1, 2), expected[:, -16:], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "cause"),
+    [
+        ("vit_small_patch14_dinov2", "vit_small_patch16_224", "no place for blocks.0.ls1.gamma"),
+        ("vit_small_patch16_224", "vit_small_patch14_dinov2", "lack blocks.0.ls1.gamma"),
+        ("vit_tiny_patch16_224", "vit_small_patch16_224", "another shape"),
+        ("deit_tiny_distilled_patch16_224", "deit_tiny_patch16_224", "do not fit"),
+    ],
+)
+def test_another_encoders_weights_are_refused(tmp_path, theirs, ours, cause):
+    saved(theirs, tmp_path / "weights.pth")
+    with refused("weights.pth", cause):
+        load_pretrained(Encoder(ours, depth=1, patch=16, grid=4, drop_path=0.0), tmp_path / "weights.pth")
+
+
+def test_a_file_of_weights_runs_no_code(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    torch.save({"cls_token": MakesAFolder()}, tmp_path / "weights.pth")
+    with refused("weights and nothing else"):
+        initialise(Segmenter("test_vit", 1), tmp_path / "weights.pth")
+    assert not (tmp_path / "made").exists()
 
 
 def test_hugging_face_attention_is_joined_as_query_key_value():
@@ -50,7 +93,7 @@ def test_hugging_face_attention_is_joined_as_query_key_value():
 def test_the_default_encoder_is_dinov2():
     """Its last block, against torch's own attention on the tensors of the published file."""
     try:
-        file = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors"))
+        file = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors", revision=DINOV2_REVISION))
     except OSError:
         pytest.skip("facebook/dinov2-small cannot be downloaded here")
     layer = {key.removeprefix("encoder.layer.8."): value for key, value in file.items()}
