@@ -28,6 +28,9 @@ def _migrated(description: dict[str, Any]) -> dict[str, Any]:
     if description["format_version"] < 3:
         description = Anatomy.usual(HEART).stored() | description
     network = {key: value for key, value in description["network"].items() if key != "stack_depth"}
+    # Before format 4, these encoders were trained without their patch norm or their distillation token.
+    if description["format_version"] < 4 and any(word in network.get("encoder", "") for word in ("aimv2", "distilled")):
+        network["plain_embedding"] = True
     return description | {"network": network, "format_version": MODEL_FORMAT}
 
 
