@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from .bundle.settings import refuse_misspelt
 from .bundle.workflows import load_config, overlay_names, run_workflow
 from .faults import InputError, raise_faults, unwrapped
+from .hardware import choose_device, choose_precision
 from .inference import model
 from .inference.prediction import Prediction
 from .measures.record import Record
@@ -43,6 +44,7 @@ class Result:
     _prediction: Prediction = field(repr=False)
     _record: Record = field(repr=False)
     _weights: WeightsId | None = field(repr=False)
+    _precision: str = field(repr=False)
 
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
@@ -53,7 +55,7 @@ class Result:
         plan.stamps.clear()  # its files may have changed since it was read
         [[entry]] = plan.subjects.values()
         prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))
-        [name], written = ResultSaver(plan).save([Case(prediction, self._record)])
+        [name], written = ResultSaver(plan, self._precision).save([Case(prediction, self._record)])
         writer = ReportWriter(results)
         writer.draw(written)
         writer.write()
@@ -111,8 +113,9 @@ class Model(model.Model):
         row = measure_subject([record])[0]
         measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
         uncertainty = read.grid.to_file(prediction.uncertainty)
+        made_with = self.weights, choose_precision(choose_device(device or "auto"), "auto")
         return Result(
-            prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record, self.weights
+            prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record, *made_with
         )
 
 

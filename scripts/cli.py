@@ -6,7 +6,7 @@ import inspect
 import logging.config
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,10 @@ _paths_stay_text = SetParseFn(
     "reader",
     "exclude",
     "points",
+    "columns",
+    "where",
+    "missing",
+    "sheet",
 )
 
 
@@ -50,11 +54,15 @@ def _import_monai() -> None:
         gc.enable()
 
 
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
     _import_monai()
     from .bundle.workflows import overlay_names, run_config
 
-    run_config(run_id, [*configs, *overlay_names(overlays)], {k: v for k, v in overrides.items() if v is not None})
+    run_config(run_id, [*configs, *overlay_names(overlays)], _given(overrides))
 
 
 @_paths_stay_text
@@ -109,14 +117,14 @@ def measure(masks: str | None = None, **overrides: Any) -> None:
 
 
 @_paths_stay_text
-def review(folder: str, port: int = 8765) -> None:
-    """Serve the report on this computer, and save the corrections that you make in it.
+def review(folder: str, port: int = 8765, reader: str | None = None) -> None:
+    """Serve the report on this computer, and save your corrections. Open the address that it prints, with its token.
 
-    uavit review OUT --port 8765
+    uavit review OUT --reader NAME
     """
     from .reports.server import serve
 
-    serve(folder, port)
+    serve(folder, port, reader)
 
 
 @_paths_stay_text
@@ -172,14 +180,53 @@ def export(folder: str, output_dir: str | None = None, anonymous: bool = False) 
 
 
 @_paths_stay_text
-def compare(folder: str, readings: str) -> None:
-    """Give the agreement of the measurements with your own readings.
+def compare(
+    folder: str,
+    readings: str,
+    *,
+    columns: str | None = None,
+    where: str | None = None,
+    decimal: str | None = None,
+    missing: str | None = None,
+    sheet: str | None = None,
+) -> None:
+    """Give the agreement of the measurements with your own readings, from a CSV or .xlsx file.
 
-    uavit compare OUT READINGS.csv
+    uavit compare OUT READINGS.xlsx
+    uavit compare OUT READINGS.csv --columns "Nr=subject;EDV=rv_edv_ml" --where Reader=AB
     """
+    options = _given({"columns": columns, "where": where, "decimal": decimal, "missing": missing, "sheet": sheet})
     from .reports import comparing
 
-    comparing.compare(folder, readings)
+    comparing.compare(folder, readings, **options)
+
+
+@_paths_stay_text
+def calibrate(
+    scans: str | None = None,
+    *,
+    output_dir: str | None = None,
+    checkpoint: str | None = None,
+    label_order: Any = None,
+    datalist: str | None = None,
+    split: str = "validation",
+    ignore_value: int | None = None,
+    complete_labels: bool = False,
+    views: int | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> None:
+    """Measure how far off the weights are at your site, and write a model with your site's intervals.
+
+    uavit calibrate LABELLED --output_dir MODEL
+    uavit calibrate OUT --output_dir MODEL
+    """
+    options = converted(locals())
+    if scans is None:
+        raise InputError("name labelled scans, or results with accepted subjects: uavit calibrate SCANS")
+    from .reports import calibrating
+
+    calibrating.calibrate(**options)
 
 
 @_paths_stay_text
@@ -198,7 +245,7 @@ def check(scans: str | None = None, **overrides: Any) -> None:
     uavit check SCANS
     """
     defaults: dict[str, Any] = config_options(["check"]) | {"dataset_dir": ""}
-    given: dict[str, Any] = {k: v for k, v in ({"dataset_dir": scans} | overrides).items() if v is not None}
+    given = _given({"dataset_dir": scans} | overrides)
     computed = (str(value).startswith(("$", "@", "%")) for key, value in given.items() if key not in PATHS)
     if given.keys() - defaults.keys() or any(computed):
         _run("checking", ["check"], **given)
@@ -247,7 +294,7 @@ def bundle(folder: str, checkpoint: str | None = None) -> None:
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
     for group in (
-        (segment, review, correct, measure, export, compare),
+        (segment, review, correct, measure, export, compare, calibrate),
         (check, train, adapt, select, evaluate),
         (sweep, benchmark, bundle),
     )
