@@ -57,20 +57,22 @@ class LongAxis:
     digest: str  # of its pixels
     frame_ms: float | None = None
     beat_share: float | None = None  # as among the `Facts`
-    phases: dict[str, int] = field(default_factory=dict)  # its frames, from 0, that files name ED and ES
+    phases: dict[str, int] = field(
+        default_factory=dict
+    )  # its frames, from 0, by the phases that files name: ED, ES, 12
 
     def frames_for(self, record: "Record") -> list[int]:
         """Its frame at the same moment of the beat as each of a stack's. The two may differ in rate and in frames."""
         count, own = len(record.frames), self.shape[0]
         if count > 1:
-            both = self.beat_share and record.facts.get("beat_share")
-            pace = both / self.beat_share if both and self.beat_share else 1.0
+            share = record.facts.get("beat_share")
+            pace = share / self.beat_share if share and self.beat_share else 1.0
             return [min(round(place * pace * own / count), own - 1) for place in range(count)]
-        is_es = record.phase in ("ES", record.facts.get("es_frame", "ES"))
-        named = self.phases.get("ES" if is_es else "ED")
-        if isinstance(record.phase, int) and (named is None or own > 2):
+        if str(record.phase) in self.phases:
+            return [self.phases[str(record.phase)]]
+        if isinstance(record.phase, int):
             return [min(max(record.phase - 1, 0), own - 1)]
-        return [named if named is not None else round(USUAL_ES * own) if is_es else 0]
+        return [round(USUAL_ES * own) if record.phase == "ES" else 0]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Committing a subject's results."""
 
 import logging
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,11 @@ from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
 from ..measures.record import Made, Record
 from ..scans.formats.nifti import save_nifti
+from ..scans.long_axes import view_sources
+from ..scans.scan import Entry
 from .commits import UNCERTAINTY_ENDING, Draft
 from .identity import Claims
+from .long_axes import write_long_axes
 from .masks import AUTOMATIC_ENDING, Automatic, StoredMask, remeasured, write_automatic
 from .planning import Plan, refuse_foreign_files, retire, with_flag
 from .records import located
@@ -107,7 +112,7 @@ class ResultSaver:
         except InputError:
             return None
 
-    def _claimed(self, cases: Sequence[Case]) -> list[Case]:
+    def _claimed(self, cases: Sequence[Case]) -> list[tuple[Case, Entry]]:
         """Under the names that are theirs now: another command may have taken those of the plan."""
         planned, stored = self.plan.subjects[cases[0].prediction.scan.subject], self.folder.records()
         [entries] = Claims(stored, [planned]).subjects
@@ -122,21 +127,20 @@ class ResultSaver:
             source = describe_source(scan, self.plan.stamps.get(entry["image"]), entry.get("flags", ()))
             record = replace(record, name=scan.name, subject=scan.subject, source=source, predicted=True)
             record = replace(record, fingerprint=self.plan.fingerprint(planned))
-            claimed.append(Case(replace(prediction, scan=scan), record))
+            claimed.append((Case(replace(prediction, scan=scan), record), entry))
         return claimed
 
-    def _keep(self, draft: Draft, case: Case, earlier: Record | None) -> bool:
-        """Keep a reviewed mask, if it is of this scan."""
+    def _keep(self, draft: Draft, case: Case, earlier: Record | None) -> Record | None:
+        """The record of a reviewed mask, if that is of this scan."""
         if earlier is None or case.record.source is None:
-            return False
+            return None
         scan = case.prediction.scan
         try:
             kept = follow_source(self.folder, draft, earlier, scan, case.record.source)
         except InputError:
-            return False
-        draft.write_record(replace(located(kept, scan), fingerprint=case.record.fingerprint))
+            return None
         log.info("%s: reviewed, and so kept as it is.", self.folder.file(scan.name, "_seg.nii.gz"))
-        return True
+        return replace(located(kept, scan), fingerprint=case.record.fingerprint)
 
     def _put_aside(self, draft: Draft, name: str, subject: str) -> None:
         mask = self.folder.file(name, "_seg.nii.gz")
@@ -157,20 +161,37 @@ class ResultSaver:
             else:
                 retire(self.folder, draft, record, f"is of the scan that is now {name}")
 
+    def _retire_views(self, draft: Draft, entries: Sequence[Entry]) -> None:
+        """Earlier releases segmented a long-axis file as if it were a stack."""
+        views = {os.path.realpath(path) for entry in entries for path in entry.get("long_axes", ())}
+        for record in self.folder.records() if views else ():
+            if record.predicted and record.scan in views:
+                retire(self.folder, draft, record, "is of a long-axis view")
+                if record.subject == entries[0]["subject"]:  # the review is the stack's too
+                    draft.moves.pop(str(review_path(Path(), record.subject)), None)
+
     def save(self, cases: Sequence[Case]) -> tuple[list[str], list[Case]]:
         """Commit one subject's cases. Returns the names that they got, and those of them that were written."""
         self._tidy()
         made = Made(time.strftime("%Y-%m-%d %H:%M"), self.plan.weights, __version__, self.precision)
         with self.folder.commit() as draft:
-            planned_subject, cases = cases[0].prediction.scan.subject, self._claimed(cases)
+            planned_subject, claimed = cases[0].prediction.scan.subject, self._claimed(cases)
+            cases, entries = [case for case, _ in claimed], [entry for _, entry in claimed]
             subject = self.plan.saved_as[planned_subject] = cases[0].record.subject
             earlier = {case.record.name: self._earlier(case.record.name) for case in cases}
             edited = any(record and record.edited for record in earlier.values())
             reviewed = edited or bool(Review.read(self.folder.path, subject).history)
             written, forget_review = [], False
-            for case in cases:
+            for case, entry in claimed:
                 name = case.record.name
-                if reviewed and self._keep(draft, case, earlier[name]):
+                kept = self._keep(draft, case, earlier[name]) if reviewed else None
+                record = kept or replace(case.record, made=made)
+                if any(map(view_sources, entries)):
+                    record = write_long_axes(draft, record, entry, case.prediction)
+                elif (before := earlier[name]) and before.scan_digest == record.scan_digest:  # it was named alone
+                    record = replace(record, long_axes=before.long_axes, long_axes_stamp=before.long_axes_stamp)
+                draft.write_record(record)
+                if kept:
                     continue
                 mask = self.folder.file(name, "_seg.nii.gz")
                 if mask.exists() and (reviewed or not earlier[name]):
@@ -179,9 +200,9 @@ class ResultSaver:
                 elif mask.exists():
                     log.info("%s: made again, as the scan, the weights or the settings changed.", mask)
                 _write_volumes(draft, case.prediction, case.record.anatomy.structures)
-                written.append(Case(case.prediction, replace(case.record, made=made)))
-                draft.write_record(written[-1].record)
+                written.append(Case(case.prediction, record))
             if forget_review:  # its ways back lead into a mask that is no longer here
                 review_path(draft.path, subject).unlink(missing_ok=True)
             self._retire_copies(draft, written)
+            self._retire_views(draft, entries)
         return list(earlier), written

@@ -12,6 +12,7 @@ from ..anatomy import HEART, VENTRICLES, WALL
 from ..faults import InputError
 from ..flags import Flag, Kind
 from ..measures.beat import Moment
+from ..measures.cardiac.chambers import apex_side
 from ..measures.cardiac.valves import planes_through
 from ..measures.frames import Frame, carry_over
 from ..measures.record import LongAxis, Plane, Record, Valve
@@ -28,7 +29,6 @@ LEAST_SPAN_MM = 5  # points that lie closer together, or closer to one line, lea
 IN_VIEW_MM = 4  # half a slice's thickness
 STEEPEST_DEGREES = 50  # between a valve and the slices
 LEAST_KEPT = 0.1  # of the ventricle
-CLEAR_TAPER = 0.03  # of the heart's length, from its middle to its centre of mass
 LEAST_GAP_MM = 3
 
 
@@ -106,15 +106,6 @@ def _height(voxels: np.ndarray, normal: np.ndarray, grid: Grid) -> list[float]:
 def _kept(height: Sequence[float], apex: int, slices: Any, rows: Any, columns: Any) -> np.ndarray:
     """The share of each of these voxels that lies on the apex's side."""
     return np.clip(0.5 + apex * (slices - height[0] - height[1] * rows - height[2] * columns), 0, 1)
-
-
-def apex_side(heart: np.ndarray) -> int:
-    """1 if a mask (..., slices, rows, columns) tapers towards its last slice, -1 towards its first, or else 0."""
-    areas = np.count_nonzero(heart, axis=(-1, -2)).reshape(-1, heart.shape[-3]).sum(axis=0)
-    if not (held := np.flatnonzero(areas)).size:
-        return 0
-    taper = (held[[0, -1]].mean() - np.average(np.arange(len(areas)), weights=areas)) / (np.ptp(held) + 1)
-    return int(np.sign(taper)) if abs(taper) > CLEAR_TAPER else 0
 
 
 def _where(mask: np.ndarray, record: Record, names: Sequence[str]) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..anatomy import LabelOrder
 from ..faults import raise_faults
 from .entries import EntryReader, checked_and_emptied, read_each
 from .findings import describe_labels, warn_of_mistakes
+from .long_axes import read_views
 from .scan import Scan
 from .splits import split_scans
 
@@ -45,7 +46,7 @@ def check_scans(
         read, unread = read_each(entries, lambda entry: checked_and_emptied(reader.read(entry)))
         log.info("%s: %d subjects, %d scans", name.capitalize(), len({e["subject"] for e in entries}), len(entries))
         scans += read
-        faults += unread
+        faults += [*unread, *(fault for entry in entries for fault in read_views(entry)[1])]
     if grids := [scan.grid for scan in scans]:
         sizes = [" x ".join(f"{mm:.3g}" for mm in g.spacing_mm[::-1]) if g.spacing_mm else "unknown" for g in grids]
         log.info("Shapes: %s", _spread([" x ".join(map(str, grid.file_shape)) for grid in grids]))

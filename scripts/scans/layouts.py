@@ -16,6 +16,7 @@ from .formats.dicom import Cine, find_cines, series_numbers
 from .formats.dicom.images import is_dicom
 from .grid import grid_difference
 from .info import find_info
+from .long_axes import find_long_axes
 from .names import (
     SUFFIXES,
     Subject,
@@ -46,6 +47,8 @@ class Survey:
     bad_files: list[str] = field(default_factory=list)  # faults of files that belong to no entry
     bad_pairs: list[str] = field(default_factory=list)  # faults in how labels pair with images
     labels: list[Path] = field(default_factory=list)
+    long_axes: dict[Path, list[Path]] = field(default_factory=dict)  # each view's stacks
+    view_labels: set[Path] = field(default_factory=set)  # among the `labels`
 
 
 def _some(paths: Sequence[Path]) -> str:
@@ -114,7 +117,10 @@ def _file_subjects(found: Survey, files: list[Path], root: Path) -> list[list[En
     if copies := sorted(in_hdf5.difference(*(stack.files for stack in stacks.values()))):
         log.info("Slices of a volume that is here too, and passed over: %s", _some(copies))
     images = sorted({*files} - in_hdf5 | {*stacks})
-    pairs, subjects = _pair(images, found.labels, root, found.bad_pairs), find_subjects(images, root, _is_cine_of)
+    pairs = _pair(images, found.labels, root, found.bad_pairs)
+    found.long_axes = find_long_axes(sorted({*files} - in_hdf5), root)
+    found.view_labels = {pairs[view] for view in found.long_axes if view in pairs}
+    subjects = find_subjects([image for image in images if image not in found.long_axes], root, _is_cine_of)
     names = names_of({subject.place for subject in subjects}, root)
     sharing = Counter(folder for subject in subjects for folder in {image.parent for image in subject.images})
     shared_info = {folder for folder, count in sharing.items() if count > 1 and find_info(folder)}
@@ -136,6 +142,20 @@ def _file_subjects(found: Survey, files: list[Path], root: Path) -> list[list[En
         return entry
 
     return [[entry_of(image, subject) for image in subject.images] for subject in subjects]
+
+
+def _add_long_axes(found: Survey, subjects: Sequence[list[Entry]]) -> None:
+    """A subject's first scan holds them all."""
+    by_stack = defaultdict(list)
+    for view, stacks in found.long_axes.items():
+        for stack in stacks:
+            by_stack[str(stack)].append(view)
+    for entries in subjects:
+        if views := sorted({view for entry in entries for view in by_stack[entry["image"]]}):
+            entries[0]["long_axes"] = list(map(str, views))
+            log.info("%s: long-axis views: %s", entries[0]["subject"], ", ".join(view.name for view in views))
+    if alone := [view for view, stacks in found.long_axes.items() if not stacks]:
+        log.warning("Warning: long-axis views with no short-axis stack of their own, and passed over: %s", _some(alone))
 
 
 def _dicom_files(files: Sequence[Path], faults: list[str]) -> list[Path]:
@@ -199,7 +219,9 @@ def _cine_entries(found: Survey, files: Sequence[Path], root: Path, series: obje
             entry["label"] = str(cine.segmentations[-1])
         entries.append(entry)
         used, left_out = ", ".join(cine.used), ", ".join(cine.left_out) or "none"
-        counts = f"{len(cine.keys)} of its study's {cine.study_images} images"
+        if cine.views:
+            used += "; as long-axis views: " + ", ".join(dict.fromkeys(view.used[0] for view in cine.views))
+        counts = f"{sum(len(own.keys) for own in (cine, *cine.views))} of its study's {cine.study_images} images"
         log.info("%s: %s; series used: %s; left out: %s", entry["subject"], counts, used, left_out)
     return entries
 
@@ -245,13 +267,14 @@ def survey(dataset_dir: str | Path | None, series: object = None) -> Survey:
     volumes = _without_copies([path for path in files if path.name.lower().endswith(SUFFIXES)])
     found.labels = [path for path in labels_among(volumes, root) if path not in named]
     subjects = _file_subjects(found, sorted(set(volumes) - set(found.labels)), root)
+    _add_long_axes(found, subjects)
     cines = _cine_entries(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
     if series is not None and not cines:
         raise_faults(found.bad_files or [f"{places[0]}: --series chooses among DICOM series, and there are none"])
     found.entries = _named_apart([*([cine] for cine in cines), *subjects])
     if not found.entries:
         raise_faults(found.bad_files)
-        only = ", only labels" if found.labels else ""
+        only = ", only long-axis views" if found.long_axes else ", only labels" if found.labels else ""
         raise InputError(f"{places[0]}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
     return found
 
@@ -267,7 +290,7 @@ def find_scans(dataset_dir: str | Path | None, series: object = None) -> list[En
     found = survey(dataset_dir, series)
     if found.labels:
         log.info("Labels by their names, and not segmented: %s", _some(found.labels))
-    paired = {Path(entry["label"]) for entry in found.entries if "label" in entry}
+    paired = {Path(entry["label"]) for entry in found.entries if "label" in entry} | found.view_labels
     if alone := [path for path in found.labels if path not in paired]:
         log.warning("Warning: taken for labels, with no image: %s. To segment one, name its file.", _some(alone))
     return [*map(without_label, found.entries), *(BadEntry(fault=fault) for fault in found.bad_files)]

@@ -26,6 +26,7 @@ class Entry(TypedDict):
     anonymous: NotRequired[bool]
     label: NotRequired[str]
     source: NotRequired[Source]
+    long_axes: NotRequired[list[str]]  # the files of its subject's long-axis views; a DICOM cine has its own
     slices: NotRequired[list[int]]  # the only ones whose label may be used
     frames: NotRequired[list[int]]  # the only ones whose label may be used, each of them wholly labelled
     label_order: NotRequired[list[str]]  # of its label, where that is known

@@ -1,7 +1,8 @@
 """Short-axis cines from DICOM files.
 
-`images` reads headers, `loops` orders a slice's frames, `choosing` finds the cines among the loops, `studies` groups
-the files, `accounting` names the images left out, `cine` reads pixels, and `segmentations` a cine's labels.
+`images` reads headers, `loops` orders a slice's frames, `choosing` finds the cines among the loops, `long_axes` their
+views, `studies` groups the files, `accounting` names the images left out, `cine` reads pixels, and `segmentations` a
+cine's labels.
 """
 
 from .cine import Cine

@@ -52,7 +52,7 @@ def account(
         unfit: why an image could be no part of a cine.
         not_chosen: why one that could be is not. An image with no reason is named all the same.
     """
-    used = {key for cine in cines for key in cine.keys}
+    used = {key for cine in cines for own in (cine, *cine.views) for key in own.keys}
     labels = {path for cine in cines for path in cine.segmentations}
     reasons = {**not_chosen, **unfit}
     unused = [(image, reasons.get(image.key, UNEXPLAINED)) for image in images if image.key not in used]

@@ -18,7 +18,7 @@ from .loops import Loop, find_loops
 Stack = list[Loop]
 
 LONG_AXIS = np.array([0.62, -0.62, -0.48])  # from base to apex in a usual chest, in LPS
-ACROSS_HEART = 0.65
+ACROSS_HEART, ALONG_HEART = 0.65, 0.4  # cosines between that and a slice's normal; an axial slice is neither
 PARALLEL = np.cos(np.radians(3))
 SAME_PLACE_MM = 0.9
 MIN_SLICES = 3
@@ -27,14 +27,14 @@ WHOLE_STACK = 0.7  # of the largest one's slices
 LOW_FLIP_DEGREES = 25  # flow, tagging and perfusion lie below this, and a balanced cine above
 THIN_MM = 4
 WHOLE_LOOP = 0.8  # of the other slices' frames, or of the time that they span
-STILL, FEW_SLICES = "one frame", "under three slices"
+STILL, FEW_SLICES, NOT_ACROSS = "one frame", "under three slices", "not across the heart's long axis"
 
 
 def _like(first: float | None, second: float | None, ratio: float = LIKE) -> bool:
     return not first or not second or 1 / ratio <= first / second <= ratio
 
 
-def _by_position(stack: Stack) -> list[tuple[float, Stack]]:
+def by_position(stack: Stack) -> list[tuple[float, Stack]]:
     """Each depth along the normal, with its loops in the order of their acquisition."""
     normal, positions = _common_plane(stack).normal, list[tuple[float, Stack]]()
     for depth, loop in sorted(((normal @ loop.plane.origin, loop) for loop in stack), key=lambda pair: pair[0]):
@@ -62,7 +62,7 @@ def _belong_together(one: Loop, other: Loop) -> bool:
 
 def _is_next_slice(loop: Loop, stack: Stack) -> bool:
     """Whether it lies one slice from the stack's nearest: in a gap, or beyond an end."""
-    depths = np.array([depth for depth, _ in _by_position(stack)])
+    depths = np.array([depth for depth, _ in by_position(stack)])
     spacing_mm = np.diff(depths).min() if len(depths) > 1 else loop.first.spacing_mm
     distance_mm = np.abs(depths - _common_plane(stack).normal @ loop.plane.origin).min()
     return distance_mm > SAME_PLACE_MM and _like(distance_mm, spacing_mm)
@@ -116,7 +116,7 @@ def _by_heart_rate(stack: Stack) -> list[Stack]:
 
 def _by_pass(stack: Stack) -> list[Stack]:
     """A stack that was mostly scanned twice is two. Fewer slices that were scanned again stay with theirs."""
-    positions = [takes for _, takes in _by_position(stack)]
+    positions = [takes for _, takes in by_position(stack)]
     again = [takes for takes in positions if len(takes) > 1]
     if len(again) < max(MIN_SLICES, WHOLE_STACK * len(positions)) or not stack[0].beats:
         return [stack]
@@ -126,14 +126,14 @@ def _by_pass(stack: Stack) -> list[Stack]:
     return [*_by_pass([loop for loop in stack if loop not in later]), later]
 
 
-def _shortcomings(stack: Stack) -> dict[str, bool]:
+def shortcomings(stack: Stack) -> dict[str, bool]:
     """The ways of being unlike a short-axis cine, the gravest first, and whether the stack is."""
     loop, image = stack[0], stack[0].first
     rate = image.facts.get("heart_rate_bpm")
     return {
         loop.fault or "no cine": bool(loop.fault),
-        STILL if len(loop) == 1 else FEW_SLICES: len(loop) == 1 or len(_by_position(stack)) < MIN_SLICES,
-        "not across the heart's long axis": bool(abs(loop.plane.normal @ LONG_AXIS) <= ACROSS_HEART),
+        STILL if len(loop) == 1 else FEW_SLICES: len(loop) == 1 or len(by_position(stack)) < MIN_SLICES,
+        NOT_ACROSS: bool(abs(loop.plane.normal @ LONG_AXIS) <= ACROSS_HEART),
         "no heartbeat of five frames": not loop.beats,
         "flow": image.flow,
         "one phase, or an inversion time": image.stated_phases == 1 or bool(image.inversion_ms),
@@ -212,7 +212,7 @@ def _take_flags(takes: Sequence[Stack], chosen: Stack, order: list[int], usual: 
         yield Flag(Kind.NO_CINE, values={"series": _numbers(chosen), "cause": usual.fault})
 
 
-def _best_take(takes: Stack, frames: int, beat_ms: float) -> Loop:
+def best_take(takes: Stack, frames: int, beat_ms: float) -> Loop:
     """The latest that is whole and has the other slices' heart rate."""
     return max(takes[::-1], key=lambda loop: (len(loop) >= WHOLE_LOOP * frames, _like(loop.beat_ms, beat_ms)))
 
@@ -229,11 +229,11 @@ def _facts(whole: Stack) -> Facts:
     return facts
 
 
-def _cine(stack: Stack, study: str) -> Cine:
-    frames, common, positions = mode(map(len, stack)), _common_plane(stack), _by_position(stack)
+def make_cine(stack: Stack, study: str) -> Cine:
+    frames, common, positions = mode(map(len, stack)), _common_plane(stack), by_position(stack)
     depths, takes = np.array([depth for depth, _ in positions]), [own for _, own in positions]
     beat_ms = median(own[0].beat_ms or 0 for own in takes)
-    chosen = [_best_take(own, frames, beat_ms) for own in takes]
+    chosen = [best_take(own, frames, beat_ms) for own in takes]
     whole = [loop for loop in chosen if len(loop) == frames] or [loop for loop in stack if len(loop) == frames]
     usual = sorted(whole, key=lambda loop: loop.beat_ms or 0)[len(whole) // 2]
     spacing = _evenly_spaced(depths, usual.first.spacing_mm or 1.0)
@@ -267,26 +267,32 @@ def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> tu
         asked: the user chose these series, so one that seems to be no cine is flagged and not refused.
     """
     stacks = [one for x in _stacks(find_loops(images)) for part in _by_heart_rate(x) for one in _by_pass(part)]
-    shortcomings = [_shortcomings(stack) for stack in stacks]
-    least = min(list(own.values()) for own in shortcomings)
-    best = [stack for stack, own in zip(stacks, shortcomings, strict=True) if list(own.values()) == least]
+    unlike = [shortcomings(stack) for stack in stacks]
+    least = min(list(own.values()) for own in unlike)
+    best = [stack for stack, own in zip(stacks, unlike, strict=True) if list(own.values()) == least]
     best.sort(key=lambda stack: min(loop.first.acquired for loop in stack))
-    most, beats = max(len(_by_position(stack)) for stack in best), best[0][0].beats
+    most, beats = max(len(by_position(stack)) for stack in best), best[0][0].beats
     # A few localisers must not stand in for what was the study's real work.
     faulty = [stack for stack in stacks if stack[0].fault and (len(stack) >= most or stack[0].unordered)]
     if not beats and faulty and (not asked or faulty[0][0].unordered):
         stack = max(faulty, key=len)
         raise InputError(f"it has no cine: series {_numbers(stack)} {stack[0].fault}. --series chooses by number")
-    whole = [stack for stack in best if len(_by_position(stack)) >= max(WHOLE_STACK * most, MIN_SLICES)]
-    results = whole if whole and beats else [max(best[::-1], key=lambda stack: len(_by_position(stack)))]
+    along = any(abs(stack[0].plane.normal @ LONG_AXIS) < ALONG_HEART for stack in best)
+    if beats and along and most < MIN_SLICES and not asked:
+        series = _numbers(loop for stack in best for loop in stack)
+        raise InputError(
+            f"it has no short-axis stack, only long-axis views: series {series}. --series chooses by number"
+        )
+    whole = [stack for stack in best if len(by_position(stack)) >= max(WHOLE_STACK * most, MIN_SLICES)]
+    results = whole if whole and beats else [max(best[::-1], key=lambda stack: len(by_position(stack)))]
     cines = []
     for stack in results:
-        cine = _cine(stack, study)
+        cine = make_cine(stack, study)
         if rivals := [other for other in best if other is not stack]:
             cine = replace(cine, flags=(*cine.flags, _close_choice(stack, rivals, results)))
         cines.append(cine)
     reasons: dict[Key, str] = {}
-    for stack, own in zip(stacks, shortcomings, strict=True):
+    for stack, own in zip(stacks, unlike, strict=True):
         if stack not in results:
             gravest = [words for words, holds in own.items() if holds]
             reason = "the loser of a close choice" if stack in best else stack[0].fault or ", ".join(gravest[:2])

@@ -77,6 +77,7 @@ class Cine:
     numbers: tuple[int, ...] = ()  # of the series used
     study: str = ""  # a digest of the patient's and the study's ids
     segmentations: tuple[Path, ...] = ()  # that are drawn on its images, the oldest first
+    views: tuple["Cine", ...] = ()  # along the long axis, each of one slice
 
     @property
     def files(self) -> list[Path]:
