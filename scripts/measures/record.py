@@ -143,6 +143,7 @@ class Record:
     made: Made | None = None
     edited: Sequence[str] = ()  # how it differs from the automatic one, in words
     automatic_frames: Sequence[Frame] = ()  # if it does, or if a valve cuts it
+    whole: Sequence[Sequence[Any]] = ()  # frame, structure and slice, from 0, that a reader counts whole
     pictures: Mapping[str, Any] | None = None  # of a result whose page had no other images
 
     # The long axis.

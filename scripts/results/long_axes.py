@@ -95,8 +95,9 @@ def views_of(entry: Entry, prediction: Prediction) -> list[View]:
 
 def _stamp(entry: Entry) -> str | None:
     """Of the files' bytes, so that a study is not segmented again for having moved."""
+    files = {file for place, cine in view_sources(entry) for file in (cine.files if cine else [place])}
     digests = []
-    for path in {file for path, cine in view_sources(entry) for file in (cine.files if cine else [path])}:
+    for path in files:
         try:
             with archives.open_binary(path) as file:
                 digests.append(hashlib.sha256(file.read()).hexdigest())

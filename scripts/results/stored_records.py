@@ -1,5 +1,6 @@
 """A record as JSON. Nothing outside this module knows of the earlier formats."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields
@@ -17,6 +18,7 @@ from .stored_walls import migrated_wall
 
 RECORD_FORMAT = 4
 RECORD_ENDING = "_record.json"
+_NUMERIC_FACTS = ("heart_rate_bpm", "height_cm", "weight_kg", "frame_ms", "beat_share")
 _OF_LONG_AXIS = {"long_axes": LongAxis, "valves": Valve, "planes": Plane}
 _REWORDED = (Kind.NOT_SHORT_AXIS, Kind.MISSING, Kind.GAP, Kind.BROKEN_RING, Kind.PART_DROPPED, Kind.OTHER_WEIGHTS)
 
@@ -76,12 +78,33 @@ def _record(stored: Mapping[str, Any]) -> Record:
     return Record(anatomy=Anatomy.from_stored(stored), **known)
 
 
+def _is_whole(record: Record) -> bool:
+    """Whether what the tables are made of has the types that they need."""
+    frames = [*record.frames, *record.automatic_frames]
+    by_slice = [own for frame in frames for own in (*frame.slice_voxels.values(), *frame.shares.values())]
+    numbers = [
+        *(record.slices, record.voxel_ml or 0, *(frame.doubt or 0 for frame in frames)),
+        *(record.facts.get(key) or 0 for key in _NUMERIC_FACTS),
+        *(count for frame in frames for count in (*frame.voxels.values(), *(frame.unsure_voxels or {}).values())),
+        *(number for own in by_slice for number in own),
+    ]
+    return (
+        bool(record.frames and frames[0].voxels)
+        and all(frame.voxels.keys() == frames[0].voxels.keys() for frame in frames)
+        and all(isinstance(text, str) for text in (record.subject, record.scan, *record.edited))
+        and all(len(own) == record.slices for own in by_slice)
+        and math.isfinite(math.fsum(numbers))
+    )
+
+
 def read_record(path: Path) -> Record:
     stored = versioned(read_json(path), path, "record", RECORD_FORMAT)
     try:
-        return _record(_migrated(stored))
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path}: not a whole record") from error
+        if _is_whole(record := _record(_migrated(stored))):
+            return record
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        pass
+    raise InputError(f"{path}: not a whole record")
 
 
 def _as_json(part: Record | Frame | SourceState) -> dict[str, Any]:
