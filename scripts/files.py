@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from .faults import InputError, NewerFormat
+from .modes import make_folder, settle_mode, start_private
 
 PACKAGE = __name__.partition(".")[0]  # `scripts` in a bundle, `uavit` once installed
 RUNS = Path("runs")
+_READ_AS_MISSING = {"NA", "N/A", "n/a", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "null", "None", "NaN", "nan"}
 
 
 def as_path(value: object) -> Path:
@@ -47,14 +49,16 @@ def output_folder(output_dir: str | Path | None, prefix: str = "") -> Path:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a hidden file to write, which takes the place of `path` only once it is complete."""
+    """Yield a hidden, private file to write, which takes the place of `path` only once it is complete."""
     draft = path.with_name(f".part-{path.name}")  # a prefix, as writers choose the format by the suffix
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         try:
+            usual = start_private(draft)
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
+            settle_mode(draft, path, usual)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -90,8 +94,8 @@ def versioned(content: Any, path: Path, kind: str, newest: int) -> dict[str, Any
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula; a leading quote keeps it text."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    """A leading quote keeps as text what a spreadsheet would run as a formula, or pandas or R take for missing."""
+    if isinstance(value, str) and (value.startswith(("=", "+", "-", "@", "\t", "\r")) or value in _READ_AS_MISSING):
         return f"'{value}"
     return f"{value:.6g}" if isinstance(value, float) else value
 

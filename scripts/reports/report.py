@@ -27,6 +27,7 @@ def _update_views(folder: ResultFolder, subjects: Subjects) -> None:
 
 def write_report(folder: ResultFolder, passing: Sequence[Fault] = ()) -> Subjects:
     """`passing` faults are shown, but not kept."""
+    folder.refuse_if_read_only()
     with folder.locked():
         subjects = write_lists(folder, passing)
         _update_views(folder, subjects)

@@ -9,6 +9,7 @@ from ignite.engine import Events
 from .. import parallel
 from ..events import CaseEvents
 from ..faults import Fault
+from ..results.anonymous import kept_anonymous
 from ..results.folder import ResultFolder
 from ..results.planning import Plan
 from ..results.refreshing import refresh
@@ -43,15 +44,23 @@ class ReportWriter:
         for prediction, record in cases:
             scan = prediction.scan
             with self.folder.locked():
-                write_images(self.folder.path, record, scan.grid, prediction.mask, scan.voxels, prediction.uncertainty)
+                write_images(
+                    self.folder.path,
+                    kept_anonymous(record),
+                    scan.grid,
+                    prediction.mask,
+                    scan.voxels,
+                    prediction.uncertainty,
+                )
                 fill_views(self.folder, self.folder.record(record.name) or record)  # it may be edited already
 
     def write(self, faults: Sequence[Fault] = ()) -> Subjects:
         refresh(self.folder)
+        if self.folder.anonymous or (self.plan and self.plan.anonymous):
+            pseudonyms = {*self.folder.by_subject(), *(self.plan.subjects if self.plan else ())}
+            faults = [Fault("", UNNAMED, fault.subject if fault.subject in pseudonyms else None) for fault in faults]
         if self.plan is None:
             return write_report(self.folder, faults)
-        if self.plan.anonymous:
-            faults = [Fault("", UNNAMED, fault.subject) for fault in faults]
         with self.folder.locked():
             update_unread(self.folder.path, faults, self.plan.tried)
             return write_report(self.folder)

@@ -1,36 +1,46 @@
 """Changing several of a folder's files together, or not at all. The caller holds the folder's lock.
 
-New files are written under `.draft`. Renaming that to `.commit` is the moment at which the change holds, and its files
-are then moved into place. So after a kill, a draft is thrown away and a commit is finished.
+New files are written in a private `.draft-*`. Renaming that to `.commit` is the moment at which the change holds, and
+its files are then moved into place. So after a kill, a draft is thrown away and a commit is finished.
 """
 
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 
+from ..faults import InputError
 from ..files import read_json, write_json
 from ..measures.record import Record
+from ..modes import Sources, derived_from, made_of, make_folder, settle_mode
+from .anonymous import kept_anonymous
 from .stored_records import RECORD_ENDING, stored_record
 
 DRAFT, COMMIT, REPLACED = ".draft", ".commit", ".replaced"
 MOVES = ".moves.json"
 UNCERTAINTY_ENDING = "_uncertainty.nii.gz"
+MADE_OF = (RECORD_ENDING, "_seg.nii.gz", "_image.nii.gz")  # all else in a folder follows from these
 
 
 class Draft:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.path = folder / DRAFT
+    def __init__(self, folder: Path, path: Path) -> None:
+        self.folder, self.path = folder, path
+        self.records: list[Record] = []
         self.moves: dict[str, str] = {}  # of the files that are put aside, within the folder
 
     def file(self, name: str, ending: str) -> Path:
         return self.path / f"{name}{ending}"
 
     def write_record(self, record: Record) -> None:
+        record = kept_anonymous(record)
         write_json(self.file(record.name, RECORD_ENDING), stored_record(record), indent=None)
+        self.records.append(record)
+
+    def files(self) -> list[Path]:
+        return [path for path in self.path.rglob("*") if path.is_file()]
 
     def put_aside(self, *paths: Path) -> Path:
         """Those that exist go to `.replaced`, where nothing looks for them. Returns their new folder."""
@@ -43,7 +53,8 @@ class Draft:
 
 
 def _move(path: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
+    with derived_from([path], into=path.parent):
+        make_folder(target.parent)
     shutil.move(path, target)
 
 
@@ -54,7 +65,12 @@ def _order(path: Path) -> tuple[bool, bool]:
 
 def settle(folder: Path) -> None:
     """Throw a draft away, and finish a commit. It can be cut short and done again."""
-    shutil.rmtree(folder / DRAFT, ignore_errors=True)
+    for draft in folder.glob(f"{DRAFT}*"):
+        shutil.rmtree(draft, ignore_errors=True)
+    _finish(folder)
+
+
+def _finish(folder: Path) -> None:
     commit = folder / COMMIT
     if not commit.is_dir():
         return
@@ -68,14 +84,29 @@ def settle(folder: Path) -> None:
     shutil.rmtree(commit)
 
 
+def _settle_modes(draft: Draft, scans: Sources) -> None:
+    """A new file is made of its record's scan and earlier files. With no record, it could be of any result."""
+    names = [f"{record.name}{ending}" for record in draft.records for ending in MADE_OF]
+    names += [name for record in draft.records for name in (record.scan, record.mask_file) if name]
+    own = Sources(filter(Path.is_file, (draft.folder / name for name in names)), draft.folder)
+    with made_of(own, scans) if draft.records else nullcontext():
+        for path in draft.files():
+            settle_mode(path, draft.folder / path.relative_to(draft.path))
+    with suppress(PermissionError):  # so that whoever comes next can finish the commit
+        shutil.copymode(draft.folder, draft.path)
+
+
 @contextmanager
-def committing(folder: Path) -> Iterator[Draft]:
-    draft = Draft(folder)
+def committing(folder: Path, scans: Sources) -> Iterator[Draft]:
     try:
-        yield draft
-        if draft.moves:
-            write_json(draft.path / MOVES, draft.moves)
-        if draft.path.is_dir():
-            draft.path.rename(folder / COMMIT)
-    finally:
-        settle(folder)
+        with tempfile.TemporaryDirectory(prefix=f"{DRAFT}-", dir=folder) as scratch:
+            with made_of():  # the modes are settled below
+                yield (draft := Draft(folder, Path(scratch)))
+            if draft.moves:
+                write_json(draft.path / MOVES, draft.moves)
+            if draft.files():
+                _settle_modes(draft, scans)
+                draft.path.rename(folder / COMMIT)
+                _finish(folder)
+    except PermissionError as error:
+        raise InputError(f"{error.filename}: cannot be written: {error.strerror}") from error

@@ -13,25 +13,11 @@ from ..measures.record import Record
 from ..scans.names import as_name, phase_of
 from ..scans.reading import read_scan
 from ..scans.scan import Entry
-from .review import short_digest
 from .sources import WITHHELD, cine_key, is_gone, is_source
 
 
 def place_of(entry: Entry) -> str:
     return os.path.realpath(entry["image"])
-
-
-def pseudonymised(entries: Sequence[Entry]) -> list[Entry]:
-    """One subject's, under names that stay the same from run to run and say nothing of whose they are."""
-    first = entries[0]
-    home = (cine_key(first.get("source")), os.path.dirname(place_of(first)), first["subject"])
-    subject, renamed = f"subject_{short_digest(*home)[:10]}", []
-    for number, entry in enumerate(entries, 1):
-        phase = phase_of(entry["name"])
-        ending = f"_frame{phase:02}" if isinstance(phase, int) else f"_{phase}" if phase else ""
-        name = f"{subject}/{number}{ending}" if len(entries) > 1 else subject + ending
-        renamed.append(entry | {"subject": subject, "name": name, "anonymous": True})
-    return renamed
 
 
 def _has_moved_to(record: Record, entry: Entry) -> bool:
@@ -108,7 +94,8 @@ class Claims:
         return owner if all(self._finder.get(x.name, number) == number for x in self._by_subject[owner]) else None
 
     def _free(self, name: str, entry: Entry, taken: set[str]) -> str:
-        names = _other_names(name, entry, by_folder=place_of(entry) not in self._by_place)
+        by_folder = not entry.get("anonymous") and place_of(entry) not in self._by_place
+        names = _other_names(name, entry, by_folder)
         taken.add((free := next(other for other in names if other.lower() not in taken)).lower())
         return free
 

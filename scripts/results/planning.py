@@ -13,24 +13,30 @@ from typing import Any
 from .. import __version__, parallel
 from ..faults import InputError, raise_faults
 from ..flags import Flag, Kind
-from ..measures.record import Record
+from ..measures.record import Calibration, Record
+from ..modes import Sources, narrow
+from ..scans.accepted import ACCEPTED
 from ..scans.entries import EntryReader
 from ..scans.reading import check_header
 from ..scans.scan import Entry
 from ..weights import WeightsId
 from .commits import UNCERTAINTY_ENDING, Draft
 from .folder import LOCK, ResultFolder
-from .identity import Claims, pseudonymised
+from .identity import Claims
+from .keys import Key
+from .long_axes import LONG_AXES_ENDING, has_long_axes
 from .masks import AUTOMATIC_ENDING
+from .pseudonyms import pseudonymised
 from .review import review_path, short_digest
-from .sources import WITHHELD, is_source, stamp_of
+from .sources import WITHHELD, is_source, source_files, stamp_of
 from .stored_records import RECORD_ENDING
 from .table import TABLES
+from .unread import UNREAD
 
 log = logging.getLogger("uavit")
 
 OTHER_WEIGHTS = Flag(Kind.OTHER_WEIGHTS)
-RESULT_FILES = (RECORD_ENDING, "_seg.nii.gz", "_image.nii.gz", AUTOMATIC_ENDING, UNCERTAINTY_ENDING)
+RESULT_FILES = (RECORD_ENDING, "_seg.nii.gz", "_image.nii.gz", AUTOMATIC_ENDING, UNCERTAINTY_ENDING, LONG_AXES_ENDING)
 
 
 def retire(folder: ResultFolder, draft: Draft, record: Record, reason: str) -> None:
@@ -86,9 +92,11 @@ class Plan:
         checkpoint: str | Path | None = None,
         settings: object = None,
         anonymous: bool = False,
+        calibration: Calibration | None = None,
     ) -> None:
+        folder.refuse_if_read_only()
         self.folder = folder
-        self.anonymous = anonymous
+        self.anonymous, self.calibration = anonymous, calibration
         self.weights = None if checkpoint is None else WeightsId.of(checkpoint)
         self._made_with = json.dumps([__version__, self.weights and self.weights.digest, settings])
         self._bad = [entry for entry in found if "fault" in entry]
@@ -97,18 +105,35 @@ class Plan:
         for entry in found:
             if "fault" not in entry:
                 by_subject[entry["subject"]].append(entry)
-        self._found = [pseudonymised(own) if self.anonymous else own for own in by_subject.values()]
-        stored = folder.records()
+        self._found, stored = list(by_subject.values()), folder.records()
+        if anonymous:
+            self._found = parallel.gather(pseudonymised(self._found, stored, Key.outside(folder.path)))[0]
+        else:
+            folder.refuse_if_anonymous()
         self.subjects = {own[0]["subject"]: own for own in Claims(stored, self._found).subjects}
         entries = [entry for own in self.subjects.values() for entry in own]
         refuse_foreign_files(folder, entries, stored)
         self.saved_as: dict[str, str] = {}  # the name that each subject had when it was committed
         self.names = {entry["name"] for entry in entries}
+        self._take_on(entries)
         stamp = cache(stamp_of)  # many cines may lie in one folder
         self.stamps = {entry["image"]: stamp(Path(os.path.abspath(entry["image"]))) for entry in entries}
         for name, (subject, own) in zip(by_subject, self.subjects.items(), strict=True):
             if subject != name:
                 log.info("%s goes by %s in %s.", own[0]["image"], subject, folder.path)
+
+    def _take_on(self, entries: Sequence[Entry]) -> None:
+        """These are the scans that will be segmented."""
+        places = {Path(entry["image"]) for entry in entries}
+        self.folder.scans = Sources((file for place in places for file in source_files(place)), self.folder.path)
+        self._to_make = [entry["name"] for entry in entries]
+
+    def _narrow_modes(self) -> None:
+        """A rewritten file keeps its mode, so one that is about to show a more private scan is closed first."""
+        shared = [self.folder.path / name for name in (*TABLES, "report.html", ACCEPTED, UNREAD) if self._to_make]
+        own = [self.folder.file(name, ending) for name in self._to_make for ending in RESULT_FILES]
+        for path in filter(Path.is_file, (*shared, *own)):
+            narrow(path, self.folder.scans)
 
     def fingerprint(self, entries: Sequence[Entry]) -> str:
         """Of the weights, the settings, and how a subject's scans were chosen, as they are decided together."""
@@ -122,6 +147,8 @@ class Plan:
             return False
         if not all(self.folder.file(entry["name"], x).is_file() for x in ("_seg.nii.gz", UNCERTAINTY_ENDING)):
             return False
+        if not has_long_axes(self.folder.path, record, entry):
+            return False
         try:
             untouched = record.source.stamp == self.stamps[entry["image"]]
             return untouched or is_source(EntryReader(None).read(dict(entry)), record)
@@ -134,6 +161,7 @@ class Plan:
         finished = [all(self._is_finished(entry, self.fingerprint(own)) for entry in own) for own in subjects]
         finished = parallel.gather(finished)[0]  # all processes must share out the same list
         pending = [entry for own, done in zip(subjects, finished, strict=True) if not done for entry in own]
+        self._take_on(pending)
         if skipped := len(self.names) - len(pending):
             log.info("%d of %d scans are already finished, and are skipped.", skipped, len(self.names) + len(self._bad))
         checked = [*self._bad, *map(_with_any_fault, pending)]
@@ -149,15 +177,30 @@ class Plan:
         own = record.made and record.made.weights
         return with_flag(record, OTHER_WEIGHTS, not own or own.digest != self.weights.digest)
 
+    def _with_calibration(self, record: Record) -> Record:
+        """A calibration changes no mask, so what these weights made of these scans takes it, edited or not."""
+        own = record.made and record.made.weights
+        if (
+            self.calibration
+            and record.name in self.names
+            and own
+            and self.weights
+            and own.digest == self.weights.digest
+        ):
+            return replace(record, calibration=self.calibration)
+        return record
+
     def tidy(self) -> None:
         """Put aside the results that these scans supersede, note moved scans, and flag other weights' results."""
         with self.folder.commit() as draft:
+            self._narrow_modes()
             stored = self.folder.records()
             claims = Claims(stored, self._found)
             for record in claims.stale:
                 retire(self.folder, draft, record, "no longer belongs to its subject's scans")
             retired, moved = {x.name for x in claims.stale}, {x.name: x for x in claims.moved}
             for record in stored:
-                updated = self._with_weights_flag(moved.get(record.name, record))
-                if record.name not in retired and updated != record:
+                updated = self._with_calibration(self._with_weights_flag(moved.get(record.name, record)))
+                rewritten = self.anonymous and record.made and record.made.uavit != __version__  # it may have kept more
+                if record.name not in retired and (updated != record or rewritten):
                     draft.write_record(updated)

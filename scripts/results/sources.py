@@ -22,9 +22,9 @@ from ..scans.info import find_info
 from ..scans.reading import read_scan
 from ..scans.scan import Scan
 from ..scans.walking import unzipped, walk
+from .anonymous import WITHHELD
 from .review import short_digest
 
-WITHHELD = "(withheld)"  # a record's `scan` under `anonymous`
 SAME_MM = 0.01  # a header holds single floats, and another program rounds them its own way
 SAME_SHARE = 1e-4
 
@@ -71,10 +71,15 @@ def file_state(path: Path) -> tuple[int, ...]:
     return stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
 
 
+def source_files(place: Path) -> list[Path]:
+    """Those of a scan and of its facts."""
+    info = find_info(place.parent) if archives.on_disk(place) == place else None
+    return [path for path in (*files_at(place), info) if path]
+
+
 def stamp_of(place: Path) -> str:
     """To be taken before the scan is read, so that a change during the reading is noticed later."""
-    info = find_info(place.parent) if archives.on_disk(place) == place else None
-    return short_digest([file_state(path) for path in (*files_at(place), info) if path])
+    return short_digest([file_state(path) for path in source_files(place)])
 
 
 def place_in(record: Record) -> Path | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..faults import Fault
+from ..faults import Fault, InputError, NewerFormat
 from ..files import read_json, versioned, write_json
 
 UNREAD = "unread.json"
@@ -25,11 +25,17 @@ def _unread_in_table(table: Path) -> list[dict[str, Any]]:
 
 def read_unread(folder: Path) -> list[Fault]:
     path = folder / UNREAD
-    if path.is_file():
-        stored = versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
-    else:
-        stored = _unread_in_table(folder / "measurements.csv")
-    return [Fault.from_message(fault["cause"], fault["subject"]) for fault in stored]
+    try:
+        if path.is_file():
+            stored = versioned(read_json(path), path, "list of unread files", UNREAD_FORMAT)["faults"]
+        else:
+            path = folder / "measurements.csv"
+            stored = _unread_in_table(path)
+        return [Fault.from_message(fault["cause"], fault["subject"]) for fault in stored]
+    except NewerFormat:
+        raise
+    except (InputError, OSError, KeyError, TypeError, AttributeError, csv.Error):
+        return [Fault(path.name, "it was damaged, so files that could not be read may be unnamed; run segment again")]
 
 
 def write_unread(folder: Path, faults: Sequence[Fault]) -> None:

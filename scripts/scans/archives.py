@@ -1,18 +1,25 @@
 """A zip file as a folder: its members have paths such as `study.zip/DICOM/IM1`, and are read where they are."""
 
 import io
+import shutil
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..faults import InputError
+from ..modes import PRIVATE
 
 MAX_MEMBERS = 100_000
 MAX_BYTES = 2**34  # unpacked
 MAX_MEMBER_BYTES = 2**31
+LARGE_BYTES = 2**27
+MAX_RATIO = 100  # of a large member, unpacked to packed; images come to about 3
+START_BYTES = 2**16  # so much of any member may be read, to tell what it is
 _ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 
 
@@ -59,18 +66,67 @@ def is_file(path: Path) -> bool:
     return path.is_file() if (archive := on_disk(path)) == path else path in _contents(archive)[1]
 
 
-def open_binary(path: Path) -> BinaryIO:
-    if (archive := on_disk(path)) == path:
-        return path.open("rb")
-    file, infos = _contents(archive)
+@contextmanager
+def _unpacking() -> Iterator[None]:
     try:
-        return io.BytesIO(file.read(infos[path]))
+        yield
     except (*_ERRORS, KeyError) as error:
         raise OSError(f"it cannot be unpacked ({error})") from error
 
 
+def _refuse_a_bomb(info: zipfile.ZipInfo) -> None:
+    if info.file_size > max(LARGE_BYTES, MAX_RATIO * info.compress_size):
+        raise InputError(
+            f"oversize: it unpacks to {info.file_size >> 20:,} MiB, and a zipped file of over {LARGE_BYTES >> 20} MiB "
+            f"may be at most {MAX_RATIO} times its packed size; unzip it"
+        )
+
+
+class _Member(io.RawIOBase):
+    """Unpacks only as far as is read, and keeps that: `zipfile` would start again at each step back."""
+
+    def __init__(self, archive: Path, path: Path) -> None:
+        super().__init__()
+        file, infos = _contents(archive)
+        with _unpacking():
+            self._info, self._packed = infos[path], file.open(infos[path])
+        self.name, self._kept, self._place = str(path), bytearray(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._place = (0, self._place, self._info.file_size)[whence] + offset
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        end = self._place + len(buffer)
+        if end > START_BYTES:
+            _refuse_a_bomb(self._info)
+        with _unpacking():
+            self._kept += self._packed.read(max(end - len(self._kept), 0))
+        part = self._kept[self._place : end]
+        buffer[: len(part)] = part
+        self._place += len(part)
+        return len(part)
+
+
+def open_binary(path: Path) -> BinaryIO:
+    if (archive := on_disk(path)) == path:
+        return path.open("rb")
+    return io.BufferedReader(_Member(archive, path), START_BYTES // 8)
+
+
 def unpacked(path: Path) -> tuple[Path, object]:
-    """A member as a file of its own, which lasts as long as the second thing returned."""
-    scratch = tempfile.TemporaryDirectory(prefix="uavit-")
-    (copy := Path(scratch.name, path.name)).write_bytes(open_binary(path).read())
+    """A member as a file of its own, in a private folder that lasts as long as the second thing returned."""
+    file, infos = _contents(on_disk(path))
+    with _unpacking():
+        _refuse_a_bomb(infos[path])
+        scratch = tempfile.TemporaryDirectory(prefix="uavit-")
+        (copy := Path(scratch.name, path.name)).touch(PRIVATE)
+        with file.open(infos[path]) as packed, copy.open("wb") as whole:
+            shutil.copyfileobj(packed, whole)
     return copy, scratch

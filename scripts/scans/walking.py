@@ -14,7 +14,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX"))
 
 
-def walk(root: Path, faults: list[str] | None = None, ending: str = "") -> Iterator[Path]:
+def walk(root: Path, faults: list[str] | None = None, ending: str | tuple[str, ...] = "") -> Iterator[Path]:
     """Every file but hidden ones and MONAI Label's drafts, in order, through links and each folder once.
 
     A folder that cannot be listed is added to `faults`. Only files with the `ending` are given.

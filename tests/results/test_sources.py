@@ -12,13 +12,12 @@ from scripts.api import Model
 from scripts.cli import main
 from scripts.faults import Fault
 from scripts.reports.correcting import correct
-from scripts.reports.server import make_app
-from scripts.results import ResultFolder
 from scripts.results.lists import current_entries
 from scripts.weights import WeightsId
 
 from ..helpers import ROOT, refused, save, segment, table, voxels
 from ..phantoms import phantom
+from ..reports.serving import review_client
 from ..scans.dicoms import beating, cine, write
 
 THIN = np.diag([2.0, 2.0, 8.0, 1.0])
@@ -50,7 +49,7 @@ def look(request, trained, tmp_path):
         if request.param == "segment":
             segment(tmp_path / "p", out, trained)
         elif request.param == "review":
-            assert make_app(ResultFolder(out)).test_client().get("/").status_code == 200
+            assert review_client(out).get("/").status_code == 200
         else:
             main([request.param, str(out)])
         return table(out)["p"]

@@ -8,12 +8,12 @@ import pytest
 
 from scripts.cli import main
 from scripts.reports.correcting import correct
-from scripts.reports.server import make_app
 from scripts.results import MaskSaver, Plan, ResultFolder, ResultSaver, commits
 from scripts.scans import find_scans
 
 from ..helpers import refused, save, segment, table, voxels
 from ..phantoms import phantom
+from ..reports.serving import review_client
 
 
 def pair(folder, seed=31):
@@ -63,7 +63,7 @@ def test_a_finished_subject_is_reviewed_while_the_next_is_segmented(trained, tmp
     pair(tmp_path / "in" / "a"), pair(tmp_path / "in" / "b", 32)
 
     def review():
-        client = make_app(ResultFolder(out)).test_client()
+        client = review_client(out)
         subject = client.get("/subject?name=a").json
         assert {client.get(scan[kind]).status_code for scan in subject["scans"] for kind in ("images", "masks")} == {
             200
@@ -127,7 +127,6 @@ def test_a_commit_that_is_killed_at_any_step_is_whole_or_not_there(tmp_path, mon
 
     monkeypatch.setattr(commits, "_move", move)
     with ResultFolder(live).commit() as draft:
-        draft.path.mkdir()
         draft.put_aside(live / "a")
         for name in "abc":
             draft.file(name, "").write_text("new")

@@ -10,6 +10,7 @@ import pytest
 import SimpleITK
 
 from scripts.scans import LoadScand, archives
+from scripts.scans.formats.dicom.images import is_dicom
 from scripts.scans.info import read_info
 from scripts.scans.layouts import find_scans, survey
 from scripts.scans.reading import read_scan
@@ -182,3 +183,21 @@ def test_an_nrrd_with_no_space_lies_where_itk_puts_it(tmp_path):
     (tmp_path / "a.nrrd").write_bytes(header.encode() + np.random.default_rng(0).bytes(4096))
     lps = SimpleITK.ReadImage(tmp_path / "a.nrrd").TransformIndexToPhysicalPoint((3, 5, 2))
     assert (read_scan(tmp_path / "a.nrrd").grid.affine_mm @ [3, 5, 2, 1])[:3] * [-1, -1, 1] == pytest.approx(lps)
+
+
+def test_a_member_is_unpacked_only_as_far_as_it_is_read(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).bytes(300_000)
+    with zipfile.ZipFile(archive := tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("noise", noise), file.writestr("zeros.nii", bytes(2**22))
+    unpacked, read = [], zipfile.ZipExtFile.read
+    monkeypatch.setattr(zipfile.ZipExtFile, "read", lambda *x: (unpacked.append(len(part := read(*x))), part)[1])
+    monkeypatch.setattr(archives, "LARGE_BYTES", 2**18)
+    assert not is_dicom(archive / "zeros.nii")
+    with refused("zeros.nii", "oversize", "100 times"):
+        read_scan(archive / "zeros.nii")
+    assert sum(unpacked) < 10_000
+    with archives.open_binary(archive / "noise") as member:
+        for start, size in np.random.default_rng(0).integers(0, 310_000, (20, 2)).tolist():
+            member.seek(start)
+            assert member.read(size) == noise[start : start + size]
+    assert sum(unpacked) < 310_000
