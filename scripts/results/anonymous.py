@@ -17,12 +17,14 @@ OPEN_FIELDS = (
     *("edited", "long_axes", "valves", "planes"),
 )
 # The fields of a scan's flags that hold no text of a user's or a scanner's.
-OWN_WORDS = {"where", "which", "cause", "others", "images", "words"}
+OWN_WORDS = {"where", "which", "cause", "others", "images"}
 
 
 def _open_value(key: str, value: object) -> object:
     if key in OWN_WORDS or isinstance(value, int | float):
         return value
+    if key == "words":  # of the sentences that earlier releases stored, one names a scan
+        return re.sub(r"(?s)(?<=^its scan is now ).*(?=, which has)", WITHHELD, str(value))
     numbers = re.match(r"\d+(?:[,-] ?\d+)*", str(value)) if key == "series" else None  # without their description
     return numbers[0] if numbers else WITHHELD
 

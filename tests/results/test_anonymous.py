@@ -52,7 +52,7 @@ def test_it_holds_no_key_path_or_diagnosis_and_takes_no_names(scans, trained, tm
     secret = (tmp_path / "own" / "uavit" / "key").read_text().strip()
     content = everything(out)
     assert [x for x in ("Zwerg", "Rumpel", "MYOCARDITIS", str(tmp_path.parent), secret) if x.encode() in content] == []
-    assert not list(out.rglob("*key")) and all(row["lv_edvi_ml_m2"] for row in table(out).values())
+    assert not list(out.rglob("*key")) and all(row["lv_edv_ml_m2"] for row in table(out).values())
 
 
 def test_a_rerun_finds_its_results_after_any_move_and_under_another_key(scans, trained, tmp_path, monkeypatch):

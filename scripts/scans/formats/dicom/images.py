@@ -110,13 +110,16 @@ class Other:
     segments: frozenset[str]  # for a Segmentation, the UIDs of the images that it is drawn on
     made: str
     is_mr_image: bool  # it would be an `Image`, if it said where it lies
+    is_segmentation: bool = False
 
     @property
     def reason(self) -> str:
         """Why it is left out, unless it is a cine's label."""
         if self.is_mr_image:
             return "no position, orientation or pixel size"
-        return "a Segmentation of other images" if self.segments else "not a grey image of a slice"
+        if self.is_segmentation:
+            return "a Segmentation that names none of the cine's images"
+        return "not a grey image of a slice"
 
 
 class Attributes(NamedTuple):
@@ -324,7 +327,7 @@ def read_images(path: Path) -> Sequence[Image | Other]:
             grey = "Rows" in dataset and dataset.get("SamplesPerPixel", 1) == 1 and not drawn
             uids = frozenset(referenced_uids(dataset) if drawn else ())
             made = f"{dataset.get('ContentDate')} {dataset.get('ContentTime')}"
-            other = Other(path, _study(dataset), _series(dataset)[1], uids, made, grey and "MR Image" in kind)
+            other = Other(path, _study(dataset), _series(dataset)[1], uids, made, grey and "MR Image" in kind, drawn)
             if not grey:
                 return [other]
             return [_describe(path, frame, own) or other for frame, own in enumerate(frames_of(dataset))]

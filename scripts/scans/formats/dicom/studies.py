@@ -15,6 +15,7 @@ from .accounting import account
 from .choosing import MIN_SLICES, choose_cines
 from .cine import Cine
 from .images import Image, Key, Other, read_images
+from .long_axes import with_long_axes
 from .loops import MIN_CINE_FRAMES
 
 log = logging.getLogger("uavit")
@@ -100,7 +101,9 @@ def _cines(pieces: Sequence[Study], others: Sequence[Other], series: set[int] | 
         raise InputError(f"its images are {'; '.join(dict.fromkeys(unfit.values()))}")
     digest = hashlib.sha256(ascii(min(image.study for image in study)).encode()).hexdigest()[:16]
     cines, not_chosen = choose_cines(candidates, digest, asked=bool(asked))
-    unused = sorted(asked.difference(*(cine.numbers for cine in cines)))
+    never_fit = _unfit(study, None) if series else unfit  # --series chooses the stack, which keeps its views
+    cines = with_long_axes(cines, [image for image in study if image.key not in never_fit])
+    unused = sorted(asked.difference(*(own.numbers for cine in cines for own in (cine, *cine.views))))
     finished = []
     for cine in cines:
         uids = {frame.uid for piece in cine.slices for frame in piece.frames}
