@@ -86,9 +86,8 @@ def draw_within(probabilities: Tensor, extents: Extents, blank: np.ndarray, anat
     for n, frame in enumerate(probabilities.unbind(1)):
         # Given that a slice holds a structure, its likeliest pixel is certain.
         if_present = np.where(single, 1 / frame[1:].amax((2, 3)).T.clamp_min(FAINTEST).numpy(), 1)
-        possible = _weighted(frame, if_present)
-        guesses[n] = most_likely(possible) * ~blank[n, :, None, None]
-        voxels[n] = (possible[1:] > 0.5).sum((2, 3)).T.numpy()
         masks[n] = _one_piece(most_likely(_weighted(frame, if_present * (extents.shares[n] > 0))), blank[n], anatomy)
+        guesses[n] = most_likely(_weighted(frame, if_present)) * ~blank[n, :, None, None] * (masks[n] == 0)
+        voxels[n] = [np.bincount(pixels.ravel(), minlength=len(frame))[1:] for pixels in guesses[n]]
         frame.copy_(_weighted(frame, if_present * extents.chances[n]))
-    return Drawn(masks, guesses * (masks == 0), Ends(*extents, voxels))
+    return Drawn(masks, guesses, Ends(*extents, voxels))

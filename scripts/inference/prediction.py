@@ -17,7 +17,7 @@ class Ends(NamedTuple):
 
     chance: np.ndarray  # that the slice holds the structure
     share: np.ndarray  # of the slice that counts towards its volume
-    voxels: np.ndarray  # that the structure has there, or would have
+    voxels: np.ndarray  # that the structure would gain there, as in `Prediction.guess`
 
 
 def uncropped(array: np.ndarray, within: tuple[slice, slice], size: tuple[int, ...]) -> np.ndarray:

@@ -74,7 +74,7 @@ def test_an_unsure_slice_is_drawn_whole_counts_in_part_and_shows_in_the_uncertai
     case = masked(probabilities)
     assert counts(case, 1) == [[100] * 5]
     assert case.uncertainty[0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=0.04)
-    assert [part[0, 0, 0] for part in case.ends] == pytest.approx([0.5, 0.25, 100], abs=0.01)
+    assert [part[0, 0, 0] for part in case.ends] == pytest.approx([0.5, 0.25, 0], abs=0.01)
 
 
 @pytest.mark.parametrize("stray", [0, 7, 19])
@@ -102,3 +102,11 @@ def test_a_true_beat_keeps_its_extremes(frames):
     probabilities[3] = (2 * (radii[:, None, None, None] - distance)).sigmoid()
     areas = np.array(counts(masked(probabilities), 3))
     assert (areas.max(), areas.min()) == pytest.approx((np.pi * 30**2, np.pi * 20**2), rel=0.015)
+
+
+def test_a_slice_that_is_left_out_is_sized_by_the_guess_that_would_restore_it():
+    probabilities = heart()
+    probabilities[1, 0, 0] *= 0.2
+    case = masked(probabilities)
+    assert counts(case, 1) == [[0, *[100] * 4]]
+    assert case.ends.voxels[0, 0, 0] == (case.guess[0, 0] == 1).sum() == 100
