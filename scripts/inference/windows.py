@@ -44,8 +44,8 @@ class Windows:
             window is centred on the structures and grows if they do not fit. All outside it is background. Structures
             that are not one piece may lie anywhere, and are predicted on whole slices.
         views: how many views are averaged: up to four quarter-turns, then their mirror images, each shifted by a few
-            pixels. Upright structures are only shifted. With more than one, slices in doubt get four times as many,
-            and a cine's other slices get one, as the frames next to them are further views.
+            pixels. Upright structures are only shifted. With more than one, slices in doubt get four times as many.
+            In a cine the frames next to a slice are further views of it, so it gets one, and `views` if in doubt.
     """
 
     def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
@@ -83,9 +83,8 @@ class Windows:
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
-    def _averaged(self, mean: Tensor, slices: Tensor, network: Network, views: range, upright: bool) -> Tensor:
-        """With further `views`, from the `mean` of those before them."""
-        return sum((self._view(slices, network, view, upright) for view in views), mean * views.start) / views.stop
+    def _sum(self, slices: Tensor, network: Network, views: range, upright: bool) -> Tensor | int:
+        return sum(self._view(slices, network, view, upright) for view in views)
 
     def predict(
         self,
@@ -105,24 +104,29 @@ class Windows:
             if min(top, left, box.height - top - found.height, box.width - left - found.width) < MARGIN // 2:
                 box = found.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
                 first = self._view(box.cut(volume), network)
-        return self._averaged(first, box.cut(volume), network, range(1, views or self.views), anatomy.upright), box
+        views = views or self.views
+        return (first + self._sum(box.cut(volume), network, range(1, views), anatomy.upright)) / views, box
 
-    def _frame(self, volume: Tensor, network: Network, box: Box | None, in_cine: bool) -> tuple[Tensor, Box]:
-        anatomy, views = anatomy_of(network), 1 if in_cine else self.views
-        window, box = self.predict(volume, network, box, anatomy, views)
+    def _frame(self, volume: Tensor, network: Network, box: Box | None, place: int | None) -> tuple[Tensor, Box]:
+        """`place` is the frame's in a cine."""
+        anatomy = anatomy_of(network)
+        window, box = self.predict(volume, network, box, anatomy, self.views if place is None else 1)
         doubted = _in_doubt(window)
         if self.views > 1 and len(doubted):
-            further = range(views, VIEWS_IN_DOUBT * self.views)
-            slices = box.cut(volume[doubted])
-            window[:, doubted] = self._averaged(window[:, doubted], slices, network, further, anatomy.upright)
+            if place is None:
+                seen, further = self.views, range(self.views, VIEWS_IN_DOUBT * self.views)
+            else:  # other views in each frame, so that their errors cancel over time
+                seen, further = 0, range(place * self.views, (place + 1) * self.views)
+            added = self._sum(box.cut(volume[doubted]), network, further, anatomy.upright)
+            window[:, doubted] = (seen * window[:, doubted] + added) / (seen + len(further))
         return window.cpu(), box
 
     @torch.no_grad()
     def predict_frames(self, image: Tensor, network: Network) -> Crop:
         """Of a scan (frames, slices, rows, columns). The structures stay in place from frame to frame."""
         box, windows = None, []
-        for volume in image.as_subclass(Tensor):
-            window, box = self._frame(volume.float(), network, box, in_cine=len(image) >= CINE_FRAMES)
+        for place, volume in enumerate(image.as_subclass(Tensor)):
+            window, box = self._frame(volume.float(), network, box, place if len(image) >= CINE_FRAMES else None)
             windows.append((window, box))
         kept = Box.covering([box for _, box in windows], *image.shape[2:])
         result = torch.empty(len(window), *image.shape[:2], kept.height, kept.width)

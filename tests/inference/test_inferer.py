@@ -50,7 +50,7 @@ def test_a_heart_outside_the_middle_slices_or_none_at_all():
     assert torch.equal(WindowInferer(32)(scan, reader).argmax(1), scan.long())
 
 
-@pytest.mark.parametrize(("frames", "passes"), [(2, 4 + 4 + 16), (10, 1 + 1 + 16)])
+@pytest.mark.parametrize(("frames", "passes"), [(2, 4 + 4 + 16), (10, 1 + 1 + (1 + 4))])
 def test_a_doubtful_slice_gets_more_views_and_a_cines_others_fewer(frames, passes):
     scan, seen = torch.zeros(1, frames, 3, 16, 16), []
     scan[..., 4:12, 4:12] = torch.tensor([20.0, 20, 10])[:, None, None]
