@@ -51,7 +51,7 @@ class Result:
         results, scan = ResultFolder(folder), self._prediction.scan
         found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject)
         plan = Plan(results, [found | {"source": scan.source} if scan.source else found])
-        plan.weights = self._weights
+        plan.weights, plan.calibration = self._weights, self._record.calibration
         plan.stamps.clear()  # its files may have changed since it was read
         [[entry]] = plan.subjects.values()
         prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))

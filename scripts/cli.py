@@ -180,6 +180,17 @@ def export(folder: str, output_dir: str | None = None, anonymous: bool = False) 
 
 
 @_paths_stay_text
+def share(folder: str, output_dir: str | None = None) -> None:
+    """Write a copy of the results, with your corrections, that holds no name, id, date or path.
+
+    uavit share OUT --output_dir DIR
+    """
+    from .reports import sharing
+
+    sharing.share(folder, output_dir)
+
+
+@_paths_stay_text
 def compare(
     folder: str,
     readings: str,
@@ -294,7 +305,7 @@ def bundle(folder: str, checkpoint: str | None = None) -> None:
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
     for group in (
-        (segment, review, correct, measure, export, compare, calibrate),
+        (segment, review, correct, measure, export, share, compare, calibrate),
         (check, train, adapt, select, evaluate),
         (sweep, benchmark, bundle),
     )
@@ -311,7 +322,7 @@ _OF_EXPERIMENTS: dict[str, dict[str, Any]] = {
     "sweep": {"setting": "cpu", "steps": None, "seeds": 0, "rows": None, "shares": None, "output_dir": None},
     "benchmark": {"minutes": 5, "cine": None, "output_dir": None},
 }
-_OWN_PLACES = {"measure": "the masks' folder", "export": "OUT/dicom"}
+_OWN_PLACES = {"measure": "the masks' folder", "export": "OUT/dicom", "share": "none"}
 
 
 def _options(name: str) -> dict[str, Any]:

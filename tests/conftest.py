@@ -11,6 +11,14 @@ from .phantoms import phantom, write_phantoms
 torch.set_num_threads(1)  # the tests' tensors are small, and two threads crawl when another job has a core
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_key(tmp_path_factory):
+    """An anonymous run keeps its key among the user's settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("settings")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
