@@ -14,6 +14,7 @@ from ..flags import Flag, Kind, When
 from ..measures.frames import Frame
 from ..measures.record import LongAxis, Made, Plane, Record, SourceState, Valve
 from ..weights import WeightsId
+from .anonymous import kept_anonymous
 from .stored_walls import migrated_wall
 
 RECORD_FORMAT = 4
@@ -101,7 +102,7 @@ def read_record(path: Path) -> Record:
     stored = versioned(read_json(path), path, "record", RECORD_FORMAT)
     try:
         if _is_whole(record := _record(_migrated(stored))):
-            return record
+            return kept_anonymous(record)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         pass
     raise InputError(f"{path}: not a whole record")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..anatomy import Structures
 from ..flags import Flag
-from .formats.opened import IDENTIFIERS, Facts, Source
+from .formats.opened import Facts, Source
 from .grid import Grid
 
 _OF_ALL_FRAMES = ("ed_frame", "es_frame", "frame_ms", "beat_share")  # among the `Facts`
@@ -90,13 +90,6 @@ class Scan:
         """With at most so many frames, evenly spread."""
         count = min(len(self.frames), most or len(self.frames))
         return self.keeping(np.linspace(0, len(self.frames), count, endpoint=False).astype(int).tolist())
-
-    def anonymised(self) -> Self:
-        header = self.grid.header.copy()
-        for text in {"descrip", "aux_file", "intent_name", "db_name"} & set(header.keys()):
-            header[text] = b""
-        facts: Any = {key: value for key, value in self.facts.items() if key not in IDENTIFIERS}
-        return replace(self, facts=facts, grid=replace(self.grid, header=header), anonymous=True)
 
     def without_voxels(self) -> Self:
         return replace(self, voxels=self.voxels[:0].copy())
