@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ..flags import Flag
-from ..measures.record import Made, Record, SourceState
+from ..measures.record import Calibration, Made, Record, SourceState
 from ..scans.anonymous import open_facts
 from ..weights import WeightsId
 
@@ -13,8 +13,8 @@ WITHHELD = "(withheld)"  # an anonymous record's `scan`
 # Numbers, uavit's own words, the structures' names, and digests of the voxels that lie beside the record anyway.
 OPEN_FIELDS = (
     *("anatomy", "frames", "automatic_frames", "slices", "voxel_ml", "phase", "superior", "grid", "thumbnail"),
-    *("walls_pending", "calibration", "one_centre", "without_scan", "scan_digest", "mask_digest", "predicted"),
-    *("edited", "long_axes", "valves", "planes"),
+    *("walls_pending", "one_centre", "without_scan", "scan_digest", "mask_digest", "predicted"),
+    *("edited", "whole", "long_axes", "valves", "planes"),
 )
 # The fields of a scan's flags that hold no text of a user's or a scanner's.
 OWN_WORDS = {"where", "which", "cause", "others", "images"}
@@ -33,6 +33,13 @@ def _open_flags(flags: tuple[Flag, ...]) -> tuple[Flag, ...]:
     return tuple(replace(x, values={key: _open_value(key, value) for key, value in x.values.items()}) for x in flags)
 
 
+def _open_calibration(calibration: Calibration | None) -> Calibration | None:
+    """A site goes by the name of a folder."""
+    if calibration and "site" in calibration:
+        return calibration | {"site": calibration["site"] | {"name": WITHHELD}}
+    return calibration
+
+
 def anonymous_record(record: Record, name: str, subject: str) -> Record:
     source, made = record.source, record.made
     return Record(
@@ -40,6 +47,7 @@ def anonymous_record(record: Record, name: str, subject: str) -> Record:
         name=name,
         subject=subject,
         scan=WITHHELD,
+        calibration=_open_calibration(record.calibration),
         facts=open_facts(record.facts),
         flags=_open_flags(record.flags),
         source=source and SourceState(source.geometry, open_facts(source.facts), None, _open_flags(source.flags)),

@@ -124,7 +124,7 @@ class Plan:
 
     def _take_on(self, entries: Sequence[Entry]) -> None:
         """These are the scans that will be segmented."""
-        places = {Path(entry["image"]) for entry in entries}
+        places = {Path(path) for entry in entries for path in (entry["image"], *entry.get("long_axes", ()))}
         self.folder.scans = Sources((file for place in places for file in source_files(place)), self.folder.path)
         self._to_make = [entry["name"] for entry in entries]
 
