@@ -1,79 +1,44 @@
-"""Correcting one subject's results.
+"""The edits that a reader can make to one subject. `Steps` stores each, with the way back."""
 
-Each edit is one commit. The mask files are what holds: if another program changes one, the next `Editor` measures it.
-"""
-
-import copy
-import difflib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..anatomy import split_names
-from ..faults import InputError, raise_faults
-from ..inference.parts import largest_component
+from ..anatomy import LabelOrder, split_names
+from ..faults import InputError
 from ..measures.beat import Moment
-from ..measures.record import Record
-from ..measures.view import View, find_view
-from ..scans.formats.nifti import save_nifti
-from ..scans.labels import read_label
-from .commits import Draft
-from .folder import ResultFolder
-from .masks import Automatic, StoredMask, remeasured, spans, with_walls, write_automatic
-from .review import ACCEPT, Review, mask_digests
-from .run_lengths import from_runs, to_runs
+from ..measures.view import View
+from . import tracing
+from .masks import spans
+from .outside import read_frame
+from .restoring import Key, left_out, removed
+from .review import Acceptance, mask_digests
+from .steps import NoChange, Steps, plain_text
+from .valves import make_valve
 
-MOST_UNDONE = 100
-
-
-def _keys(view: View) -> dict[str, list[Any]]:
-    return {phase: list(moment.key) for phase, moment in (("ED", view.ed), ("ES", view.es)) if moment}
+__all__ = ["Editor", "NoChange", "StaleEdit"]
 
 
 class StaleEdit(InputError):
     """The subject has changed since whoever edits it last saw it."""
 
 
-class NoChange(InputError):
-    """The edit would leave all as it is."""
+def _keys(view: View) -> dict[str, list[Any]]:
+    return {phase: list(moment.key) for phase, moment in (("ED", view.ed), ("ES", view.es)) if moment}
 
 
-class Editor:
-    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `view`. Use it under the lock."""
+def _frame_words(moment: Moment | None) -> str:
+    return f"frame {moment.number}" if moment and moment.number else "the frame" if moment else "every frame"
 
-    def __init__(self, folder: ResultFolder, subject: str) -> None:
-        self.folder = folder
-        known = folder.subjects().by_name
-        raise_faults([str(fault) for fault in folder.left_out if fault.subject == subject])
-        if subject not in known:
-            close = difflib.get_close_matches(subject, known, n=1)
-            raise InputError(f"{folder.path}: has no subject {subject}" + "".join(f"; is it {x}?" for x in close))
-        self.records = {record.name: record for record in known[subject].records}
-        self.review = Review.read(folder.path, subject)
-        self.stored = {name: StoredMask.read(folder.path, record) for name, record in self.records.items()}
-        with folder.commit() as draft:
-            for name, record in self.records.items():
-                self._measure(name, record, draft)
 
-    def _measure(self, name: str, record: Record, draft: Draft) -> None:
-        stored = self.stored[name]
-        record = remeasured(with_walls(record, stored.mask, stored.grid), stored.mask, stored.grid, stored.automatic)
-        if record != self.records[name]:
-            draft.write_record(record)
-        self.records[name] = record
-
-    @property
-    def view(self) -> View:
-        return find_view(list(self.records.values()), self.review.phases)
-
-    @property
-    def revision(self) -> str:
-        return self.review.revision(list(self.records.values()))
+class Editor(Steps):
+    """Slices count from 0 here, in the file's order. A frame is a `Moment` of the `view`, and None is every frame."""
 
     def moment(self, frame: object) -> Moment:
         """By its number from 1, or as `ED` or `ES`. Frames that have no numbers go by their order."""
@@ -87,19 +52,20 @@ class Editor:
             return found
         raise InputError(f"{self.review.subject} has no frame {frame}; it has {spans(n - 1 for n in by_number)}")
 
-    def _places(self, moment: Moment | None) -> list[tuple[str, int]]:
+    def _frames(self, moment: Moment | None) -> list[Key]:
         """Of one frame, in each scan that holds it, or with None of all."""
         every = [Moment(record, n) for record in self.records.values() for n in range(len(record.frames))]
         same = (m for m in every if not moment or m.key == moment.key or (m.number and m.number == moment.number))
         return [m.key for m in same]
 
-    def _slice(self, name: str, frame: int, index: object, array: np.ndarray | None = None) -> np.ndarray:
-        """A view into the mask, or into `array`."""
-        stored = self.stored[name]
-        if type(index) is not int or not 0 <= index < stored.mask.shape[1]:
+    def _slice(self, key: Key, index: object) -> np.ndarray:
+        """A view into the mask."""
+        name, frame = key
+        count = self.stored[name].mask.shape[1]
+        if type(index) is not int or not 0 <= index < count:
             number = index + 1 if type(index) is int else index
-            raise InputError(f"{name} has no slice {number}; it has 1 to {stored.mask.shape[1]}")
-        return stored.grid.numbered((stored.mask if array is None else array)[frame])[index]
+            raise InputError(f"{name} has no slice {number}; it has 1 to {count}")
+        return self.stored[name].slice(frame, index)
 
     def _values(self, name: str, structures: Any) -> list[int]:
         own, asked = self.records[name].anatomy.structures, split_names(structures)
@@ -109,116 +75,138 @@ class Editor:
             raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(own)}, or say all")
         return list(map(own.value, asked))
 
-    def _save(self, names: Sequence[str], draft: Draft) -> None:
-        self.review.write(draft.path)
-        for name in names:
-            stored = self.stored[name]
-            save_nifti(draft.file(name, "_seg.nii.gz"), stored.grid.to_file(stored.mask), stored.grid)
-            self._measure(name, replace(self.records[name], mask_file=None), draft)
-
     @contextmanager
-    def _edit(self, words: str) -> Iterator[None]:
-        """Store what the block changes, with the way back."""
-        before = {name: stored.mask.copy() for name, stored in self.stored.items()}
-        step = {"words": words, "phases": copy.deepcopy(self.review.phases), "acceptance": self.review.acceptance}
-        yield
-        changed = {name: np.argwhere((old != self.stored[name].mask).any(axis=(2, 3))) for name, old in before.items()}
-        names = [name for name, places in changed.items() if len(places)]
-        if not names and (step["phases"], step["acceptance"]) == (self.review.phases, self.review.acceptance):
-            raise NoChange(f"that changes nothing: {words}")
-        slices = [[name, int(f), int(s), to_runs(before[name][f, s])] for name in names for f, s in changed[name]]
-        self.review.history = [*self.review.history, step | {"slices": slices}][-MOST_UNDONE:]
-        with self.folder.commit() as draft:
-            for name in names:
-                stored = self.stored[name]
-                if stored.automatic is None and not self.records[name].edited:
-                    stored.automatic = Automatic(before[name], np.zeros_like(before[name]))
-                    write_automatic(draft.file(name, ""), stored.automatic)
-            self._save(names, draft)
-
     def _in_slices(
-        self,
-        change: Callable[[str, int, int, int], None],
-        verb: str,
-        structures: Any,
-        slices: Sequence[int],
-        moment: Moment | None,
-    ) -> None:
-        where = f"frame {moment.number}" if moment and moment.number else "the frame" if moment else "every frame"
+        self, kind: str, verb: str, structures: Any, slices: Sequence[int], moment: Moment | None
+    ) -> Iterator[tuple[list[Key], list[tuple[int, int]]]]:
+        """An edit of whole structures. It gives the frames, and each slice with each structure's value."""
+        keys = self._frames(moment)
+        values = self._values(keys[0][0], structures)
+        for key, index in product(keys, slices):
+            self._slice(key, index)
         numbers = ", ".join(str(index + 1) for index in slices)
-        with self._edit(f"{verb} {','.join(split_names(structures))} in slice {numbers} of {where}"):
-            for name, frame in self._places(moment):
-                for index in slices:
-                    for value in self._values(name, structures):
-                        change(name, frame, index, value)
+        words = f"{verb} {','.join(split_names(structures))} in slice {numbers} of {_frame_words(moment)}"
+        with self._edit(kind, words, every_frame=moment is None):
+            yield keys, list(product(slices, values))
+
+    def _count_whole(self, keys: Sequence[Key], index: int, value: int) -> None:
+        for name, frame in keys:
+            record = self.records[name]
+            structure = record.anatomy.structures[value - 1]
+            shares, mark = record.unedited_frames[frame].shares.get(structure), [frame, structure, index]
+            in_part = shares and shares[index] < 1 and value in self._slice((name, frame), index)
+            if in_part and mark not in record.whole:
+                self.records[name] = replace(record, whole=sorted([*map(list, record.whole), mark]))
+
+    def _put_back(self, regions: Mapping[Key, np.ndarray], index: int, value: int) -> None:
+        for key, region in regions.items():
+            pixels = self._slice(key, index)
+            pixels[region & (pixels == 0)] = value
 
     def remove(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        def change(name: str, frame: int, index: int, value: int) -> None:
-            pixels = self._slice(name, frame, index)
-            pixels[pixels == value] = 0
-
-        self._in_slices(change, "remove", structures, slices, moment)
+        with self._in_slices("remove", "remove", structures, slices, moment) as (keys, parts):
+            for key, (index, value) in product(keys, parts):
+                pixels = self._slice(key, index)
+                pixels[pixels == value] = 0
 
     def restore(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        """As the automatic mask has them, or else as the network guessed."""
+        """Bring back what was removed. If nothing was, add what the network left out, or counted only in part."""
+        with self._in_slices("restore", "restore", structures, slices, moment) as (keys, parts):
+            lost = {part: removed(self.stored, self.review.history, keys, *part) for part in parts}
+            for part in parts:
+                if any(lost.values()):
+                    self._put_back(lost[part], *part)
+                else:
+                    self._put_back(left_out(self.stored, keys, *part), *part)
+                    self._count_whole(keys, *part)
 
-        def change(name: str, frame: int, index: int, value: int) -> None:
-            pixels = self._slice(name, frame, index)
-            if automatic := self.stored[name].automatic:
-                drawn, guessed = (self._slice(name, frame, index, array) == value for array in automatic)
-                if self.records[name].anatomy.structures[value - 1] in self.records[name].anatomy.single_part:
-                    guessed = largest_component(guessed)
-                pixels[drawn if drawn.any() else guessed & (pixels == 0)] = value
+    def count_whole(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
+        with self._in_slices("count_whole", "count the whole", structures, slices, moment) as (keys, parts):
+            for part in parts:
+                self._count_whole(keys, *part)
 
-        self._in_slices(change, "restore", structures, slices, moment)
+    def trace(self, structure: str, index: int, moment: Moment, points: Any) -> None:
+        """Replace a structure in one slice by what a contour encloses. `points` are as `tracing.inside` takes them."""
+        name, pixels = moment.record.name, self._slice(moment.key, index)
+        value, region = self._values(name, [structure])[0], tracing.inside(points, pixels.shape)
+        with self._edit("trace", f"trace {structure} in slice {index + 1} of {_frame_words(moment)}"):
+            tracing.trace(pixels, region, self.records[name].anatomy, value)
+            self._count_whole([moment.key], index, value)
 
     def paint(self, structure: str | None, index: int, moment: Moment, pixels: Sequence[int]) -> None:
         """`pixels` count along the slice's rows. With no `structure`, they are erased."""
-        name, frame = moment.key
-        view = self._slice(name, frame, index)
+        view = self._slice(moment.key, index)
         if not all(type(pixel) is int and 0 <= pixel < view.size for pixel in pixels):
             raise InputError("the brush is outside the image")
-        with self._edit(f"{f'paint {structure}' if structure else 'erase'} in slice {index + 1}"):
-            view.flat[list(pixels)] = self._values(name, [structure])[0] if structure else 0
+        value = self._values(moment.record.name, [structure])[0] if structure else 0
+        verb = f"paint {structure}" if structure else "erase"
+        with self._edit("paint", f"{verb} in slice {index + 1} of {_frame_words(moment)}"):
+            view.flat[list(pixels)] = value
 
-    def take(self, path: Path, moment: Moment) -> None:
+    def take(self, path: Path, moment: Moment, label_order: LabelOrder | None = None) -> None:
         """One frame's mask, from a file that another viewer saved."""
         name, frame = moment.key
-        stored = self.stored[name]
-        [drawn] = read_label(path, stored.grid.one_frame(), self.records[name].anatomy.structures).values
-        with self._edit(f"take {path.name}"):
-            stored.mask[frame] = drawn
+        drawn = read_frame(path, self.stored[name], frame, self.records[name].anatomy.structures, label_order)
+        with self._edit("take", f"take {_frame_words(moment)} from a file"):
+            self.stored[name].mask[frame] = drawn
 
     def set_phases(self, **moments: Moment) -> None:
-        """`ED`, `ES` or both. The other stays where it is."""
+        """`ED`, `ES` or both. The other stays where it is, unless there are only two frames and they must swap."""
         view = self.view
         chosen = {phase: moment for phase, moment in ({"ED": view.ed, "ES": view.es} | moments).items() if moment}
         if len({moment.key for moment in chosen.values()}) < len(chosen):
-            raise InputError("ED and ES cannot be the same frame; set both, or move the other first")
-        with self._edit(" and ".join(f"set {phase} to frame {m.number}" for phase, m in moments.items())):
-            phases = {phase: list(moment.key) for phase, moment in chosen.items()}
-            if phases != _keys(view):
-                self.review.phases, self.review.acceptance = phases, None
+            if len(moments) == 1 and len(view.timeline) == 2:
+                return self.swap_phases()
+            raise InputError("ED and ES cannot be the same frame; set both, or swap them")
+        words = " and ".join(f"set {phase} to {_frame_words(moment)}" for phase, moment in moments.items())
+        with self._edit("set_phases", words, [moment.key for moment in moments.values()]):
+            if (phases := {phase: list(moment.key) for phase, moment in chosen.items()}) != _keys(view):
+                self._decide(phases=phases)
+
+    def swap_phases(self) -> None:
+        view = self.view
+        if not (view.ed and view.es):
+            raise InputError(f"{self.review.subject} has no ED and ES to swap")
+        self.set_phases(ED=view.es, ES=view.ed)
+
+    def set_valve(self, structure: str, moment: Moment, points: Any) -> None:
+        """`points` are in the mm of the mask's affine, as text or as a list. None takes the valve away."""
+        name = str(structure).upper()
+        valves = [valve for valve in self.valves if (valve.structure, valve.key) != (name, moment.key)]
+        if points is not None:
+            stored = self.stored[moment.record.name]
+            valves.append(make_valve(structure, points, moment, stored, list(self.records.values())))
+        words = f"{'take away' if points is None else 'set'} the {name}'s valve in {_frame_words(moment)}"
+        with self._edit("set_valve", words, [moment.key]):
+            self._hold(valves)
 
     def accept(self) -> None:
         """The frames that are measured become labels."""
-        records = list(self.records.values())
+        if reason := self.review.decisions.excluded:
+            raise InputError(f"{self.review.subject} is excluded ({reason}); include it before you accept it")
+        records, view = list(self.records.values()), self.view
         frames: dict[str, list[int]] = {}
-        for name, frame in (moment.key for moment in self.view.phases.values()):
+        for name, frame in (moment.key for moment in view.phases.values()):
             frames.setdefault(name, []).append(frame)
-        with self._edit(ACCEPT):
+        with self._edit("accept", "accept"):
+            self._sign()
             if not self.review.accepted(records):
-                date = time.strftime("%Y-%m-%d %H:%M")
-                self.review.acceptance = {"date": date, "masks": mask_digests(records), "frames": frames}
-                self.review.phases = _keys(self.view)  # no later release moves what was accepted
+                acceptance = Acceptance(
+                    date=time.strftime("%Y-%m-%d %H:%M"), masks=mask_digests(records), frames=frames
+                )
+                self._decide(acceptance=acceptance, phases=_keys(view))  # no later release moves what was accepted
 
-    def undo(self) -> None:
-        if not self.review.history:
-            raise InputError(f"{self.review.subject} has no edit to undo")
-        step = self.review.history.pop()
-        for name, frame, index, runs in step["slices"]:
-            pixels = self.stored[name].mask[frame, index]
-            pixels[:] = from_runs(runs, pixels.shape)
-        self.review.phases, self.review.acceptance = step["phases"], step["acceptance"]
-        with self.folder.commit() as draft:
-            self._save(list(dict.fromkeys(name for name, *_ in step["slices"])), draft)
+    def exclude(self, reason: str) -> None:
+        """It keeps its row, and is left out of agreement, calibration and labels."""
+        reason = plain_text(reason, "the reason to exclude a subject")
+        with self._edit("exclude", "exclude"):
+            self._decide(excluded=reason)
+
+    def include(self) -> None:
+        with self._edit("include", "include"):
+            self._decide(excluded=None)
+
+    def sign(self) -> None:
+        """Only say that the reader has seen it."""
+        with self._edit("sign", "name the reader"):
+            self._sign()

@@ -22,9 +22,9 @@ log = logging.getLogger("uavit")
 
 
 def _entries(folder: ResultFolder, subjects: Subjects) -> Iterator[Entry]:
-    """A cine with accepted frames is there twice: its other frames are unlabelled."""
+    """A cine with accepted frames is there twice: its other frames are unlabelled. An excluded subject is not there."""
     for name, subject in sorted(subjects.by_name.items()):
-        for record in subject.records:
+        for record in () if subject.excluded else subject.records:
             own = f"{record.name}_image.nii.gz"
             image = own if os.path.isfile(f"{folder.path}/{own}") else record.scan
             entry = Entry(image=image, name=record.name, subject=name)
@@ -61,13 +61,15 @@ def open_results(path: str | Path) -> ResultFolder:
 
 
 def _is_accepted(folder: ResultFolder, subject: str, records: Sequence[Record]) -> bool:
-    if not Review.read(folder.path, subject).accepted(records):
+    try:
+        return bool(Review.read(folder.path, subject).accepted(records)) and all(
+            is_current(folder, record)
+            and mask_digest(StoredMask.read(folder.path, record).mask, record.anatomy.structures) == record.mask_digest
+            for record in records
+        )
+    except InputError as error:
+        log.warning("Warning: %s", error)
         return False
-    return all(
-        is_current(folder, record)
-        and mask_digest(StoredMask.read(folder.path, record).mask, record.anatomy.structures) == record.mask_digest
-        for record in records
-    )
 
 
 def current_entries(path: Path) -> list[Entry] | None:

@@ -1,7 +1,10 @@
 """A scan's mask in a results folder, beside the automatic one that it may have been corrected from."""
 
+import logging
 import zipfile
-from collections.abc import Iterable
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..anatomy import Anatomy
-from ..faults import InputError
+from ..faults import InputError, NewerFormat
 from ..files import atomic_write
 from ..measures.frames import Frame, carry_over, measure_frame
 from ..measures.record import Record
@@ -18,6 +21,10 @@ from ..scans.grid import Grid
 from ..scans.labels import read_label
 from ..scans.reading import read_grid
 from .records import mask_digest
+from .run_lengths import Patch, patches_to
+from .valves import cut
+
+log = logging.getLogger("uavit")
 
 AUTOMATIC_ENDING = "_automatic.npz"
 AUTOMATIC_FORMAT = 1
@@ -40,21 +47,32 @@ def write_automatic(base: Path, automatic: Automatic) -> None:
         np.savez_compressed(draft, format_version=AUTOMATIC_FORMAT, **arrays)
 
 
+def _unpacked(path: Path, shape: tuple[int, ...]) -> Automatic | None:
+    with np.load(path) as stored:
+        if stored["format_version"] > AUTOMATIC_FORMAT:
+            raise NewerFormat(f"{path}: its format is from a newer uavit; upgrade to open it")
+        if tuple(stored["shape"]) != shape:
+            return None
+        parts, corner = [stored["mask"], stored["guess"]], stored["corner"]
+    automatic = Automatic(*np.zeros((2, *shape), dtype=np.uint8))
+    box = tuple(slice(start, start + size) for start, size in zip(corner, parts[0].shape, strict=True))
+    automatic.mask[box], automatic.guess[box] = parts
+    return automatic
+
+
 def read_automatic(base: Path, shape: tuple[int, ...]) -> Automatic | None:
-    """None for a result of an earlier release, and for a mask that no network made."""
+    """None for a result of an earlier release, for a mask that no network made, and if the file is damaged."""
     if not (path := Path(f"{base}{AUTOMATIC_ENDING}")).is_file():
         return None
     try:
-        with np.load(path) as stored:
-            if stored["format_version"] > AUTOMATIC_FORMAT:
-                raise InputError(f"{path}: its format is from a newer uavit; upgrade to open it")
-            if tuple(stored["shape"]) != shape:
-                return None
-            parts, corner = [stored["mask"], stored["guess"]], stored["corner"]
-    except (OSError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: damaged; delete it to go on without the automatic mask") from error
-    margins = [(start, side - start - size) for start, side, size in zip(corner, shape, parts[0].shape, strict=True)]
-    return Automatic(*(np.pad(part, margins) for part in parts))
+        return _unpacked(path, shape)
+    except NewerFormat:
+        raise
+    except PermissionError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        log.warning("Warning: %s is damaged, so what the network left out of that scan cannot be restored.", path)
+        return None
 
 
 def spans(numbers: Iterable[int]) -> str:
@@ -64,16 +82,25 @@ def spans(numbers: Iterable[int]) -> str:
     return ", ".join(f"{run[0]}" if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
 
 
+def in_words(what: str, places: Iterable[Sequence[int]], frames: int) -> list[str]:
+    """Of (frame, slice) in a scan of so many `frames`. Slices are named together only if their frames are the same."""
+    by_slice, by_frames = defaultdict(set), defaultdict(list)
+    for frame, index in places:
+        by_slice[index].add(frame)
+    for index, own in sorted(by_slice.items()):
+        by_frames[f" of frame {spans(own)}" if frames > 1 else ""].append(index)
+    return [f"{what} in slice {spans(slices)}{where}" for where, slices in by_frames.items()]
+
+
 def _changes(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy, grid: Grid) -> list[str]:
     old, new = grid.numbered(automatic), grid.numbered(mask)
-    places = np.argwhere((old != new).any(axis=(2, 3)))
-    touched = [np.union1d(old[f, s][(at := old[f, s] != new[f, s])], new[f, s][at]) for f, s in places]
-    words = []
-    for value, name in enumerate(anatomy.structures, 1):
-        if len(own := places[[value in values for values in touched]]):
-            frames = f" of frame {spans(set(own[:, 0]))}" if len(mask) > 1 else ""
-            words.append(f"{name} in slice {spans(set(own[:, 1]))}{frames}")
-    return words
+    places = defaultdict(list)
+    for frame, index in np.argwhere((old != new).any(axis=(2, 3))).tolist():
+        differs = old[frame, index] != new[frame, index]
+        for value in np.union1d(old[frame, index][differs], new[frame, index][differs]).tolist():
+            places[value].append((frame, index))
+    named = enumerate(anatomy.structures, 1)
+    return [words for value, name in named for words in in_words(name, places[value], len(mask))]
 
 
 def _measured(frame: np.ndarray, first: Frame, anatomy: Anatomy, grid: Grid) -> Frame:
@@ -83,22 +110,39 @@ def _measured(frame: np.ndarray, first: Frame, anatomy: Anatomy, grid: Grid) -> 
     return carry_over(first, measure_frame(grid.numbered(near), grid.spacing_mm, anatomy))
 
 
-def remeasured(record: Record, mask: np.ndarray, grid: Grid, automatic: Automatic | None) -> Record:
-    """The record of `mask`. A frame that is as the network drew it keeps its doubt and its intervals."""
+def counted(record: Record, mask: np.ndarray, grid: Grid) -> Record:
+    """With the shares that its reader decided on: slices count whole, and valves cut them."""
+    if not record.whole:
+        return cut(record, mask, grid)
+    first, frames = record.unedited_frames, list(record.unedited_frames)
+    for place, name, index in record.whole:
+        frame = frames[place]
+        shares = [1.0 if n == index else share for n, share in enumerate(frame.shares[name])]
+        ends = [end for end in frame.unsure_ends if (end["structure"], end["slice"]) != (name, index + 1)]
+        frames[place] = replace(frame, shares=frame.shares | {name: shares}, unsure_ends=ends)
+    return replace(cut(replace(record, automatic_frames=frames), mask, grid), automatic_frames=first)
+
+
+def remeasured(
+    record: Record, mask: np.ndarray, grid: Grid, automatic: Automatic | None, changed: Collection[int] | None = None
+) -> Record:
+    """The record of `mask`. A frame that is as the network drew it keeps its doubt and its intervals.
+
+    `changed` are the only frames that differ from the record's, if that is known.
+    """
     anatomy = record.anatomy
     if (digest := mask_digest(mask, anatomy.structures)) == record.mask_digest:
-        return record
-    first = record.unedited_frames
+        return counted(record, mask, grid)
+    first, frames = record.unedited_frames, list(record.frames)
     if len(first) != len(mask):
         raise InputError(f"it has {len(mask)} frames, and the mask that it replaces had {len(first)}")
-    frames = [
-        first[n]
-        if automatic and np.array_equal(frame, automatic.mask[n])
-        else _measured(frame, first[n], anatomy, grid)
-        for n, frame in enumerate(mask)
-    ]
+    for n in range(len(mask)) if changed is None else changed:
+        as_drawn = automatic and np.array_equal(mask[n], automatic.mask[n])
+        frames[n] = first[n] if as_drawn else _measured(mask[n], first[n], anatomy, grid)
     edited = _changes(mask, automatic.mask, anatomy, grid) if automatic else ["corrected mask"]
-    return replace(record, frames=frames, mask_digest=digest, edited=edited, automatic_frames=first if edited else [])
+    return counted(
+        replace(record, frames=frames, mask_digest=digest, edited=edited, automatic_frames=first), mask, grid
+    )
 
 
 def with_walls(record: Record, mask: np.ndarray, grid: Grid) -> Record:
@@ -132,3 +176,27 @@ class StoredMask:
         grid = grid_of_result(base, record, path)
         mask = read_label(path, grid, record.anatomy.structures).values
         return cls(grid, mask, read_automatic(base, mask.shape))
+
+    def reindexed(self, index: int) -> int:
+        """A slice's place in the stack from that in the file's order, or the other way round."""
+        return int(self.grid.numbered(np.arange(self.mask.shape[1]), axis=0)[index])
+
+    def slice(self, frame: int, index: int) -> np.ndarray:
+        """A view of one, by the file's order."""
+        return self.mask[frame, self.reindexed(index)]
+
+    def drawn(self) -> list[Patch]:
+        """What turns the automatic mask, or an empty one if there is none, into this."""
+        return patches_to(self.mask, self.automatic.mask if self.automatic else np.zeros_like(self.mask))
+
+
+def restorable(stored: StoredMask) -> np.ndarray:
+    """The network's mask or guess of each structure, in the slices that now have none of it."""
+    offered = np.zeros_like(stored.mask)
+    if stored.automatic:
+        drawn, guess = stored.automatic
+        for place in map(tuple, np.argwhere(((drawn != stored.mask) | (guess > 0)).any(axis=(2, 3)))):
+            pixels, automatic = stored.mask[place], drawn[place]
+            offered[place] = automatic + guess[place] * ~np.isin(guess[place], automatic)
+            offered[place][(pixels > 0) | np.isin(offered[place], pixels)] = 0
+    return offered

@@ -22,7 +22,7 @@ from ..scans.reading import naming, read_scan
 from ..scans.scan import Scan
 from .commits import UNCERTAINTY_ENDING, Draft
 from .folder import ResultFolder
-from .masks import StoredMask, grid_of_result, mask_path, remeasured
+from .masks import StoredMask, counted, grid_of_result, mask_path, remeasured
 from .records import make_record
 from .review import Review
 from .sources import (
@@ -115,7 +115,7 @@ def _measured_again(folder: ResultFolder, draft: Draft, record: Record, scan: Sc
         record = replace(record, automatic_frames=_in_new_geometry(record.automatic_frames, automatic.frames))
     fresh = make_record(Prediction(scan, anatomy, stored.mask), anatomy)
     kept = (flag for flag in record.flags if flag.kind in (Kind.OTHER_WEIGHTS, Kind.UNVERIFIED))
-    return replace(
+    record = replace(
         record,
         **{name: getattr(fresh, name) for name in ("voxel_ml", "facts", "superior", "grid", "thumbnail")},
         frames=_in_new_geometry(record.frames, fresh.frames),
@@ -124,11 +124,12 @@ def _measured_again(folder: ResultFolder, draft: Draft, record: Record, scan: Sc
         scan_digest=scan.digest,
         fingerprint=None,  # the network has not seen this source
     )
+    return counted(record, stored.mask, scan.grid)
 
 
 def withdraw_acceptance(folder: ResultFolder, draft: Draft, subject: str) -> None:
     review = Review.read(folder.path, subject)
-    if review.acceptance or review.history:
+    if review.decisions.acceptance or review.history or review.undone:
         review.withdraw()
         review.write(draft.path)
 

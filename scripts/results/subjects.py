@@ -1,8 +1,9 @@
 """The subjects that a folder's records add up to."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,8 @@ from ..measures.record import Record
 from ..measures.subjects import measure_subject
 from ..measures.view import View, find_view
 from ..scans.formats.opened import IDENTIFIERS
-from .review import Review
+from .masks import in_words
+from .review import Review, Step
 
 T = TypeVar("T")
 
@@ -29,8 +31,18 @@ class Subject:
     segments: list[Segment]
     accepted: dict[str, list[int]]  # the frames of each scan that are labels
     revision: str
-    last_edit: str | None
+    undo: Step | None  # the next of each
+    redo: Step | None
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def excluded(self) -> str | None:
+        """Why it is left out of agreement, calibration and labels."""
+        return self.row["excluded"]
+
+    @property
+    def last_edit(self) -> str | None:
+        return self.undo and self.undo.words
 
 
 def once_a_subject(function: Callable[..., T]) -> Callable[..., T]:
@@ -45,11 +57,37 @@ def once_a_subject(function: Callable[..., T]) -> Callable[..., T]:
     return answer
 
 
+def automatic_records(records: Sequence[Record]) -> list[Record] | None:
+    """As uavit made them. None if a person made a mask, or corrected it before the automatic values were kept."""
+    if not all(record.predicted and (record.automatic_frames or not record.edited) for record in records):
+        return None
+    plain: dict[str, Any] = dict.fromkeys(("edited", "automatic_frames", "whole", "valves", "planes"), ())
+    return [replace(record, frames=record.unedited_frames, **plain) for record in records]
+
+
+@once_a_subject
+def automatic_row(subject: Subject) -> dict[str, Any] | None:
+    """Its measurements before any correction, at the ED and ES that uavit chose."""
+    records = automatic_records(subject.records)
+    return {"subject": subject.row["subject"]} | measure_subject(records).row if records else None
+
+
+def _counted_whole(record: Record) -> list[str]:
+    """A slice that was redrawn counts whole anyway, and is named among the changes to the mask."""
+    places = defaultdict(list)
+    for place, name, index in record.whole:
+        if record.frames[place].slice_voxels[name][index] == record.unedited_frames[place].slice_voxels[name][index]:
+            places[name].append((place, index))
+    return [words for name in places for words in in_words(f"{name} counted whole", places[name], len(record.frames))]
+
+
 def _edits(records: Sequence[Record], view: View) -> list[str]:
     words = []
     for record in records:
         where = f" of frame {record.phase}" if record.phase and len(record.frames) == 1 else ""
-        words += [edit + where for edit in record.edited]
+        cine = len(record.frames) > 1
+        valves = [f"{x.structure} valve" + (f" of frame {x.place + 1}" if cine else "") for x in record.valves]
+        words += [edit + where for edit in (*record.edited, *_counted_whole(record), *valves)]
     automatic = find_view(records)
     moved = (("ED", view.ed, automatic.ed), ("ES", view.es, automatic.es))
     return words + [
@@ -65,13 +103,14 @@ def _origin(records: Sequence[Record]) -> dict[str, object]:
 
 
 def make_subject(paths: list[Path], records: list[Record], review: Review) -> Subject:
-    row, view, flags = measure_subject(records, review.phases)
-    accepted = review.accepted(records) or {}
-    row = {"subject": review.subject} | row | {"edited": _edits(records, view), "accepted": accepted.get("date")}
-    last_edit = review.history[-1]["words"] if review.history else None
-    segments, frames = measure_regions(view).segments, accepted.get("frames", {})
-    row |= _origin(records)
-    return Subject(paths, records, row, view, flags, segments, frames, review.revision(records), last_edit)
+    decisions, accepted = review.decisions, review.accepted(records)
+    row, view, flags = measure_subject(records, decisions.phases)
+    row = {"subject": review.subject} | row | _origin(records)
+    row |= {"edited": _edits(records, view), "accepted": accepted and accepted["date"]}
+    row |= {"reader": "; ".join(decisions.readers) or None, "excluded": decisions.excluded}
+    segments, frames = measure_regions(view).segments, accepted["frames"] if accepted else {}
+    undo, redo = (steps[-1] if steps else None for steps in (review.history, review.redoable(records)))
+    return Subject(paths, records, row, view, flags, segments, frames, review.revision(records), undo, redo)
 
 
 def _urgency(subject: Subject) -> tuple[float, float, str]:

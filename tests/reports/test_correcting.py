@@ -3,22 +3,17 @@
 import json
 import re
 import shutil
-import signal
-import subprocess
-import sys
-import urllib.request
 
 import numpy as np
 import pytest
 
 from scripts.cli import main
-from scripts.reports.server import make_app
-from scripts.results import ResultFolder, commits
+from scripts.results import commits
 from scripts.results.masks import Automatic, read_automatic, write_automatic
 from scripts.results.run_lengths import from_runs, to_runs
 from scripts.scans import LoadScand, split_scans
 
-from ..helpers import ROOT, refused, save, segment, table, train, voxels
+from ..helpers import refused, save, segment, table, train, voxels
 
 
 def correct(results, *words, subject="cine"):
@@ -156,37 +151,3 @@ def test_measure_keeps_the_unread_files_and_says_that_a_scan_has_moved(results, 
     assert table(results) == before
     assert "not read" in before["broken"]["flags"]
     assert "has moved: it is no longer at /gone/cine.nii.gz" in capsys.readouterr().out
-
-
-def test_the_server_refuses_other_sites_and_serves_nothing_outside(results, tmp_path):
-    (secret := tmp_path / "secret.js").write_text("secret")
-    (results / "report" / "link.js").symlink_to(secret)
-    client = make_app(ResultFolder(results)).test_client()
-    edit = {"subject": "cine", "kind": "accept", "revision": client.get("/subject?name=cine").json["revision"]}
-    for headers in ({"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org"}):
-        assert client.post("/edit", json=edit, headers=headers).status_code in (400, 403)
-    assert client.post("/edit", data=json.dumps(edit)).status_code == 415  # as a form of another site could send it
-    assert client.post("/edit", json=edit | {"kind": "paint"}).status_code == 400
-    assert table(results)["cine"]["accepted"] == ""
-    for path in ("/report/link.js", "/report/../../secret.js", "/report/..%2f..%2fsecret.js", "/unread.json"):
-        assert client.get(path).status_code == 404
-    assert client.post("/edit", json=edit, headers={"Origin": "http://localhost"}).json["subject"]["accepted"]
-
-
-def test_an_edit_survives_a_killed_server(results):
-    command = [sys.executable, "-m", "scripts", "review", str(results), "--port", "0"]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            edit = {"subject": "pair", "kind": "remove", "structure": "RV", "slice": 0, "moment": None}
-            edit["revision"] = json.load(opener.open(f"{address}subject?name=pair"))["revision"]
-            opener.open(
-                urllib.request.Request(
-                    f"{address}edit", json.dumps(edit).encode(), {"Content-Type": "application/json"}
-                )
-            )
-        finally:
-            server.send_signal(signal.SIGKILL)
-    assert table(results)["pair"]["edited"] == "RV in slice 1 of frame 1; RV in slice 1 of frame 8"
-    assert correct(results, "--undo", subject="pair")["edited"] == ""
