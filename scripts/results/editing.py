@@ -141,7 +141,7 @@ class Editor(Steps):
         value = self._values(moment.record.name, [structure])[0] if structure else 0
         verb = f"paint {structure}" if structure else "erase"
         with self._edit("paint", f"{verb} in slice {index + 1} of {_frame_words(moment)}"):
-            view.flat[list(pixels)] = value
+            tracing.paint(view, pixels, self.records[moment.record.name].anatomy, value)
 
     def take(self, path: Path, moment: Moment, label_order: LabelOrder | None = None) -> None:
         """One frame's mask, from a file that another viewer saved."""

@@ -1,12 +1,12 @@
 """Filling a traced contour into one slice of a mask. Arrays are (rows, columns)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import ENCLOSED, PART_OF, WALL, Anatomy
+from ..anatomy import ENCLOSED, PART_OF, VENTRICLES, WALL, Anatomy
 from ..faults import InputError
 
 MOST_POINTS = 20_000
@@ -99,3 +99,11 @@ def trace(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, value: int) 
         _trace_other(pixels, region, anatomy, name)
     if anatomy.joined and name not in PART_OF:
         _close_pinholes(pixels, region, anatomy, value)
+
+
+def paint(pixels: np.ndarray, stroke: Sequence[int], anatomy: Anatomy, value: int) -> None:
+    """Set the pixels at these flat indices. A ventricle has no hole, so what its stroke closes around is filled."""
+    enclosed = ndimage.binary_fill_holes(pixels == value)
+    pixels.flat[list(stroke)] = value
+    if value and anatomy.structures[value - 1] in VENTRICLES:
+        pixels[ndimage.binary_fill_holes(pixels == value) & ~enclosed & (pixels == 0)] = value
