@@ -1,0 +1,306 @@
+"""Edits, on a small made-up cine whose volumes can be counted by hand."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from scripts.anatomy import HEART, LV, MYO, RV, Anatomy, Structures
+from scripts.cli import main
+from scripts.inference.prediction import Prediction
+from scripts.reports.correcting import editing
+from scripts.results import ResultFolder, tracing
+from scripts.results.masks import Automatic, StoredMask, restorable, write_automatic
+from scripts.results.records import record_of
+from scripts.results.review import review_path
+from scripts.results.run_lengths import to_runs
+from scripts.results.subjects import automatic_row
+from scripts.scans.accepted import read_accepted
+from scripts.scans.reading import read_scan
+
+from ..helpers import refused, save, table, voxels
+
+ML = 0.04  # a voxel
+ROWS, COLUMNS = np.indices((40, 48)) + 0.5
+RADIUS = np.hypot(ROWS - 20, COLUMNS - 30)
+
+
+def heart(cavity=8, outer=12):
+    """One slice, with an RV of 120 pixels."""
+    pixels = np.select([RADIUS < cavity, RADIUS < outer], [LV, MYO]).astype(np.uint8)
+    pixels[10:30, 2:8] = RV
+    return pixels
+
+
+def circle(radius, x=30, y=20):
+    turn = np.linspace(0, 2 * np.pi, 720, endpoint=False)
+    return np.column_stack([x + radius * np.cos(turn), y + radius * np.sin(turn)]).tolist()
+
+
+def made_up(out, name="ann"):
+    """Three frames of five slices, with ED first and ES second.
+
+    The RV of slice 5 counts by a quarter at ED. In the other frames it is left out, and guessed in two pieces.
+    """
+    mask = np.array([[heart(cavity)] * 5 for cavity in (9, 6, 8.5)])
+    guess = np.zeros_like(mask)
+    mask[1:, 4, :, :10], guess[1:, 4, 10:15, 2:8], guess[1:, 4, 20:24, 2:7] = 0, RV, RV
+    scan = read_scan(save(out / f"{name}_image.nii.gz", mask.T.astype(np.int16)))
+    save(out / f"{name}_seg.nii.gz", mask.T)
+    mask, guess = scan.grid.to_stack(mask.T), scan.grid.to_stack(guess.T)
+    write_automatic(out / name, Automatic(mask, guess))
+    anatomy = Anatomy.usual(HEART)
+    record = record_of(Prediction(replace(scan, name=name, subject=name), anatomy, mask), anatomy)
+    end = {"structure": "RV", "slice": 5, "chance": 0.45, "voxels": 90}
+    ed = replace(record.frames[0], shares={"RV": [1, 1, 1, 1, 0.25]}, unsure_ends=[end])
+    with ResultFolder(out).commit() as draft:
+        draft.write_record(replace(record, frames=[ed, *record.frames[1:]], predicted=True, scan="/gone.nii"))
+    return out
+
+
+@pytest.fixture
+def out(tmp_path):
+    return made_up(tmp_path / "out")
+
+
+def correct(out, *words, subject="ann"):
+    main(["correct", str(out), subject, *map(str, words)])
+    return table(out)[subject]
+
+
+def mask(out):
+    """(frames, slices, rows, columns), as the file has them."""
+    return voxels(out / "ann_seg.nii.gz").T.copy()
+
+
+def rv_voxels(row):
+    return [round(float(row[column]) / ML) for column in ("rv_edv_ml", "rv_esv_ml")]
+
+
+def subject(out):
+    return ResultFolder(out).subjects().by_name["ann"]
+
+
+def traced(pixels, value, points, anatomy=None):
+    tracing.trace(pixels, tracing.inside(points, pixels.shape), anatomy or Anatomy.usual(HEART), value)
+    return pixels
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_contour_encloses_the_pixels_that_matplotlib_finds(seed):
+    from matplotlib.path import Path
+
+    random = np.random.default_rng(seed)
+    turn, reach = np.linspace(0, 2 * np.pi, 12, endpoint=False), random.uniform(15, 28, 12)
+    points = np.column_stack([24 + reach * np.cos(turn), 20 + reach * np.sin(turn)])  # partly outside the image
+    expected = Path(points).contains_points(np.column_stack([COLUMNS.ravel(), ROWS.ravel()])).reshape(ROWS.shape)
+    for drawn in (points, points[::-1], np.vstack([points, points])):
+        np.testing.assert_array_equal(tracing.inside(drawn, ROWS.shape), expected)
+
+
+@pytest.mark.parametrize("points", [[], [[1, 1], [5, 5]], [[1, 1], [5, 5], [np.nan, 2]], "1,2", [[1, 1]] * 3, None])
+def test_what_is_no_contour_is_refused(points):
+    with refused("contour"):
+        tracing.inside(points, ROWS.shape)
+
+
+@pytest.mark.parametrize(
+    ("value", "radius", "expected"), [(LV, 5, (5, 12)), (LV, 10, (10, 12)), (MYO, 10, (8, 10)), (MYO, 14, (8, 14))]
+)
+def test_a_contour_moves_one_border_of_the_wall(value, radius, expected):
+    np.testing.assert_array_equal(traced(heart(), value, circle(radius)), heart(*expected))
+
+
+def test_both_contours_give_a_wall_in_either_order_and_the_cavity_is_never_cut():
+    for order in ([(LV, 8), (MYO, 12)], [(MYO, 12), (LV, 8)]):
+        pixels = heart(0, 0)
+        for value, radius in order:
+            traced(pixels, value, circle(radius))
+        np.testing.assert_array_equal(pixels, heart())
+    np.testing.assert_array_equal(traced(heart(), MYO, circle(5)), heart(8, 0))
+    np.testing.assert_array_equal(traced(heart(8, 0), LV, circle(5)), heart(5, 0))
+
+
+@pytest.mark.parametrize("reach", [12.9, 10])
+def test_an_rv_meets_the_septum_whether_it_is_traced_short_of_it_or_into_it(reach):
+    turn = np.radians([130, *range(140, 221, 5), 230])
+    radii = np.array([11, *[reach] * 17, 11])
+    septum = np.column_stack([30 + radii * np.cos(turn), 20 + radii * np.sin(turn)]).tolist()
+    pixels = traced(heart(), RV, [*septum, [10, 10], [10, 30]])
+    np.testing.assert_array_equal(pixels * (pixels != RV), heart() * (heart() != RV))
+    assert pixels[15:25, 10:30].all() and not pixels[:, :10].any()
+
+
+def test_an_own_structure_spares_what_it_encloses_and_takes_back_what_that_leaves():
+    anatomy, pixels = Anatomy.usual(Structures(["liver", "lesion"])), 2 * (RADIUS < 5).astype(np.uint8)
+    traced(traced(pixels, 1, circle(12), anatomy), 2, circle(3), anatomy)
+    np.testing.assert_array_equal(pixels, np.select([RADIUS < 3, RADIUS < 12], [2, 1]))
+
+
+@pytest.mark.parametrize("value", [RV, MYO])
+def test_a_closed_stroke_fills_a_ventricle_but_not_a_wall(value):
+    pixels, ring = np.zeros(ROWS.shape, np.uint8), (RADIUS > 8) & (RADIUS < 11)
+    tracing.paint(pixels, np.flatnonzero(ring), Anatomy.usual(HEART), value)
+    np.testing.assert_array_equal(pixels > 0, RADIUS < 11 if value == RV else ring)
+
+
+def test_undo_and_redo_walk_through_every_state_and_say_where(out):
+    states = [(mask(out), subject(out).row)]
+    edits = [
+        lambda editor: editor.trace("LV", 1, editor.moment("ES"), circle(3, 18, 20)),
+        lambda editor: editor.remove("RV", [0], None),
+        lambda editor: editor.count_whole("RV", [4], editor.moment("ED")),
+        lambda editor: editor.swap_phases(),
+        lambda editor: editor.accept(),
+        lambda editor: editor.exclude("motion"),
+    ]
+    for edit in edits:
+        with editing(ResultFolder(out), "ann", "Kim") as editor:
+            edit(editor)
+        states.append((mask(out), subject(out).row))
+    places = []
+    for verb, expected in (("undo", states[-2::-1]), ("redo", states[1:])):
+        for pixels, row in expected:
+            with editing(ResultFolder(out), "ann") as editor:
+                step = getattr(editor, verb)()
+            np.testing.assert_array_equal(mask(out), pixels)
+            assert subject(out).row == row
+            places.append(([frame for _, frame in step.frames], step.slices))
+    assert places[6:] == places[5::-1] == [([1], [1]), ([0, 1, 2], [0]), ([0], [4]), ([1, 0], []), ([], []), ([], [])]
+    correct(out, "--undo", "--remove", "LV", "--slice", 1)
+    with refused("no edit to redo"):
+        correct(out, "--redo")
+
+
+def test_restore_brings_back_what_was_removed_and_no_more(out):
+    with editing(ResultFolder(out), "ann") as editor:
+        editor.trace("MYO", 2, editor.moment("ED"), circle(10, 18, 20))
+        editor.remove("LV", [2], editor.moment(3))
+    first, row = mask(out), table(out)["ann"]
+    for names, number, *frame in (("MYO", 3, "--frame", "ES"), ("MYO", 3), ("RV", 5), ("all", 3), ("all", 5)):
+        assert correct(out, "--remove", names, "--slice", number, *frame) != row
+        assert correct(out, "--restore", names, "--slice", number) == row
+        np.testing.assert_array_equal(mask(out), first)
+
+
+def test_restore_adds_all_that_was_left_out(out):
+    [record] = subject(out).records
+    assert np.count_nonzero(restorable(StoredMask.read(out, record))) == 2 * 50
+    row = correct(out, "--restore", "RV", "--slice", 5, "--frame", "ED")
+    assert (rv_voxels(row), row["edited"]) == ([600, 480], "RV counted whole in slice 5 of frame 1")
+    assert not subject(out).view.ed.frame.unsure_ends
+    assert rv_voxels(correct(out, "--restore", "RV", "--slice", 5, "--frame", "ES")) == [600, 530]
+    assert rv_voxels(automatic_row(subject(out))) == [510, 480]
+
+
+def test_edited_names_each_place(out):
+    for number, frame in ((1, 1), (3, 2), (4, 2)):
+        row = correct(out, "--remove", "RV", "--slice", number, "--frame", frame)
+    assert row["edited"] == "RV in slice 1 of frame 1; RV in slice 3-4 of frame 2"
+
+
+@pytest.mark.parametrize("measured", [False, True])
+def test_an_outside_edit_is_undone_and_redone_as_a_whole(out, measured):
+    automatic = mask(out)
+    correct(out, "--remove", "RV", "--slice", 3, "--accept")
+    removed, outside = mask(out), mask(out)
+    outside[0, [2, 3], 0, :3] = RV
+    save(out / "ann_seg.nii.gz", outside.T)
+    if measured:
+        main(["measure", str(out)])
+        assert subject(out).undo.slices == [2, 3]
+    for verb, expected in (("undo", removed), ("undo", removed), ("undo", automatic), *[("redo", removed)] * 2):
+        row = correct(out, f"--{verb}")
+        np.testing.assert_array_equal(mask(out), expected)
+    assert row["accepted"] and not correct(out, "--redo")["accepted"]
+    np.testing.assert_array_equal(mask(out), outside)
+
+
+def test_an_edit_that_0_3_stored_is_undone(out):
+    automatic, before = mask(out), subject(out).row
+    stored = StoredMask.read(out, subject(out).records[0])
+    patch = ["ann", 0, stored.reindexed(1), to_runs(stored.slice(0, 1))]
+    correct(out, "--remove", "RV", "--slice", 2, "--frame", 1)
+    step = {"words": "remove RV in slice 2 of frame 1", "phases": {}, "acceptance": None, "slices": [patch]}
+    old = {"format_version": 1, "subject": "ann", "phases": {}, "acceptance": None, "history": [step]}
+    review_path(out, "ann").write_text(json.dumps(old))
+    assert (subject(out).undo.frames, subject(out).undo.slices) == ([("ann", 0)], [1])
+    correct(out, "--undo")
+    np.testing.assert_array_equal(mask(out), automatic)
+    assert subject(out).row == before
+
+
+def test_a_mask_in_another_order_is_refused_until_that_is_named(out, tmp_path):
+    expected = mask(out)
+    expected[1, 0] = 0
+    path = save(tmp_path / "mms.nii.gz", np.array([0, 3, 2, 1], np.uint8)[expected[1]].T)
+    lv_alone = save(tmp_path / "lv.nii.gz", (expected[1] == LV).astype(np.uint8).T)
+    for words in ([path], [path, "--label_order", "RV,MYO,LV"], [lv_alone]):
+        with refused("its RV lies on the LV", "--label_order"):
+            correct(out, "--frame", 2, "--mask", *words)
+    correct(out, "--remove", "all", "--slice", "1,2,3,4,5", "--frame", 2)
+    with refused("surrounds the RV"):
+        correct(out, "--frame", 2, "--mask", path)
+    correct(out, "--frame", 2, "--mask", path, "--label_order", "LV,MYO,RV")
+    np.testing.assert_array_equal(mask(out), expected)
+
+
+def test_a_valve_is_an_edit_like_any_other(out):
+    accepted = correct(out, "--accept")
+    points = "40,20,35;80,20,35;60,60,35"  # between slices 4 and 5
+    row = correct(out, "--valve", "LV", "--frame", "ED", "--points", points)
+    assert float(row["lv_edv_ml"]) == pytest.approx(4 * ML * (RADIUS < 9).sum(), abs=0.01)
+    assert (row["edited"], row["accepted"]) == ("LV valve of frame 1", "")
+    assert correct(out, "--undo") == accepted
+    assert correct(out, "--redo") == row
+    main(["measure", str(out)])
+    assert table(out)["ann"] == row
+    assert correct(out, "--valve", "LV", "--frame", "ED", "--points", "none") == accepted | {"accepted": ""}
+
+
+def test_an_excluded_subject_keeps_its_row_and_gives_no_labels(out):
+    accepted = correct(out, "--accept", "--reader", "007")
+    row = correct(out, "--exclude", "motion, severe", "--reader", "Kim")
+    assert row == accepted | {"accepted": "", "excluded": "motion, severe", "reader": "007; Kim"}
+    assert read_accepted(out) == []
+    with refused("is excluded"):
+        correct(out, "--accept")
+    assert correct(out, "--include")["accepted"] and "label" in read_accepted(out)[0]
+
+
+@pytest.mark.parametrize("words", [["--exclude"], ["--exclude", " "], ["--valve", "LV", "--points", "1,2"]])
+def test_a_command_with_one_bad_edit_makes_none(out, words):
+    before = mask(out)
+    with refused():
+        correct(out, "--remove", "RV", "--slice", 1, "--frame", 1, *words)
+    np.testing.assert_array_equal(mask(out), before)
+    assert not subject(out).undo
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:50],
+        lambda text: text.replace('"history"', '"story"'),
+        lambda text: text.replace('"phases": {}', '"phases": {"ED": 1}'),
+    ],
+)
+def test_a_damaged_review_stops_only_its_own_subject(out, damage):
+    correct(out, "--remove", "RV", "--slice", 1)
+    path = review_path(out, "ann")
+    path.write_text(damage(path.read_text()))
+    assert correct(made_up(out, "bob"), "--accept", subject="bob")["accepted"]
+    assert path.name in table(out)["ann"]["flags"]
+    with refused(path.name, "delete it"):
+        correct(out, "--undo")
+
+
+@pytest.mark.parametrize("junk", [b"", b"junk", b"PK\x03\x04junk"])
+def test_a_damaged_automatic_mask_is_named_and_edits_go_on(out, junk, caplog):
+    before = mask(out)
+    correct(out, "--remove", "RV", "--slice", 1)
+    (out / "ann_automatic.npz").write_bytes(junk)
+    correct(out, "--undo")
+    np.testing.assert_array_equal(mask(out), before)
+    assert "ann_automatic.npz is damaged" in caplog.text
