@@ -30,7 +30,9 @@ from .folder import ResultFolder
 from .masks import grid_of_result, mask_path, read_automatic, remeasured, with_walls
 from .records import SavedMask, record_of
 from .refreshing import withdraw_acceptance
+from .review import Review
 from .sources import describe_source, file_state, same_facts, same_geometry
+from .steps import Steps
 from .stored_records import RECORD_ENDING, read_record
 
 log = logging.getLogger("uavit")
@@ -160,3 +162,10 @@ class MaskSaver:
                 if not _same_source(earlier, record):
                     withdraw_acceptance(self.folder, draft, earlier.subject)
             draft.write_record(record)
+            changed = earlier and earlier.mask_digest != record.mask_digest
+            if earlier and changed and (review := Review.read(self.folder.path, earlier.subject)).history:
+                review.masks.setdefault(record.name, earlier.mask_digest)  # a review of 0.3 does not have it
+                review.write(draft.path)
+        if changed and record.predicted:
+            with self.folder.locked(), suppress(InputError):  # a fault in another of its files is named in its turn
+                Steps(self.folder, record.subject)  # makes it a step that can be undone
