@@ -1,7 +1,6 @@
 """Edits from a script: `uavit correct`, and the frames that `uavit measure` finds beside a cine's mask."""
 
 import logging
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +30,7 @@ log = logging.getLogger("uavit")
 @contextmanager
 def editing(folder: ResultFolder, subject: str, reader: str | None = None) -> Iterator[Editor]:
     """One at a time, in any process. The table and the page follow, however the edit ends."""
+    folder.refuse_if_read_only()
     with folder.locked():
         try:
             refresh(folder, subject)
@@ -144,7 +144,7 @@ def correct(
 def take_frames(dataset_dir: str | Path | None) -> None:
     """Bring any results among the masks up to date, and take each `NAME_frameN_seg` into the cine `NAME` beside it."""
     folder = ResultFolder(dataset_dir)
-    if dataset_dir is None or not os.access(folder.path, os.W_OK) or not folder.records():
+    if dataset_dir is None or folder.read_only or not folder.records():
         return
     refresh(folder)
     for path in [path for path in walk(folder.path) if path.name.lower().endswith(SUFFIXES)]:

@@ -21,6 +21,7 @@ from ..scans.grid import Grid
 from ..scans.info import read_info
 from ..scans.labels import read_label
 from ..scans.layouts import survey
+from ..scans.long_axes import is_long_axis_label
 from ..scans.names import SUFFIXES, labels_among, stem, subjects_of, without_label_ending
 from ..scans.reading import naming, read_scan
 from ..scans.scan import Entry, Sample, Scan
@@ -49,7 +50,11 @@ def find_masks(dataset_dir: str | Path | None) -> list[Sample]:
     volumes = [path for path in walk(given) if path.name.lower().endswith(SUFFIXES)]
     by_name = defaultdict(list)
     for path in labels_among(volumes, given) or volumes:
-        if not path.name.endswith((UNCERTAINTY_ENDING, "_image.nii.gz")):
+        if path.name.endswith((UNCERTAINTY_ENDING, "_image.nii.gz")):
+            continue
+        if is_long_axis_label(path, given):
+            log.info("%s is of a long-axis view, and is not measured.", path)
+        else:
             by_name[path.with_name(without_label_ending(stem(path)))].append(path)
     if not by_name:
         raise InputError(f"{given}: holds no masks, such as NAME_seg.nii.gz")

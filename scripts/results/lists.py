@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..faults import Fault, InputError
+from ..faults import Fault, InputError, raise_faults
 from ..measures.record import Record
 from ..scans.accepted import read_accepted, write_accepted
 from ..scans.scan import Entry
@@ -54,8 +54,9 @@ def open_results(path: str | Path) -> ResultFolder:
     """A folder that holds results, each up to date with its source."""
     folder = ResultFolder(path)
     if not folder.records():
+        raise_faults([f"{path}: {fault}" for fault in folder.left_out])
         raise InputError(f"{path}: holds no results; name the --output_dir of uavit segment")
-    if refresh(folder):
+    if refresh(folder) and not folder.read_only:
         write_lists(folder)
     return folder
 

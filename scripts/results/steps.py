@@ -45,10 +45,10 @@ def plain_text(text: object, what: str) -> str:
 
 def _records_of(folder: ResultFolder, subject: str) -> list[Record]:
     known = folder.by_subject()
+    raise_faults([str(fault) for fault in folder.left_out if fault.subject == subject])
     if subject not in known:
         close = "".join(f"; is it {name}?" for name in difflib.get_close_matches(subject, known, n=1))
-        damaged = "".join(f"\n{fault}" for fault in folder.left_out)
-        raise InputError(f"{folder.path}: has no subject {subject}{close}{damaged}")
+        raise InputError(f"{folder.path}: has no subject {subject}{close}")
     raise_faults([record.outdated for record in known[subject] if record.outdated])
     return known[subject]
 
@@ -90,7 +90,7 @@ class Steps:
         if (state := self._leading_back(state, before)).patches:
             self._decide(acceptance=None)
             self._remember(Step("outside", "an edit in another program", state, *self._places(state)))
-        self._save(with_review=bool(state.patches))
+        self._save(with_review=bool(state.patches) and not self.folder.read_only)
 
     def _decide(self, **decisions: Any) -> None:
         self.review.decisions = replace(self.review.decisions, **decisions)
