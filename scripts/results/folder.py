@@ -185,5 +185,10 @@ class ResultFolder:
                 continue
             state = (*((x.name, self._records[x.name][0]) for x in records), reviews.get(review_name(name)))
             paths = [self.file(record.name, RECORD_ENDING) for record in records]
-            self._subjects[state] = known.get(state) or make_subject(paths, records, Review.read(self.path, name))
+            try:
+                self._subjects[state] = known.get(state) or make_subject(paths, records, Review.read(self.path, name))
+            except NewerFormat:
+                raise
+            except InputError as error:
+                self.left_out.append(Fault("", str(error).replace(f"{self.path}{os.sep}", ""), name))
         return Subjects(list(self._subjects.values()))

@@ -28,7 +28,7 @@ RADIUS = np.hypot(ROWS - 20, COLUMNS - 30)
 
 def heart(cavity=8, outer=12):
     """One slice, with an RV of 120 pixels."""
-    pixels = np.select([RADIUS < cavity, RADIUS < outer], [LV, MYO]).astype(np.uint8)
+    pixels = np.select([cavity > RADIUS, outer > RADIUS], [LV, MYO]).astype(np.uint8)
     pixels[10:30, 2:8] = RV
     return pixels
 
