@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from ..scans.long_axes import read_views, view_sources
 from ..scans.names import phase_of
 from ..scans.scan import Entry, Scan
 from .commits import Draft
+from .records import compact
 from .review import short_digest
 
 log = logging.getLogger("uavit")
@@ -65,9 +66,7 @@ def _view(scan: Scan, phases: dict[str, int], heart: np.ndarray, stack: Scan) ->
     normal = np.cross(affine[:3, 1], affine[:3, 2])
     affine[:3, 3] += index * affine[:3, 0]
     affine[:3, 0] = normal / np.linalg.norm(normal)
-    pixels = np.ascontiguousarray(voxels[:, index])
-    with np.errstate(invalid="ignore"):
-        pixels = whole if np.array_equal(whole := pixels.astype(np.int16), pixels) else pixels
+    pixels = compact(np.ascontiguousarray(voxels[:, index]))
     view = LongAxis(
         name=name_view(affine, heart, stack.grid) if scan.grid.placed else "other",
         shape=list(pixels.shape),
@@ -106,13 +105,16 @@ def _stamp(entry: Entry) -> str | None:
     return short_digest(sorted(digests)) if digests else None
 
 
+def save_long_axes(draft: Draft, name: str, by_digest: Mapping[str, Any]) -> None:
+    with atomic_write(draft.file(name, LONG_AXES_ENDING)) as path:
+        np.savez_compressed(path, **by_digest)
+
+
 def write_long_axes(draft: Draft, record: Record, entry: Entry, prediction: Prediction) -> Record:
     """Write the views that go with a scan, and return its record with them."""
     stamp, views = _stamp(entry), views_of(entry, prediction)
     if views:
-        arrays: dict[str, Any] = {view.digest: pixels for view, pixels in views}
-        with atomic_write(draft.file(record.name, LONG_AXES_ENDING)) as path:
-            np.savez_compressed(path, **arrays)
+        save_long_axes(draft, record.name, {view.digest: pixels for view, pixels in views})
     return replace(record, long_axes=tuple(view for view, _ in views), long_axes_stamp=stamp)
 
 

@@ -38,6 +38,14 @@ def mask_digest(mask: np.ndarray, structures: Structures) -> str:
     return hashlib.sha256(mask.tobytes().translate(values.tobytes())).hexdigest()[:16]
 
 
+def compact(voxels: np.ndarray) -> np.ndarray:
+    """As 16-bit integers, which most scanners store, if they give back the very bytes that its digest is of."""
+    with np.errstate(invalid="ignore"):
+        whole = voxels.astype(np.int16)
+    same = all(own.astype(frame.dtype).tobytes() == frame.tobytes() for own, frame in zip(whole, voxels, strict=True))
+    return whole if same else voxels
+
+
 def _scan_flags(scan: Scan) -> list[Flag]:
     grid, flags = scan.grid, list(scan.flags)
     blank, slices = grid.numbered(scan.blank, axis=1), grid.shape[1]

@@ -28,7 +28,7 @@ from .identity import Claims
 from .long_axes import write_long_axes
 from .masks import AUTOMATIC_ENDING, Automatic, StoredMask, remeasured, write_automatic
 from .planning import Plan, refuse_foreign_files, retire, with_flag
-from .records import located
+from .records import compact, located
 from .refreshing import follow_source
 from .review import Review, review_path
 from .sources import describe_source, is_gone
@@ -41,14 +41,6 @@ class Case(NamedTuple):
     record: Record
 
 
-def _compact(voxels: np.ndarray) -> np.ndarray:
-    """As 16-bit integers, which most scanners store, if they give back the very bytes that its digest is of."""
-    with np.errstate(invalid="ignore"):
-        whole = voxels.astype(np.int16)
-    same = all(own.astype(frame.dtype).tobytes() == frame.tobytes() for own, frame in zip(whole, voxels, strict=True))
-    return whole if same else voxels
-
-
 def _write_volumes(draft: Draft, prediction: Prediction, structures: Structures) -> None:
     assert prediction.uncertainty is not None and prediction.file_mask is not None
     scan, grid = prediction.scan, prediction.scan.grid
@@ -56,7 +48,7 @@ def _write_volumes(draft: Draft, prediction: Prediction, structures: Structures)
         image = None
         # No viewer would lay a NIfTI mask on these files in the same order, or find them.
         if scan.source or scan.anonymous or not scan.path.is_file():
-            voxels = grid.to_file(_compact(scan.voxels))
+            voxels = grid.to_file(compact(scan.voxels))
             image = other_core.submit(save_nifti, draft.file(scan.name, "_image.nii.gz"), voxels, grid)
         uncertainty = grid.to_file(prediction.uncertainty)
         # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
