@@ -22,6 +22,7 @@ from .measures.subjects import measure_subject
 from .reports.figures import draw_prediction
 from .reports.writer import ReportWriter
 from .results.folder import ResultFolder
+from .results.long_axes import views_of
 from .results.measuring import Measurer
 from .results.planning import Plan
 from .results.saving import Case, ResultSaver
@@ -45,11 +46,12 @@ class Result:
     _record: Record = field(repr=False)
     _weights: WeightsId | None = field(repr=False)
     _precision: str = field(repr=False)
+    _long_axes: list[str] = field(repr=False)
 
     def save(self, folder: PathLike) -> Path:
         """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
         results, scan = ResultFolder(folder), self._prediction.scan
-        found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject)
+        found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject, long_axes=self._long_axes)
         plan = Plan(results, [found | {"source": scan.source} if scan.source else found])
         plan.weights, plan.calibration = self._weights, self._record.calibration
         plan.stamps.clear()  # its files may have changed since it was read
@@ -106,16 +108,25 @@ class Model(model.Model):
             voxel_size_mm: along an array's spatial axes. Without it there are no millilitres.
             label_order: for other values in the mask than those of `structures`.
         """
-        read = EntryReader(None).read(_entry(scan, voxel_size_mm))
+        entry = _entry(scan, voxel_size_mm)
+        read = EntryReader(None).read(entry)
         prediction = self.predict_scan(read, **_given({"label_order": label_order, "device": device, "views": views}))
         assert prediction.file_mask is not None and prediction.uncertainty is not None
         record = Measurer(label_order, calibration=self.description.get("calibration")).measure(prediction)
-        row = measure_subject([record])[0]
+        long_axes = tuple(view for view, _ in views_of(entry, prediction))
+        row = measure_subject([replace(record, long_axes=long_axes)])[0]
         measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
         uncertainty = read.grid.to_file(prediction.uncertainty)
-        made_with = self.weights, choose_precision(choose_device(device or "auto"), "auto")
         return Result(
-            prediction.file_mask, uncertainty, measurements, read.grid.affine_mm, prediction, record, *made_with
+            mask=prediction.file_mask,
+            uncertainty=uncertainty,
+            measurements=measurements,
+            affine=read.grid.affine_mm,
+            _prediction=prediction,
+            _record=record,
+            _weights=self.weights,
+            _precision=choose_precision(choose_device(device or "auto"), "auto"),
+            _long_axes=entry.get("long_axes", []),
         )
 
 
