@@ -14,6 +14,12 @@ ORIGIN = np.array([-30.0, -200.0, 110.0])
 SPACING = (2.0, 1.8)  # between rows, then columns
 
 
+def item(**tags):
+    dataset = Dataset()
+    dataset.update(tags)
+    return dataset
+
+
 def position(index, orientation=SHORT_AXIS, gap=10.0):
     return ORIGIN + index * gap * np.cross(orientation[:3], orientation[3:])
 
@@ -53,12 +59,7 @@ def beating(seed=31):
 
 def enhanced(datasets):
     def group(**macros):
-        result = Dataset()
-        for macro, tags in macros.items():
-            item = Dataset()
-            item.update(tags)
-            setattr(result, macro, [item])
-        return result
+        return item(**{macro: [item(**tags)] for macro, tags in macros.items()})
 
     whole = image(np.stack([d.pixel_array for d in datasets]), ORIGIN, 0, NumberOfFrames=len(datasets))
     whole.SOPClassUID = pydicom.uid.EnhancedMRImageStorage
