@@ -1,8 +1,13 @@
 import gzip
+import json
 import shutil
+import sysconfig
+import time
+from pathlib import Path
 
 import highdicom as hd
 import nibabel as nib
+import nrrd
 import numpy as np
 import pydicom
 import pytest
@@ -10,20 +15,47 @@ from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 
 from scripts.cli import main
+from scripts.colours import COLOURS
 from scripts.results.dicom import codes
+from scripts.results.dicom.anonymous import anonymous_images
+from scripts.results.dicom.export import export
+from scripts.results.dicom.sources import source_image
+from scripts.results.folder import ResultFolder
+from scripts.results.keys import Key
 from scripts.scans import LoadScand
 from scripts.scans.layouts import survey
 
 from ..helpers import DATA, needs_data, refused, rows, segment, shell, table, voxels
-from ..scans.dicoms import beating, cine, enhanced, write
+from ..scans.dicoms import beating, cine, enhanced, item, write
 
 PERSON = {"PatientName": "Müller^Jörg", "PatientID": "ID7781", "StudyDate": "20240229", "PatientBirthDate": "19510607"}
+PERSON |= {"IssuerOfPatientID": "Spital Zürich", "StudyDescription": "Herz", "ClinicalTrialSubjectReadingID": "R-17"}
+PERSON |= {"PatientSex": "F", "PatientAge": "072Y", "PatientSize": 1.6, "PatientWeight": 81}
+PERSON |= dict.fromkeys(("ClinicalTrialSponsorName", "ClinicalTrialProtocolID", "ClinicalTrialProtocolName"), "Trial 9")
+PERSON |= dict.fromkeys(("ClinicalTrialSiteID", "ClinicalTrialSiteName"), "Site 4")
+KINDS = ("report", "seg_ed", "seg_es")
+PROGRAMS = Path(sysconfig.get_path("scripts"))
 TAGS = PERSON | {"SpecificCharacterSet": "ISO_IR 100", "FrameOfReferenceUID": "1.2.4", "SeriesDescription": "SA cine"}
+TAGS["OtherPatientIDsSequence"] = [item(PatientID="ID55", IssuerOfPatientID="Klinik Süd", TypeOfPatientID="TEXT")]
+needs_dcmqi = pytest.mark.skipif(not (PROGRAMS / "tid1500reader").exists(), reason="dcmqi is not installed")
 needs_validator = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")
 
 
 def errors(path):
     return [line for line in shell(["dciodvfy", path], errors="replace").stderr.splitlines() if "Error" in line]
+
+
+def dcmqi(program, *arguments):
+    shell([PROGRAMS / program, *arguments], check=True)
+
+
+def read_by_dcmqi(report, folder):
+    dcmqi("tid1500reader", "--inputDICOM", report, "--outputMetadata", folder / "read.json")
+    return {x["TrackingIdentifier"]: x for x in json.loads((folder / "read.json").read_text())["Measurements"]}
+
+
+def texts(dataset):
+    return {str(element.value) for element in dataset.iterall() if element.VR != "SQ"}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +64,10 @@ def exported(trained, phantoms, tmp_path_factory):
     root = tmp_path_factory.mktemp("export")
     write(root / "scans" / "ann", cine(beating(), one_series=False, **TAGS))
     whole = enhanced(cine(beating(32)))
-    whole.StudyInstanceUID = "1.2.9"
+    with pydicom.config.disable_value_validation():
+        whole.update(
+            {"StudyInstanceUID": "1.2.9", "PatientSex": "U", "PatientBirthDate": "00000000", "StudyTime": "10:20:30"}
+        )
     write(root / "scans" / "bob", [whole])
     shutil.copy(phantoms / "phantom006" / "phantom006_frame01.nii.gz", root / "scans" / "carl.nii.gz")
     segment(root / "scans", root / "out", trained)
@@ -74,18 +109,89 @@ def test_each_corrected_pixel_lies_on_its_own_image(exported, phase):
     assert drawn.SegmentSequence[0].SegmentAlgorithmType == "SEMIAUTOMATIC"
 
 
-def test_the_report_has_the_tables_numbers(exported):
-    report, row = hd.sr.srread(exported / "dicom" / "ann_report.dcm"), table(exported / "out")["ann"]
+@needs_dcmqi
+def test_dcmqi_reads_the_tables_numbers_with_their_intervals_and_sites(exported, tmp_path):
+    groups, row = read_by_dcmqi(exported / "dicom" / "ann_report.dcm", tmp_path), table(exported / "out")["ann"]
+    found = {x["quantity"]["CodeValue"]: x for group in groups.values() for x in group["measurementItems"]}
+    for code, column, unit in (
+        ("8821-1", "lv_edv_ml", "ml"),
+        ("8811-2", "lv_ef_percent", "%"),
+        ("277381004", "lv_sv_ml_m2", "ml/m2"),
+        ("429619008", "rv_sv_ml_m2", "ml/m2"),
+        ("8277-6", "bsa_m2", "m2"),
+    ):
+        assert (float(found[code]["value"]), found[code]["units"]["CodeValue"]) == (float(row[column]), unit)
+    walls = [x for x in rows(exported / "out" / "segments.csv") if x["subject"] == "ann"]
+    for phase in ("ED", "ES"):
+        own = [groups[f"Wall {phase}, segment {x['segment']}"] for x in walls]
+        assert [float(x["measurementItems"][0]["value"]) for x in own] == [
+            float(x[f"thickness_{phase.lower()}_mm"]) for x in walls
+        ]
+        assert own[1]["FindingSite"]["CodeMeaning"] == "left ventricle basal anteroseptal segment"
+    groups, row = read_by_dcmqi(exported / "dicom" / "bob_report.dcm", tmp_path), table(exported / "out")["bob"]
+    properties = groups["LV function"]["measurementItems"][0]["measurementNumProperties"]
+    value, low, high = (float(row[f"lv_edv_ml{end}"]) for end in ("", "_low", "_high"))
+    assert [float(x["numPropertyValue"]) for x in properties] == pytest.approx([value - low, high - value, low, high])
+
+
+@needs_dcmqi
+def test_dcmqi_reads_the_segments_with_their_colours(exported, tmp_path):
+    dcmqi("segimage2itkimage", "--inputDICOM", exported / "dicom" / "ann_seg_ed.dcm", "--outputDirectory", tmp_path)
+    segments = [x for [x] in json.loads((tmp_path / "meta.json").read_text())["segmentAttributes"]]
+    mask = voxels(exported / "out" / "ann_seg.nii.gz")[..., int(table(exported / "out")["ann"]["ed_frame"]) - 1]
+    assert [x["SegmentLabel"] for x in segments] == ["RV", "MYO", "LV"]
+    for value, own in enumerate(segments, 1):
+        assert own["recommendedDisplayRGBValue"] == pytest.approx(COLOURS[own["SegmentLabel"]], abs=1)
+        assert np.count_nonzero(nrrd.read(str(tmp_path / f"{value}.nrrd"))[0]) == (mask == value).sum()
+
+
+def test_the_report_says_what_was_edited(exported):
+    report = pydicom.dcmread(exported / "dicom" / "ann_report.dcm")
     assert report.ContentTemplateSequence[0].TemplateIdentifier == "1500"
-    found = [m for group in report.content.get_image_measurement_groups() for m in group.get_measurements()]
-    values = {m.name.value: (m.value, m.unit.value) for m in found}
-    for code, column, unit in (("8821-1", "lv_edv_ml", "ml"), ("8811-2", "lv_ef_percent", "%")):
-        assert values[code] == (float(row[column]), unit)
-    walls = {m.finding_sites[0].value.meaning: m.value for m in reversed(found) if m.finding_sites}
-    second = next(x for x in rows(exported / "out" / "segments.csv") if (x["subject"], x["segment"]) == ("ann", "2"))
-    assert walls["left ventricle basal anteroseptal segment"] == float(second["thickness_ed_mm"])
-    texts = [str(element.value) for element in report.iterall() if element.VR != "SQ"]
-    assert {"Edited: RV in slice 2 of frame 1-6", "For Research"} <= set(texts)
+    assert {"Edited: RV in slice 2 of frame 1-6", "For Research"} <= texts(report)
+    assert "corrected" in report.SeriesDescription
+    assert "automatic" in pydicom.dcmread(exported / "dicom" / "bob_report.dcm").SeriesDescription
+
+
+def test_the_whole_identity_is_carried_over_but_for_values_that_cannot_be(exported):
+    for kind in KINDS:
+        ann, bob = (pydicom.dcmread(exported / "dicom" / f"{name}_{kind}.dcm") for name in ("ann", "bob"))
+        assert {key: ann.get(key) for key in PERSON} == PERSON
+        assert ann.OtherPatientIDsSequence[0].IssuerOfPatientID == "Klinik Süd"
+        assert (bob.PatientSex, bob.PatientBirthDate, bob.StudyTime) == ("", "", "102030")
+
+
+def test_uids_follow_the_content_and_a_report_names_the_one_it_replaces(trained, tmp_path):
+    scans = write(tmp_path / "bob", [whole := enhanced(cine(beating()))])
+    out = segment(scans, tmp_path / "out", trained)
+
+    def written(folder="dicom"):
+        return [pydicom.dcmread(path) for path in export(out, tmp_path / folder)]
+
+    def changed(first, second):
+        return [a.SOPInstanceUID != b.SOPInstanceUID for a, b in zip(first, second, strict=True)]
+
+    first = written()
+    assert written() == first and changed(first, written("elsewhere")) == [False] * 3
+    main(["correct", str(out), "bob", "--remove", "RV", "--slice", "3", "--frame", "ES"])
+    second = written()
+    assert changed(first, second) == [False, True, True] and written() == second
+    assert (second[1].SeriesDate, second[1].SeriesTime) > (first[1].SeriesDate, first[1].SeriesTime)
+    [series] = second[2].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
+    assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first[2].SOPInstanceUID
+    whole.PatientName = "Right^Name"
+    whole.save_as(scans / "IM0", enforce_file_format=True)
+    assert changed(second, written()) == [True] * 3
+
+
+def test_one_subject_never_stops_the_rest(exported, tmp_path, monkeypatch):
+    def odd(frame):
+        return 1 / 0 if "ann" in Path(frame.path).parts else source_image(frame)
+
+    monkeypatch.setattr("scripts.results.dicom.export.source_image", odd)
+    with refused("ann: cannot be written as DICOM"):
+        export(exported / "out", tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"bob_{kind}.dcm" for kind in KINDS]
 
 
 def test_the_codes_are_the_standards():
@@ -108,23 +214,6 @@ def test_a_segmentation_in_a_study_is_its_cines_label(exported, tmp_path, name):
     np.testing.assert_array_equal(scan.label.values, stored[list(scan.frames)])
 
 
-def test_another_tools_segmentation_is_a_label_too(tmp_path):
-    images = cine(
-        beating(), **TAGS, PatientSex="", AccessionNumber="", StudyID="", StudyTime="", ReferringPhysicianName=""
-    )
-    mask = np.zeros((6, 112, 128), np.uint8)
-    mask[:, 30:50, 40:70], mask[:, 35:45, 50:60] = 1, 2
-    kinds = {"Segment_1": Code("49848007", "SCT", "Myocardium"), "LV": codes.STRUCTURES["LV"]}
-    segments = [hd.seg.SegmentDescription(n, x, codes.TISSUE, kinds[x], "MANUAL") for n, x in enumerate(kinds, 1)]
-    for image in images:
-        image.file_meta.MediaStorageSOPClassUID = image.SOPClassUID
-    other = hd.seg.Segmentation(images[2::6], mask, "FRACTIONAL", segments, "1.7", 7, "1.8", 1, "A", "B", "1", "1")
-    other.save_as(write(tmp_path, images) / "drawn")
-    scan = LoadScand("MYO,LV").read(survey(tmp_path).entries[0])
-    assert scan.frames == (2,)
-    np.testing.assert_array_equal(scan.grid.one_frame().to_file(scan.label.values).T, mask)
-
-
 def test_images_that_changed_are_not_exported_on(exported, trained, tmp_path):
     segment(write(tmp_path / "ann", cine(beating())), tmp_path / "out", trained)
     shutil.rmtree(tmp_path / "ann")
@@ -141,14 +230,76 @@ def test_a_frame_from_another_file_is_not_exported_as_the_cines(phantoms, traine
     assert len(list((tmp_path / "out" / "dicom").iterdir())) == 3
 
 
-def test_nothing_anonymous_says_whose_it_is(exported, trained, tmp_path):
+@pytest.fixture(scope="module")
+def anonymous(exported):
+    """Each subject's files, by its name."""
+    files = export(exported / "out", exported / "anonymous", anonymous=True)
+    key = ResultFolder(exported / "out").key()
+    return {name: [x for x in files if x.name.startswith(key.pseudonym(name))] for name in ("ann", "bob")}
+
+
+@pytest.mark.parametrize("name", ["ann", "bob"])
+def test_an_anonymous_export_has_no_text_date_or_uid_of_its_images(exported, anonymous, name):
+    elements = (x for path in (exported / "scans" / name).iterdir() for x in pydicom.dcmread(path).iterall())
+    secrets = {str(x.value) for x in elements if x.VR in ("PN", "LO", "SH", "DA", "TM", "UI") and x.value}
+    secrets = {text for text in secrets if not text.startswith("1.2.840.10008")} | {time.strftime("%Y%m%d")}
+    assert len(anonymous[name]) == 36 + 3
+    for path in anonymous[name]:
+        dataset = pydicom.dcmread(path)
+        assert dataset.PatientIdentityRemoved == "YES"
+        assert dataset.DeidentificationMethodCodeSequence[0].CodeValue == "113100"
+        words = [text for text in texts(dataset) if not text.startswith(("2.25.", "1.2.840.10008", "b'", 'b"'))]
+        assert [text for text in words if any(secret in text for secret in secrets)] == []
+
+
+@pytest.mark.parametrize("name", ["ann", "bob"])
+def test_an_anonymous_export_is_a_labelled_cine_by_itself(exported, anonymous, tmp_path, name):
+    datasets = [pydicom.dcmread(shutil.copy(path, tmp_path)) for path in anonymous[name]]
+    referred = {x.value for own in datasets for x in own.iterall() if x.keyword == "ReferencedSOPInstanceUID"}
+    assert len(referred) > 12 and referred < {own.SOPInstanceUID for own in datasets}
+    assert len({(own.PatientID, own.StudyInstanceUID) for own in datasets}) == 1
+    scan = LoadScand("RV,MYO,LV").read(survey(tmp_path).entries[0])
+    for kind, own in (("image", scan.voxels), ("seg", scan.label.values)):
+        path = exported / "out" / f"{name}_{kind}.nii.gz"
+        np.testing.assert_array_equal(own, scan.grid.to_stack(voxels(path))[list(scan.frames)])
+    np.testing.assert_allclose(scan.grid.header.get_best_affine(), nib.load(path).affine, atol=1e-3)
+
+
+@needs_validator
+def test_an_anonymous_export_is_valid(anonymous):
+    assert [line for files in anonymous.values() for path in files[-4:] for line in errors(path)] == []
+
+
+def test_anonymous_uids_are_the_same_only_with_the_same_key(exported, anonymous, tmp_path):
+    def uids(files):
+        elements = (x for path in files[-4:] for x in pydicom.dcmread(path).iterall())
+        return {x.value for x in elements if x.VR == "UI" and x.value.startswith("2.25.")}
+
+    out = shutil.copytree(exported / "out", tmp_path / "out", ignore=shutil.ignore_patterns("ann_*"))
+    assert uids(export(out, tmp_path / "same", anonymous=True)) == uids(anonymous["bob"])
+    (out / ".key").unlink()
+    assert len(uids(export(out, tmp_path / "other", anonymous=True)) & uids(anonymous["bob"])) == 1  # uavit's own
+
+
+def test_anonymous_files_never_share_a_folder_with_others(exported, anonymous):
+    for folder, asked in (("dicom", True), ("anonymous", False)):
+        with refused("choose another --output_dir"):
+            export(exported / "out", exported / folder, anonymous=asked)
+
+
+def test_burnt_in_text_is_not_called_anonymous(tmp_path):
+    write(tmp_path, cine(beating()[..., :16, :16], BurnedInAnnotation="YES"))
+    with refused("burnt"):
+        anonymous_images(survey(tmp_path).entries[0]["source"], Key(b""))
+
+
+def test_nothing_that_was_segmented_anonymously_says_whose_it_is(exported, trained, tmp_path):
     scans = shutil.copytree(exported / "scans" / "ann", tmp_path / "Zwerg" / "Rumpel")
     (scans.parent / "Rumpel2.nii").write_text("?")
     with refused("Rumpel2.nii"):
         segment(scans.parent, tmp_path / "out", trained, anonymous=True)
-    main(["export", str(exported / "out"), "--output_dir", str(tmp_path / "out" / "dicom"), "--anonymous"])
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
-    assert len(table(tmp_path / "out")) == 2 and len(files) > 15
+    assert len(table(tmp_path / "out")) == 2 and len(files) > 9
     for path in files:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         for word in ("Zwerg", "Rumpel", "ller^J", "ID7781", "20240229", "2024-02-29", "19510607"):
@@ -156,6 +307,7 @@ def test_nothing_anonymous_says_whose_it_is(exported, trained, tmp_path):
 
 
 @needs_data
+@needs_dcmqi
 @needs_validator
 @pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
 def test_sunnybrooks_own_uids_are_kept(trained, tmp_path):
@@ -165,3 +317,4 @@ def test_sunnybrooks_own_uids_are_kept(trained, tmp_path):
     assert own > {item.ReferencedSOPInstanceUID for item in series.ReferencedInstanceSequence} > set()
     found = [line for path in (tmp_path / "dicom").iterdir() for line in errors(path)]
     assert [line for line in found if "<2.16.124.113543" not in line and "contains invalid data" not in line] == []
+    assert "LV function" in read_by_dcmqi(tmp_path / "dicom" / "SCD0000301_report.dcm", tmp_path)

@@ -17,6 +17,8 @@ VOLUME = Code("118565006", "SCT", "Volume")
 MAXIMUM = Code("56851009", "SCT", "Maximum")
 CYCLE_POINT = Code("272518008", "SCT", "Cardiac Cycle Point")
 WALL_THICKNESS = Code("122445", "DCM", "Wall Thickness")
+BELOW = Code("371885007", "SCT", "-, range of lower measurement uncertainty")
+ABOVE = Code("371886008", "SCT", "+, range of upper measurement uncertainty")
 PHASES = {"ED": Code("416190007", "SCT", "End diastole"), "ES": Code("416430001", "SCT", "End Systole")}
 STRUCTURES = {
     "LV": Code("87878005", "SCT", "Left ventricle"),
@@ -43,6 +45,10 @@ MEASUREMENTS = {
     "lv_grs_percent": Code("130675", "DCM", "Radial Lagrangian Strain"),
     "lv_per_ml_s": Code("122616", "DCM", "Peak Ejection Rate"),
     "lv_pfr_ml_s": Code("122618", "DCM", "Peak Filling Rate"),
+    "lv_sv_ml_m2": Code("277381004", "SCT", "Stroke Index"),
+    "rv_sv_ml_m2": Code("429619008", "SCT", "RV Stroke Index"),
+    "bsa_m2": Code("8277-6", "LN", "Body Surface Area"),
+    "tapse_mm": Code("77903-3", "LN", "Tricuspid Annular Plane Systolic Excursion (TAPSE)"),
     "heart_rate_bpm": Code("8867-4", "LN", "Heart rate"),
 }
 _SIDES = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")

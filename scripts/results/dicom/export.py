@@ -1,22 +1,35 @@
 """`uavit export`: finding each result's cine again, and writing its objects."""
 
+import glob
 import logging
+import re
+from collections.abc import Callable, Container
 from dataclasses import replace
 from pathlib import Path
+
+from pydicom import Dataset
 
 from ...faults import InputError, parse_bool, raise_faults
 from ...files import as_path, atomic_write
 from ...measures.record import Record
-from ...scans.formats.dicom import Cine
+from ...modes import derived_from
+from ...scans.archives import on_disk
+from ...scans.formats.dicom.cine import Cine, Frame
 from ...scans.formats.dicom.images import lenient
 from ...scans.reading import read_scan
 from ..editing import Editor
 from ..folder import ResultFolder
+from ..keys import Key
 from ..lists import open_results
-from ..review import short_digest
-from ..sources import WITHHELD, cine_key, is_gone, read_source
+from ..masks import StoredMask
+from ..sources import WITHHELD, is_gone, read_source
+from ..subjects import Subject
+from ..valves import cut_mask
+from .anonymous import METHOD, anonymous_images
 from .report import make_report
-from .segmentation import make_segmentation
+from .segmentation import Drawn, make_segmentation
+from .sources import source_image
+from .versions import encoded, read_earlier, seal
 
 log = logging.getLogger("uavit")
 
@@ -41,50 +54,105 @@ def _cine_of(folder: ResultFolder, record: Record) -> Cine:
     raise InputError(f"the images at {place} have changed since they were segmented; run uavit segment again")
 
 
-def _export(folder: ResultFolder, name: str, target: Path, anonymous: bool) -> list[Path]:
+def _segmentations(
+    subject: Subject, stored: StoredMask, cine: Cine, image_of: Callable[[Frame], Dataset]
+) -> dict[str, Drawn]:
+    """By phase."""
+    record, view, drawn = subject.records[0], subject.view, {}
+    mask = stored.grid.to_file(cut_mask(record, stored.mask, stored.grid))
+    phases = {"ED": view.ed, "ES": view.es} if view.has_ventricle else {"": view.ed}
+    for phase, moment in phases.items():
+        if moment is None:
+            continue
+        if moment.record.name != record.name:
+            raise InputError(
+                "a frame of it is measured from another file than its DICOM cine; segment the cine by itself"
+            )
+        place = moment.place
+        edited = moment.frame.doubt is None or any(plane.place == place for plane in record.planes)
+        if own := make_segmentation(cine, image_of, place, mask[..., place], record.anatomy.structures, phase, edited):
+            drawn[phase] = own
+    if not drawn:
+        raise InputError("its mask is empty")
+    return drawn
+
+
+def _datasets(subject: Subject, stored: StoredMask, cine: Cine, base: Path, key: Key | None) -> dict[Path, Dataset]:
+    """By their files. With a `key` they are anonymous, and the images are among them."""
+    images = anonymous_images(cine, key) if key else {}
+    datasets = {Path(f"{base}_image_{image.InstanceNumber:04}.dcm"): image for image in images.values()}
+
+    def add(kind: str, dataset: Dataset) -> None:
+        path = Path(f"{base}_{kind}.dcm")
+        seal(dataset, read_earlier(path), dated=not key)
+        datasets[path] = dataset
+
+    drawn = _segmentations(subject, stored, cine, images.__getitem__ if key else source_image)
+    for phase, part in drawn.items():
+        add(f"seg_{phase.lower()}" if phase else "seg", part.dataset)
+    add("report", make_report(subject, drawn, anonymous=bool(key)))
+    return datasets
+
+
+def _remove_earlier(base: Path, but: Container[Path] = ()) -> None:
+    """Beside today's files, a subject's earlier ones would pass for current."""
+    for path in base.parent.glob(f"{glob.escape(base.name)}_*.dcm"):
+        kind = path.stem.removeprefix(f"{base.name}_")
+        if path not in but and re.fullmatch(r"seg(_ed|_es)?|report|image_\d+", kind) and read_earlier(path):
+            path.unlink()
+
+
+def _export(folder: ResultFolder, name: str, target: Path, key: Key | None) -> list[Path]:
     with folder.locked():
         editor = Editor(folder, name)  # it measures a mask that another program has changed
         subject = folder.subjects().by_name[name]
-    record, drawn = subject.records[0], {}
-    cine, stored = _cine_of(folder, record), editor.stored[record.name]
-    mask, structures = stored.grid.to_file(stored.mask), record.anatomy.structures
-    phases = {"ED": subject.view.ed, "ES": subject.view.es} if subject.view.has_ventricle else {"": subject.view.ed}
-    if any(moment and moment.record.name != record.name for moment in phases.values()):
-        raise InputError("a frame of it is measured from another file than its DICOM cine; segment the cine by itself")
-    with lenient():
-        for phase, moment in phases.items():
-            edited = bool(moment and moment.frame.doubt is None)
-            if moment and (
-                own := make_segmentation(
-                    cine, moment.place, mask[..., moment.place], structures, phase, edited, anonymous
-                )
-            ):
-                drawn[phase] = own
-        if not drawn:
-            raise InputError("its mask is empty")
-        datasets = {f"seg_{phase}".rstrip("_").lower(): part.dataset for phase, part in drawn.items()}
-        base = f"subject_{short_digest(cine_key(cine))[:10]}" if anonymous else record.name
-        paths = []
-        for kind, dataset in (datasets | {"report": make_report(subject, drawn)}).items():
-            paths.append(target / f"{base}_{kind}.dcm")
-            with atomic_write(paths[-1]) as draft:
-                dataset.save_as(draft)
-    return paths
+    record = subject.records[0]
+    base = target / (key.pseudonym(name) if key else record.name)
+    if subject.row.get("excluded"):
+        log.warning("%s is skipped: it is excluded.", name)
+        _remove_earlier(base)
+        return []
+    cine = _cine_of(folder, record)
+    datasets = _datasets(subject, editor.stored[record.name], cine, base, key)
+    contents = {path: encoded(dataset) for path, dataset in datasets.items()}  # all or none
+    with derived_from([*folder.results(), *map(on_disk, cine.files)], into=target):
+        for path, content in contents.items():
+            with atomic_write(path) as draft:
+                draft.write_bytes(content)
+    _remove_earlier(base, but=contents)
+    if key:
+        print(f"{name} is {base.name}")
+    return list(contents)
 
 
+def _refuse_mixing(target: Path, anonymous: bool) -> None:
+    """People send a folder whole."""
+    for earlier in filter(None, map(read_earlier, target.rglob("*_report.dcm"))):
+        if (earlier.get("DeidentificationMethod") == METHOD) != anonymous:
+            kind = "not anonymous" if anonymous else "anonymous"
+            raise InputError(f"{target}: holds an export that is {kind}; choose another --output_dir")
+
+
+@lenient()
 def export(results: str | Path, output_dir: str | Path | None = None, anonymous: object = False) -> list[Path]:
     """Write every result that came from DICOM. One that fails does not stop the others."""
     folder, anonymous = open_results(results), parse_bool("anonymous", anonymous)
     target = folder.path / "dicom" if output_dir is None else as_path(output_dir)
+    _refuse_mixing(target, anonymous)
+    key = folder.key() if anonymous else None
     written, faults = [], []
     for name, records in sorted(folder.by_subject().items()):
         if reason := _why_not_dicom(folder, records[0]):
             log.warning("%s is skipped: %s.", name, reason)
             continue
         try:
-            written += _export(folder, name, target, anonymous)
+            written += _export(folder, name, target, key)
         except InputError as error:
             faults.append(f"{name}: {error}")
+        except Exception as error:  # an odd header can make pydicom and highdicom raise nearly anything
+            faults.append(f"{name}: cannot be written as DICOM ({type(error).__name__}: {error})")
     print(f"{len(written)} DICOM files in {target}" if written else "Nothing was exported.")
+    if written and anonymous:
+        print("Text that is burnt into an image is not removed.")
     raise_faults(faults)
     return written

@@ -1,7 +1,7 @@
 """One frame's mask as a DICOM Segmentation."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import highdicom as hd
@@ -13,10 +13,11 @@ from pydicom.valuerep import DSfloat
 
 from ... import __version__
 from ...anatomy import HEART, Structures
+from ...colours import colours
 from ...scans.formats.dicom.cine import Cine, Frame, onto
 from ...scans.formats.dicom.images import Plane
 from .codes import ANATOMY, TISSUE, structure_code
-from .sources import EQUIPMENT, by_series, source_image, uid_of
+from .sources import EQUIPMENT, by_series, plane_attributes, uid_of
 
 FIRST_SERIES = 9001
 
@@ -33,9 +34,7 @@ def _stand_in(image: Dataset, plane: Plane, spacing_mm: float, number: int) -> D
     own.pop("NumberOfFrames", None)
     own.SOPClassUID, own.SOPInstanceUID, own.SeriesInstanceUID = MRImageStorage, uid_of(number), uid_of()
     own.Rows, own.Columns = plane.shape
-    where = {"ImagePositionPatient": plane.origin, "ImageOrientationPatient": plane.orientation}
-    for keyword, values in (where | {"PixelSpacing": plane.spacing_mm}).items():
-        setattr(own, keyword, [DSfloat(value, auto_format=True) for value in values])
+    own.update(plane_attributes(plane))
     own.SliceThickness = own.SpacingBetweenSlices = DSfloat(round(spacing_mm, 4), auto_format=True)
     return own
 
@@ -54,7 +53,7 @@ def _refer_to(dataset: Dataset, sources: dict[str, tuple[Dataset, Frame]], on_ow
     dataset.ReferencedSeriesSequence = by_series(image for image, _ in sources.values())
 
 
-def _segments(names: Sequence[str], edited: bool) -> list[hd.seg.SegmentDescription]:
+def _segments(names: Sequence[str], structures: Structures, edited: bool) -> list[hd.seg.SegmentDescription]:
     algorithm = hd.AlgorithmIdentificationSequence("uavit", codes.DCM.ArtificialIntelligence, __version__)
     return [
         hd.seg.SegmentDescription(
@@ -64,15 +63,22 @@ def _segments(names: Sequence[str], edited: bool) -> list[hd.seg.SegmentDescript
             segmented_property_type=structure_code(name),
             algorithm_type="SEMIAUTOMATIC" if edited else "AUTOMATIC",
             algorithm_identification=algorithm,
+            display_color=hd.color.CIELabColor.from_rgb(*colours(structures)[name]),
         )
         for number, name in enumerate(names, 1)
     ]
 
 
 def make_segmentation(
-    cine: Cine, frame: int, mask: np.ndarray, structures: Structures, phase: str, edited: bool, anonymous: bool
+    cine: Cine,
+    image_of: Callable[[Frame], Dataset],
+    frame: int,
+    mask: np.ndarray,
+    structures: Structures,
+    phase: str,
+    edited: bool,
 ) -> Drawn | None:
-    """`mask` is (columns, rows, slices), as the cine's voxels are. None if it is empty."""
+    """`mask` is (columns, rows, slices), as the cine's voxels are. None if it is empty. It is still to be sealed."""
     # A slice that stands in for a missing neighbour is drawn once, where it really lies.
     depths = cine.plane.normal @ cine.plane.origin + cine.spacing_mm * np.arange(len(cine.slices))
     places = sorted({int(np.abs(depths - cine.plane.normal @ piece.plane.origin).argmin()) for piece in cine.slices})
@@ -83,25 +89,27 @@ def make_segmentation(
     if not (names := [name for value, name in enumerate(structures, 1) if (values == value).any()]):
         return None
     frames = [piece.frames[frame] for piece in pieces]
-    images = [source_image(own, anonymous) for own in frames]
+    images = list(map(image_of, frames))
     stand_ins = [_stand_in(images[0], plane, cine.spacing_mm, n) for n, plane in enumerate(planes)]
-    content = (phase, [(own.uid, own.place) for own in frames], names, values.tobytes(), edited, anonymous)
     dataset = hd.seg.Segmentation(
         source_images=stand_ins,
         pixel_array=structures.values_in(Structures(names))[values],
         segmentation_type="BINARY",
-        segment_descriptions=_segments(names, edited),
-        series_instance_uid=uid_of("series", content),
+        segment_descriptions=_segments(names, structures, edited),
+        series_instance_uid=uid_of(),
         series_number=FIRST_SERIES + (phase == "ES"),
-        sop_instance_uid=uid_of("instance", content),
+        sop_instance_uid=uid_of(),
         instance_number=1,
         content_label=phase or "MASK",
         content_description="For research only; not a medical device",
-        series_description=f"uavit {phase or 'mask'} (research only)",
+        series_description=f"uavit {phase or 'mask'}, {'corrected' if edited else 'automatic'} (research only)",
         content_qualification="RESEARCH",
         specific_character_set="ISO_IR 192",
         **EQUIPMENT,
     )
+    dataset.ContentCreatorName = ""
+    for item in (*dataset.DimensionOrganizationSequence, *dataset.DimensionIndexSequence):
+        item.DimensionOrganizationUID = uid_of("dimensions", images[0].SOPInstanceUID)  # highdicom draws one by lot
     sources = {own.SOPInstanceUID: pair for own, *pair in zip(stand_ins, images, frames, strict=True)}
     _refer_to(dataset, sources, like)  # type: ignore[arg-type]
     return Drawn(dataset, names, images)

@@ -1,17 +1,20 @@
 """The study's own images, as new objects refer to them."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from highdicom import UID
-from pydicom import Dataset
-from pydicom.valuerep import DA, TM
+import highdicom as hd
+from pydicom import DataElement, Dataset
+from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
+from pydicom.valuerep import DA, TM, DSfloat
 
 from ... import __version__
 from ...scans.formats.dicom.cine import Frame
-from ...scans.formats.dicom.images import read_file
+from ...scans.formats.dicom.images import Plane, read_file
 
 EQUIPMENT: dict[str, Any] = {
     "manufacturer": "uavit",
@@ -19,35 +22,71 @@ EQUIPMENT: dict[str, Any] = {
     "software_versions": __version__,
     "device_serial_number": "0",
 }
-_OF_PERSON = ("PatientID", "PatientName", "PatientSex", "StudyID", "AccessionNumber", "ReferringPhysicianName")
-_OF_TIME: dict[str, Callable[[str], object]] = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM}
 _OF_PIXELS = ("NumberOfFrames", "LossyImageCompression")
 _OF_IMAGE = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
 
 
-def uid_of(*parts: object) -> UID:
-    """The same for the same content, so that an archive takes a second export for the first."""
-    return UID(f"2.25.{int(hashlib.sha256(ascii(parts).encode()).hexdigest()[:30], 16)}")
+def uid_of(*parts: object) -> hd.UID:
+    """The same for the same parts."""
+    return hd.UID(f"2.25.{int(hashlib.sha256(ascii(parts).encode()).hexdigest()[:30], 16)}")
 
 
-def _if_valid(value: object, parse: Callable[[str], object]) -> str:
-    """Anonymisers leave dates such as 00000000."""
-    try:
-        parse(str(value or ""))
-    except ValueError:
-        return ""
-    return str(value or "")
+def blank_image() -> hd.SOPClass:
+    """An MR image of nobody, with no pixels."""
+    return hd.SOPClass(
+        study_instance_uid=uid_of(),
+        series_instance_uid=uid_of(),
+        series_number=1,
+        sop_instance_uid=uid_of(),
+        sop_class_uid=MRImageStorage,
+        instance_number=1,
+        modality="MR",
+        transfer_syntax_uid=ExplicitVRLittleEndian,
+        specific_character_set="ISO_IR 192",
+    )
 
 
-def source_image(frame: Frame, anonymous: bool) -> Dataset:
-    """Who and what an image is. Its UIDs are kept as they are, valid or not, or nothing would find it by them."""
-    header, image = read_file(Path(frame.path), pixels=False), Dataset()
-    values: dict[str, Any] = {key: str(header.get(key) or uid_of(key, Path(frame.path).parent)) for key in _OF_IMAGE}
-    values |= {key: "" if anonymous else str(header.get(key) or "") for key in _OF_PERSON}
-    values |= {key: "" if anonymous else _if_valid(header.get(key), parse) for key, parse in _OF_TIME.items()}
-    for key, value in (values | {key: header[key].value for key in _OF_PIXELS if header.get(key)}).items():
-        setattr(image, key, value)
-    image.SpecificCharacterSet, image.Modality = "ISO_IR 192", "MR"
+def plane_attributes(plane: Plane) -> dict[str, Any]:
+    where = {
+        "ImagePositionPatient": plane.origin,
+        "ImageOrientationPatient": plane.orientation,
+        "PixelSpacing": plane.spacing_mm,
+    }
+    return {keyword: [DSfloat(value, auto_format=True) for value in values] for keyword, values in where.items()}
+
+
+def _mended(element: DataElement) -> Any:
+    """Its value, or nothing for a date such as 00000000 or a sex of U. A name or an id stays, however it is written."""
+    text = str(element.value)
+    with suppress(ValueError):
+        if element.keyword == "PatientSex":
+            return hd.PatientSexValues(text.upper()).value
+        if element.VR == "DA":
+            return str(DA(re.sub(r"[-./]", "", text)))
+        if element.VR == "TM":
+            return str(TM(text.replace(":", "")))
+        if element.VR == "DS":
+            float(text)
+        if element.VR != "AS" or re.fullmatch(r"\d{3}[DWMY]", text):
+            return element.value
+    return None
+
+
+def source_image(frame: Frame) -> Dataset:
+    """Whose an image is, by the standard's modules of the patient and the study, and which it is.
+
+    Its UIDs are kept as they are, valid or not, or nothing would find it by them.
+    """
+    path = Path(frame.path)
+    header, image = read_file(path, pixels=False), blank_image()
+    own: dict[str, Any] = {key: str(header.get(key) or uid_of(key, path.parent)) for key in _OF_IMAGE}
+    own |= {key: header[key].value for key in _OF_PIXELS if header.get(key)}
+    header.update(own | {"SOPClassUID": MRImageStorage})  # highdicom looks the modules up by a class that it knows
+    image.copy_patient_and_study_information(header)
+    for element in image.iterall():
+        if element.VR != "SQ" and element.VM == 1:
+            element.value = _mended(element)
+    image.update(own)
     return image
 
 
@@ -57,12 +96,11 @@ def reference(image: Dataset) -> Dataset:
     return item
 
 
-def by_series(images: Iterable[Dataset]) -> list[Dataset]:
-    """The items of a Referenced Series Sequence."""
+def by_series(images: Iterable[Dataset], keyword: str = "ReferencedInstanceSequence") -> list[Dataset]:
+    """The items of a Referenced Series Sequence, each with its images under `keyword`."""
     series: dict[str, Dataset] = {}
     for image in {image.SOPInstanceUID: image for image in images}.values():
-        if image.SeriesInstanceUID not in series:
-            series[image.SeriesInstanceUID] = item = Dataset()
-            item.SeriesInstanceUID, item.ReferencedInstanceSequence = image.SeriesInstanceUID, []
-        series[image.SeriesInstanceUID].ReferencedInstanceSequence.append(reference(image))
+        item = series.setdefault(image.SeriesInstanceUID, Dataset())
+        item.SeriesInstanceUID = image.SeriesInstanceUID
+        item.setdefault(keyword, []).value.append(reference(image))
     return list(series.values())

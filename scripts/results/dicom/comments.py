@@ -1,0 +1,41 @@
+"""What a report says in words."""
+
+from collections.abc import Iterator
+
+from ...measures.site import COVERAGE
+from ..anonymous import anonymous_record
+from ..subjects import Subject
+
+NOTICE = "For research only; not a medical device. Strain is from contours, not from feature tracking."
+
+
+def _partial_slices(subject: Subject) -> Iterator[str]:
+    """A Segmentation has whole voxels, so the report says why a volume is not quite the segment's."""
+    for when, moment in subject.view.phases.items():
+        for name, shares in moment.frame.shares.items():
+            parts = [f"{share:.0%} of slice {number}" for number, share in enumerate(shares, 1) if share < 1]
+            if parts:
+                yield f"{name} at {when}, {' and '.join(parts)}"
+
+
+def _without_identifiers(subject: Subject) -> dict[str, object]:
+    """The cells of the row that may hold a name, a date or a series' description."""
+    pairs = (zip(x.flags, anonymous_record(x, "", "").flags, strict=True) for x in subject.records)
+    words = {str(flag): str(bare) for own in pairs for flag, bare in own}
+    flags = [words.get(text, text) for text in subject.row["flags"]]
+    return {"flags": flags, "accepted": subject.row["accepted"] and "yes", "reader": None}
+
+
+def comments(subject: Subject, anonymous: bool) -> list[str]:
+    row = subject.row | (_without_identifiers(subject) if anonymous else {})
+    has_intervals = any(column.endswith("_low") for column in row)
+    lists = {
+        "To check": row["flags"],
+        "Note": row["notes"],
+        "Edited": row["edited"],
+        "Counted in part": _partial_slices(subject),
+        "Intervals": [f"meant to hold {COVERAGE:.0%}"] if has_intervals else [],
+    }
+    cells = {"Calibration": "calibration", "Reader": "reader", "Accepted": "accepted", "Weights": "model"}
+    lists |= {kind: [row.get(column)] for kind, column in (cells | {"Precision": "precision"}).items()}
+    return [NOTICE, *(f"{kind}: {text}" for kind, texts in lists.items() for text in texts if text)]
