@@ -1,95 +1,116 @@
 """`uavit compare`: how a folder's measurements agree with a lab's own readings."""
 
 import logging
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..faults import InputError, raise_faults
+from ..faults import InputError
 from ..files import as_path, write_csv
 from ..measures.agreement import Agreement, agreement_of
 from ..measures.table import Measurement, every_measurement
+from ..modes import derived_from
 from ..results.lists import open_results
-from ..results.readings import read_readings
+from ..results.readings.pairing import Options, Readings, read_readings
+from ..results.subjects import Subjects, automatic_row
 from .figures import draw_bland_altman, save_figure
 from .report import write_report
 
 log = logging.getLogger("uavit")
 
-Row = Mapping[str, Any]
+AGREEMENT, PAIRS = "agreement.csv", "agreement_pairs.csv"
+PLOTS, AUTOMATIC_PLOTS = "agreement.png", "agreement_automatic.png"
+TYPED = ("named_as", "heading")  # the words of the readings, which an anonymous folder must not get
+PAIR_COLUMNS = ("subject", "measurement", "reading", "automatic", "corrected", "line", *TYPED)
+MOST_LISTED = 20
+
+Pairs = dict[Measurement, list[tuple[float, float]]]  # ours and theirs
 
 
-def _plain(name: str) -> str:
-    """Without letter case, punctuation, leading zeros or a file's suffix. `1_1` is still not `11`."""
-    name = unicodedata.normalize("NFKC", name)
-    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"\.(nii(\.gz)?|nrrd|zip)$|(?<=^\d)\.0$", "", name.lower()))
-    return " ".join(word.lstrip("0") or "0" for word in words)
+def _pair_rows(readings: Readings, subjects: Subjects) -> list[dict[str, Any]]:
+    """`corrected` is the value in `measurements.csv`, whether or not this subject needed a correction."""
+    rows = []
+    for (name, measurement), reading in sorted(readings.values.items(), key=lambda item: item[1].line):
+        subject, column = subjects.by_name[name], measurement.column
+        if not subject.excluded:
+            ours = (automatic_row(subject) or {}).get(column), subject.row.get(column)
+            values = (name, column, reading.value, *ours, reading.line, readings.typed[name], reading.heading)
+            rows.append(dict(zip(PAIR_COLUMNS, values, strict=True)))
+    return rows
 
 
-def _matcher(rows: Sequence[Row]) -> Callable[[str], list[str]]:
-    """Gives the subjects that a typed name may mean, by the strictest rule that finds any."""
-    rules: list[tuple[Callable[[Row], str], Callable[[str], str]]] = [
-        (lambda row: row["subject"], str),
-        (lambda row: _plain(row["subject"]), _plain),
-        (lambda row: _plain(row["patient_id"] or ""), _plain),
-        (lambda row: _plain(row["subject"].rpartition("/")[2]), _plain),
-        (lambda row: re.sub(r"^[^\d]*", "", _plain(row["subject"])), _plain),  # 7 for patient007
-    ]
-    tables = [defaultdict[str, list[str]](list) for _ in rules]
-    for row in rows:
-        for table, (key, _) in zip(tables, rules, strict=True):
-            table[key(row)].append(row["subject"])
+def _pairs(rows: Sequence[Mapping[str, Any]], measurements: Sequence[Measurement]) -> dict[str, Pairs]:
+    """For the automatic values and, if any differs, for the corrected ones."""
+    found: dict[str, Pairs] = defaultdict(lambda: defaultdict(list))
+    is_corrected = any(row["corrected"] != row["automatic"] for row in rows)
+    for values in ("automatic", "corrected") if is_corrected else ("automatic",):
+        for measurement in measurements:
+            for row in rows:
+                if row["measurement"] == measurement.column and row[values] is not None:
+                    found[values][measurement].append((row[values], row["reading"]))
+    return found
 
-    def match(typed: str) -> list[str]:
-        found = (table.get(key(typed)) for table, (_, key) in zip(tables, rules, strict=True) if key(typed))
-        return next(filter(None, found), [])
 
-    return match
+def _name_the_rest(readings: Readings, subjects: Subjects, rows: Sequence[Mapping[str, Any]]) -> None:
+    read = {name for name, _ in readings.values}
+    lacking = [f"{row['measurement']} of {row['subject']}" for row in rows if row["corrected"] is None]
+    for words, items in {
+        "Not paired": readings.left_out,
+        "Excluded, and so left out": sorted(name for name in read if subjects.by_name[name].excluded),
+        "Subjects with no reading": sorted(subjects.by_name.keys() - read),
+        "Readings of what uavit did not measure": lacking,
+    }.items():
+        if items:
+            more = [f"and {len(items) - MOST_LISTED} more"] if len(items) > MOST_LISTED else []
+            log.warning("%s:\n  %s", words, "\n  ".join([*items[:MOST_LISTED], *more]))
 
 
 def _in_words(measurement: Measurement, found: Agreement) -> str:
-    limits = "" if found.lower is None else f", limits {found.lower:+.1f} to {found.upper:+.1f}"
+    digits = max(1, measurement.decimals)
+    limits = "" if found.lower is None else f", limits {found.lower:+.{digits}f} to {found.upper:+.{digits}f}"
     icc = "" if found.icc is None else f", ICC {found.icc:.3f}"
-    bias = f"bias {found.bias:+.1f} {measurement.unit}"
-    return f"{measurement.label}: n {found.n}, {bias}{limits}, mean absolute error {found.mae:.1f}{icc}"
+    bias = f"bias {found.bias:+.{digits}f} {measurement.unit}"
+    return f"{measurement.label}: n {found.n}, {bias}{limits}, mean absolute error {found.mae:.{digits}f}{icc}"
 
 
-def compare(results: str | Path, readings: str | Path) -> dict[str, Agreement]:
-    """Write `agreement.csv` and `agreement.png`. Differences are uavit's values minus the readings."""
+def _draw(folder: Path, pairs: Mapping[str, Pairs]) -> None:
+    """`agreement.png` is always of the values in `measurements.csv`."""
+    (folder / AUTOMATIC_PLOTS).unlink(missing_ok=True)
+    for values, name in zip(reversed(list(pairs)), (PLOTS, AUTOMATIC_PLOTS), strict=False):
+        figure = draw_bland_altman(pairs[values], "reading")
+        figure.suptitle(f"{values.capitalize()} values")
+        save_figure(figure, folder / name)
+
+
+def compare(results: str | Path, readings: str | Path, **options: str | None) -> None:
+    """Write the pairs, their agreement and its plots. Differences are uavit's values minus the readings."""
     folder, path = open_results(results), as_path(readings)
-    subjects = write_report(folder)  # a source may have changed
-    match, measurements = _matcher(subjects.rows), every_measurement(subjects.structures)
-    theirs = read_readings(path, measurements, lambda name: bool(match(name)))
-    meant, typed_as = {name: match(name) for name in theirs.values}, defaultdict(list)
-    raise_faults([f"{path}: {x} may be {' or '.join(own)}; write which" for x, own in meant.items() if len(own) > 1])
-    for name, own in meant.items():
-        typed_as[own[0] if own else None].append(name)
-    unmatched = typed_as.pop(None, [])
-    raise_faults([f"{path}: {' and '.join(own)} are both {x}; keep one" for x, own in typed_as.items() if own[1:]])
-    pairs, lacking = defaultdict(list), []
-    for subject, [name] in sorted(typed_as.items()):
-        for measurement, value in theirs.values[name].items():
-            if (ours := subjects.by_name[subject].row.get(measurement.column)) is None:
-                lacking.append(f"{measurement.label} of {subject}")
-            else:
-                pairs[measurement].append((ours, value))
-    for words, names in {
-        "Columns that name no measurement": theirs.unused,
-        "Readings of no subject here": unmatched,
-        "Subjects with no reading": sorted(subjects.by_name.keys() - typed_as.keys()),
-        "Readings of what uavit did not measure": lacking,
-    }.items():
-        if names:
-            log.warning("%s: %s", words, ", ".join(names))
-    if not pairs:
-        raise InputError(f"{path}: none of its readings is of a subject and a measurement in {folder.path}")
-    ordered = {measurement: pairs[measurement] for measurement in measurements if measurement in pairs}
-    found = {measurement.column: agreement_of(own) for measurement, own in ordered.items()}
-    rows = [{"measurement": column} | own._asdict() for column, own in found.items()]
-    write_csv(folder.path / "agreement.csv", ("measurement", *Agreement._fields), rows)
-    save_figure(draw_bland_altman(ordered, "reading"), folder.path / "agreement.png")
-    print(*map(_in_words, ordered, found.values()), f"Details: {folder.path / 'agreement.csv'} and .png", sep="\n")
-    return found
+    if path.resolve() in {(folder.path / name).resolve() for name in (AGREEMENT, PAIRS)}:
+        raise InputError(f"{path}: would be overwritten with the results; give it another name")
+    subjects = folder.subjects() if folder.read_only else write_report(folder)  # a source may have changed
+    measurements = every_measurement(subjects.structures)
+    theirs = read_readings(path, measurements, subjects.rows, Options(**options))
+    print("Columns:", *(f"  {heading}: {role}" for heading, role in theirs.columns), sep="\n", flush=True)
+    rows = _pair_rows(theirs, subjects)
+    _name_the_rest(theirs, subjects, rows)
+    if not (pairs := _pairs(rows, measurements)):
+        cause = f" ({theirs.left_out[0]})" if theirs.left_out else ""
+        raise InputError(f"{path}: none of its readings is of a subject and a measurement in {folder.path}{cause}")
+    table = []
+    for values, by_measurement in pairs.items():
+        print(f"{values.capitalize()} values minus the readings:")
+        for measurement, own in by_measurement.items():
+            found = agreement_of(own)
+            table.append({"measurement": measurement.column, **found._asdict(), "values": values})
+            print(f"  {_in_words(measurement, found)}")
+    if "corrected" not in pairs:
+        print("None of these values was corrected.")
+    if folder.read_only:
+        log.warning("Warning: %s is read-only, so the pairs and the plots are not written.", folder.path)
+        return
+    with folder.locked(), derived_from([path], into=folder.path):
+        write_csv(folder.path / PAIRS, [x for x in PAIR_COLUMNS if not (folder.anonymous and x in TYPED)], rows)
+        write_csv(folder.path / AGREEMENT, list(table[0]), table)
+        _draw(folder.path, pairs)
+    print(f"Details: {folder.path / AGREEMENT}, {PAIRS} and {PLOTS}")

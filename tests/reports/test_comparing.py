@@ -5,31 +5,9 @@ import pytest
 
 from scripts.cli import main
 from scripts.measures.agreement import icc
+from scripts.reports import comparing
 
-from ..helpers import refused, rows, save, table
-from ..measures.hearts import heart, measure
-
-NAMES = ("patient001", "patient002", "patient010", "site1/ann", "site2/ann")
-
-
-@pytest.fixture(scope="module")
-def out(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("measured")
-    for number, name in enumerate(NAMES):
-        cine = np.stack([heart(radius, 8, (3, 3)).T for radius in (26 + number, 22 - number)], axis=-1)
-        save(folder / name / "cine_seg.nii.gz", cine, np.diag([3, 3, 10, 1]))
-    return measure(folder)
-
-
-def compare(out, text):
-    """`text` may hold {ef0}, {edv0} and so on: uavit's own values for the first three, plus 1, 2 and 6."""
-    own = [table(out)[name] for name in NAMES[:3]]
-    columns = {"ef": "lv_ef_percent", "edv": "lv_edv_ml"}
-    values = {f"{key}{n}": round(float(own[n][c]) + (1, 2, 6)[n], 2) for key, c in columns.items() for n in range(3)}
-    values |= {f"{key}c": str(value).replace(".", ",") for key, value in values.items()}
-    (out.parent / "readings.csv").write_text(text.format(**values), encoding="utf-8")
-    main(["compare", str(out), str(out.parent / "readings.csv")])
-    return {row["measurement"]: row for row in rows(out / "agreement.csv")}
+from ..helpers import refused, table
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -41,55 +19,46 @@ def test_the_icc_is_pingouins(seed):
     assert icc(readings) == pytest.approx(theirs.get("ICC2", theirs.get("ICC(A,1)")))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "subject,lv_ef_percent,lv_edv_ml\npatient001,{ef0},{edv0}\npatient002,{ef1},{edv1}\npatient010,{ef2},{edv2}",
-        "\ufeffReadings; 2024\n\nPatient ID;LVEF (%);LV EDV [mL]\nPatient 1;{ef0c};{edv0c}\n;;"
-        "\nPATIENT-002;{ef1c};{edv1c}\npatient_10;{ef2c} %;{edv2c} ml\n",
-        "Reader\tNo\tEjection fraction\tend-diastolic volume\nA\t1\t{ef0}\t{edv0}"
-        "\nA\t2\t{ef1}\t{edv1}\nB\t10\t{ef2}\t{edv2}",
-        "id,LVEF\uff08%\uff09,LVEDV\n,%,ml\npatient001,{ef0},{edv0}\npatient002,{ef1},{edv1}\npatient010,{ef2},{edv2}",
-        'case,EF LV,LVEDV,RVEF\npatient001,"{ef0c}",{edv0},n/a\npatient002,{ef1},{edv1},\npatient010,{ef2},{edv2},-',
-    ],
-)
-def test_readings_as_people_type_them(out, text):
-    found = compare(out, text)
-    assert list(found) == ["lv_edv_ml", "lv_ef_percent"]
-    for row in found.values():
-        spread = 1.96 * np.sqrt(7)
-        expected = {"n": 3, "bias": -3, "lower": -3 - spread, "upper": -3 + spread, "mae": 3}
-        assert {key: float(row[key]) for key in expected} == pytest.approx(expected, abs=0.02)
-    assert (out / "agreement.png").stat().st_size
+def compare(out, text, *options):
+    (out.parent / "readings.csv").write_text(text, encoding="utf-8")
+    main(["compare", str(out), str(out.parent / "readings.csv"), *options])
+    return pd.read_csv(out / "agreement.csv").set_index("values")
 
 
-def test_thousands_may_be_parted_by_a_space_or_an_apostrophe(out):
-    plain = compare(out, "id;LVEDV\n1;1200\n2;1300,5\n10;90")
-    assert compare(out, "id;LVEDV\n1;1 200\n2;1'300,5\n10;90") == plain
+def masses(out):
+    return np.array([float(table(out)[name]["lv_mass_g"]) for name in ("pair", "cine")])
 
 
-def test_what_is_not_matched_is_named(out, caplog):
-    from scripts.reports import comparing
+def test_the_automatic_and_the_corrected_values_each_have_their_agreement(results, capsys):
+    before = masses(results)
+    text = f"Name;Shoe size;LV mass\npair;44;{before[0] + 1}\ncine;41;{before[1] + 5}"
+    spread = 1.96 * np.sqrt(8)
+    expected = {"n": 2, "bias": -3, "lower": -3 - spread, "upper": -3 + spread, "mae": 3}
+    found = compare(results, text)
+    assert list(found.index) == ["automatic"]
+    assert found.loc["automatic", list(expected)].to_dict() == pytest.approx(expected, abs=0.03)
+    assert "Name: the subject\n  Shoe size: not used\n  LV mass: LV mass in g" in capsys.readouterr().out
 
+    main(["correct", str(results), "pair", "--remove", "MYO", "--slice", "3"])
+    lost = before[0] - masses(results)[0]
+    found = compare(results, text)
+    assert lost > 1 and found["bias"].to_dict() == pytest.approx(
+        {"automatic": -3, "corrected": -3 - lost / 2}, abs=0.02
+    )
+    pair = pd.read_csv(results / "agreement_pairs.csv").iloc[0]
+    assert (pair["subject"], pair["line"]) == ("pair", 2)
+    assert list(pair[["reading", "automatic", "corrected"]]) == pytest.approx(before[0] + [1, 0, -lost], abs=0.02)
+    assert len(list(results.glob("agreement*.png"))) == 2
+
+    main(["correct", str(results), "pair", "--exclude", "motion"])
+    assert compare(results, text)[["n", "bias"]].values.tolist() == [pytest.approx([1, -5], abs=0.02)]
+    assert [path.name for path in results.glob("agreement*.png")] == ["agreement.png"]
+
+
+def test_what_is_not_paired_is_named(results, caplog):
     comparing.log.addHandler(caplog.handler)
-    assert compare(out, "id,LVEF,Shoe size\npatient001,{ef0},44\nbob,55,41")["lv_ef_percent"]["n"] == "1"
+    with refused("none of its readings"):
+        compare(results, "id,LVEF\nbob,55\npair,555", "--missing", "555")
     comparing.log.removeHandler(caplog.handler)
-    assert all(word in caplog.text for word in ("Shoe size", "bob", "patient002"))
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("id,LVEF\nann,50", "may be site"),
-        ("id,LVEF,EF (%)\npatient001,50,51", "LVEF and EF (%) both give"),
-        ("id,LVEF\npatient001,50\npatient001,51", "two rows"),
-        ("id,LVEF\npatient001,50\nPatient 1,51", "are both patient001"),
-        ("id,LVEF\npatient001,50,5", "decimal commas"),
-        ("id,LVEF\npatient001,50-55", "is no number"),
-        ("id,LVEF\npatient001,0.5\npatient002,55", "a fraction there"),
-        ("id,age\npatient001,50", "no row names"),
-    ],
-)
-def test_it_does_not_guess(out, text, words):
-    with refused(words):
-        compare(out, text)
+    assert all(words in caplog.text for words in ("line 2, 'bob'", "line 3: LVEF is 555", "cine"))
+    assert not (results / "agreement.csv").exists()
