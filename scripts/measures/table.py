@@ -180,7 +180,6 @@ RATES = tuple(
         ("lv_pfr_ml_s", "filling", "fills", "rise"),
     )
 )
-_FROM_POINTS = "From the valve's points that a reader set at ED and ES."
 OF_VALVES = (
     Measurement(
         "mapse_mm",
@@ -188,7 +187,7 @@ OF_VALVES = (
         "mm",
         decimals=1,
         meaning="Mitral annular plane systolic excursion: how far the mitral valve moves towards the apex in a beat.",
-        method=_FROM_POINTS,
+        method="How far the mean of a reader's mitral points moves from ED to ES, at right angles to the slices.",
     ),
     Measurement(
         "tapse_mm",
@@ -196,7 +195,7 @@ OF_VALVES = (
         "mm",
         decimals=1,
         meaning="Tricuspid annular plane systolic excursion: how far that valve moves towards the apex in a beat.",
-        method=_FROM_POINTS,
+        method="As mapse_mm, for the tricuspid point that is furthest from the LV: the free wall's hinge.",
     ),
     Measurement(
         "lv_las_percent",
@@ -204,7 +203,7 @@ OF_VALVES = (
         "%",
         decimals=1,
         meaning="How much the left ventricle shortens from valve to apex in a beat. Shortening is negative.",
-        method=_FROM_POINTS,
+        method="The change from ED to ES in the distance from the mitral points' mean to the epicardium's apex at ED.",
     ),
 )
 HEART_RATE = Measurement(

@@ -70,7 +70,11 @@ _ORIGIN = (
 _STUDY = (
     Column("reader", "Who reviewed the subject.", "As given with --reader."),
     Column("excluded", "Why a reader left the subject out of the study. Empty if it is in.", "From the review."),
-    Column("calibration", "Whose patients the intervals were fitted to.", "Stored with the weights."),
+    Column(
+        "calibration",
+        "Whose patients the intervals were fitted to: a site's, the weights' own, the initial weights', or none.",
+        "Stored with the weights, by uavit calibrate or by training.",
+    ),
     Column("precision", "The arithmetic that the network ran in: fp32, bf16 or fp16.", "Recorded when it ran."),
 )
 _LONG_AXIS = Column("long_axis_views", "The long-axis cines found: 2ch, 3ch, 4ch or other.", "Named by their geometry.")

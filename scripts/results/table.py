@@ -1,4 +1,4 @@
-"""The tables, `measurements.csv`, `segments.csv` and `volumes.csv`, and their data dictionary."""
+"""The tables, `measurements.csv`, `segments.csv` and `volumes.csv`, with their data dictionary and their methods."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,11 +9,12 @@ from ..faults import Fault
 from ..files import csv_text, write_csv, write_text
 from ..measures.beat import frame_ms
 from .columns import Column, table_columns
+from .methods import methods_text
 from .subjects import Subject, Subjects, once_a_subject
 
 TABLE_FORMAT = 4
-DICTIONARY = "data_dictionary.csv"
-TABLES = (*table_columns(HEART), DICTIONARY)
+DICTIONARY, METHODS = "data_dictionary.csv", "methods.md"
+TABLES = (*table_columns(HEART), DICTIONARY, METHODS)
 _COARSE_COLUMNS = {column.name for columns in table_columns(HEART).values() for column in columns}
 
 
@@ -72,10 +73,10 @@ def _lines(subject: Subject, table: str, columns: tuple[Column, ...], causes: tu
 
 
 def write_tables(folder: Path, subjects: Subjects, faults: Sequence[Fault]) -> None:
-    tables = table_columns(subjects.structures or HEART)
+    tables, by_subject = table_columns(subjects.structures or HEART), _causes(subjects, faults)
     for table, columns in tables.items():
         lines = [csv_text([[column.name for column in columns]])]
-        for name, causes in _causes(subjects, faults).items():
+        for name, causes in by_subject.items():
             if name in subjects.by_name:
                 lines.append(_lines(subjects.by_name[name], table, columns, causes))
             elif table == "measurements.csv":
@@ -83,3 +84,4 @@ def write_tables(folder: Path, subjects: Subjects, faults: Sequence[Fault]) -> N
         write_text(folder / table, "".join(lines))
     entries = [{"table": table, "column": x.name} | x._asdict() for table, columns in tables.items() for x in columns]
     write_csv(folder / DICTIONARY, ("table", "column", "type", "unit", "meaning", "method"), entries)
+    write_text(folder / METHODS, methods_text(subjects, unread=len(by_subject) - len(subjects.by_name)))
