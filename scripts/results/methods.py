@@ -49,7 +49,7 @@ def _drawing(subject: Subject) -> _Drawing | None:
 
 def _segmentation(subjects: Sequence[Subject], structures: Sequence[str]) -> Iterator[str]:
     words = {"LV": "the left ventricle (LV)", "RV": "the right ventricle (RV)", "MYO": "the LV's myocardium"}
-    *others, last = (words.get(name, name) for name in structures)
+    *others, last = [*(words[x] for x in words if x in structures), *(x for x in structures if x not in words)]
     listed = f"{', '.join(others)} and {last}" if others else last
     yield f"Masks of {listed} were measured with uavit {__version__}."
     drawings = Counter(map(_drawing, subjects))
@@ -128,7 +128,10 @@ def _review(subjects: Sequence[Subject], unread: int) -> Iterator[str]:
     def count(column: str) -> int:
         return sum(bool(subject.row[column]) for subject in subjects)
 
-    yield f"Of {_count(len(subjects) + unread)}, {_were(len(subjects))} read and measured."
+    if unread:
+        yield f"Of {_count(len(subjects) + unread)}, {_were(len(subjects))} read and measured."
+    else:
+        yield f"{_count(len(subjects))} {'were' if subjects[1:] else 'was'} read and measured."
     corrected = [subject for subject in subjects if subject.row["edited"]]
     cleared = sum(bool((automatic_row(x) or x.row)["flags"]) - bool(x.row["flags"]) for x in corrected)
     now = f" ({count('flags')} after the corrections)" if cleared else ""
