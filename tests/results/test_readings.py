@@ -19,6 +19,7 @@ SUBJECTS = [
         ("Smith", "0815", "2012-03-04"),
         ("Jones_visit1", "J7", "2015-06-25"),
         ("Jones_visit2", "J7", "2016-07-01"),
+        ("Kim/baseline", "K1", None),
         ("site1/ann", None, None),
         ("site2/ann", None, "2019"),
     )
@@ -73,6 +74,12 @@ def test_tables_as_people_type_them(read, text):
         ("Name;Visit;LVEF\nJones;2;50", "Jones_visit2"),
         ("MRN;Visit;LVEF\nJ7;V2;50", "Jones_visit2"),
         ("MRN;Visit;LVEF\nJ7;3;50", None),
+        ("MRN;Time point;LVEF\nK1;Baseline;50", "Kim/baseline"),
+        ("MRN;Time point;LVEF\nK1;follow-up;50", None),
+        ("Name;Datum;LVEF\nSmith;20190304;50", None),
+        ("Name;Reading date;LVEF\nSmith;2019;50", None),
+        ("Name;Exam;LVEF\nSmith;Mar 2019;50", None),
+        ("Name;Calories;LVEF\nSmith;2019;50", "Smith"),
         ("ID;Subject;LVEF\n4;patient001;50", "patient001"),
         ("Patient ID;LVEF\n815;50", "Smith"),
         ("Patient ID;Date;LVEF\n0815;2019-03-04;50", None),
@@ -84,7 +91,16 @@ def test_tables_as_people_type_them(read, text):
         ("Patient ID;Date;LVEF\n0815;03/04/2012;50\nMiller;04/25/2012;50", "Smith"),
         *(
             (f"Patient ID;Study date;LVEF\nJ7;{date};50", "Jones_visit1")
-            for date in ("25.06.15", "6/25/2015 9:30 AM", "20150625", "25 Jun 2015", "June 25, 2015", "42180", "2015")
+            for date in (
+                "25.06.15",
+                "6/25/2015 9:30 AM",
+                "20150625",
+                "25 Jun 2015",
+                "June 25, 2015",
+                "42180",
+                "June 2015",
+                "2015",
+            )
         ),
         ("Subject;Date;LVEF\nsite2/ann;2019-05-05;50", "site2/ann"),
         ("Subject;Patient ID;LVEF\nSmith_2019;0815;50\npatient001;;", None),
@@ -180,6 +196,9 @@ def test_what_is_ambiguous_is_named_with_the_option_that_settles_it(read, text, 
         ("id,LVEF\npatient001,50\nPatient 1,51", "two rows"),
         ("id,LVEF\npatient001,50,5", "decimal commas"),
         ("id,LVEF,LVEDV,Comment\npatient001,50,5,142,", "decimal commas"),
+        ("id,Weight,LVEF,Note\npatient001,70,5,60\npatient002,80,55,ok", "decimal commas"),
+        ("id,Chamber,EDV\npatient001,2,150", "'Chamber 2' may say"),
+        ("id,Age,Mass,EF\npatient001,50,70,55", "the body's"),
         ("id,LVEF,\npatient001,50,5", "decimal commas"),
         ("id,LVEF,LVEDV\npatient001,50,5\npatient002,50,140\npatient004,50,140", "decimal commas"),
         ("id;EF;EDV (mm3)\nSmith;58,5;265,700", "comes to 0.2657 ml"),

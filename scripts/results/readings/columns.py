@@ -46,9 +46,10 @@ class Columns:
 
     def _refuse_body_mass(self) -> None:
         headings = " ".join(self.table.header.cells).lower()
-        for place in self.headed if "height" in headings and "weight" not in headings else ():
-            if words_of(self.table.header.at(place)) == "mass" and not self.table.context(place)[0]:
-                raise self._fault(place, "stands with a height, and may be the body's")
+        for place in self.headed if "weight" not in headings else ():
+            among_body = "height" in headings or (place == self.headed[0] and re.search(r"\b(age|sex)\b", headings))
+            if among_body and words_of(self.table.header.at(place)) == "mass" and not self.table.context(place)[0]:
+                raise self._fault(place, "stands with a height, an age or a sex, and may be the body's")
 
     def _refuse_other_sections(self) -> None:
         """A footnote, a section's title or a second header may change what a column holds."""
@@ -76,7 +77,9 @@ class Columns:
                 )
 
     def _labels(self, row: Row) -> tuple[str, ...]:
-        return tuple(_ANSWERS.get(row.at(place).lower(), row.at(place)) for place in self.qualifiers)
+        """A code keeps its heading, so that `Chamber 2` is not understood."""
+        cells = ((self.table.header.at(place), row.at(place)) for place in self.qualifiers)
+        return tuple(f"{head} {cell}" if cell.isdecimal() else _ANSWERS.get(cell.lower(), cell) for head, cell in cells)
 
     def of_row(self, row: Row) -> dict[int, Measurement]:
         """By their places. A column of what uavit does not measure is not among them."""

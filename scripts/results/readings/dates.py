@@ -11,19 +11,15 @@ _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
 def _by_format(cell: str) -> dict[str, str]:
-    """As ISO dates, by each format that fits. A time of day is passed over."""
+    """As ISO days or months, by each format that fits. A time of day is passed over."""
     text, found = " ".join(re.findall(r"\d+|[^\W\d]+", re.sub(r"[ T]\d\d?:\d\d.*", "", cell))), {}
     if re.fullmatch(r"(19|20)\d{6}", text):
         text = f"{text[:4]} {text[4:6]} {text[6:]}"
-    for layout in (*_ORDERS, *_WITH_NAMES) if text.count(" ") == 2 else ():
+    for layout in (*_ORDERS, *_WITH_NAMES, "%b %Y", "%B %Y") if re.fullmatch(r"\w+( \w+)? \d+", text) else ():
         with suppress(ValueError):
-            found[layout] = datetime.strptime(text, layout).date().isoformat()
+            if layout.count(" ") == text.count(" "):
+                found[layout] = datetime.strptime(text, layout).strftime("%Y-%m-%d" if "%d" in layout else "%Y-%m")
     return found
-
-
-def is_date(cell: str) -> bool:
-    """Even with no heading that says so. A bare number is none."""
-    return not cell.isdecimal() and bool(_by_format(cell))
 
 
 def dates_of(cells: Sequence[str]) -> dict[str, set[str]]:
@@ -37,6 +33,14 @@ def dates_of(cells: Sequence[str]) -> dict[str, set[str]]:
         elif serial := re.fullmatch(r"(\d{5})([.,]\d+)?", cell):
             dates[cell] = {(_SPREADSHEET_EPOCH + timedelta(int(serial[1]))).isoformat()}
     return dates
+
+
+def holds_dates(heading: str, cells: Sequence[str]) -> bool:
+    """Most cells do. A year or a spreadsheet's count of days is a date only under a heading that says so."""
+    dates, is_headed = dates_of(cells), re.search(r"date|datum|year", heading.lower())
+    return 2 * sum(bool(dates[x] and (is_headed or not re.fullmatch(r"\d{4,5}([.,]\d+)?", x))) for x in cells) > len(
+        cells
+    )
 
 
 def is_same_day(first: str, second: str) -> bool:

@@ -56,8 +56,10 @@ _CHAMBERS = {
 }
 _CHAMBER = re.compile("|".join(rf"\b(?P<{name}>{words})\b" for name, words in _CHAMBERS.items()))
 _NOT_THE_LV = re.compile(r"(?<![^\W_])([LR]A|(?i:rv|right (ventric|heart)\w*|(left|right) atri\w*))(?![^\W_])")
-_PER_SURFACE = re.compile(r"(\b(per|to|by|for) |/ ?)(bsa|body surface|m2)|bsa (index|normali)|^index(ed)?$")
-_PER_ANYTHING = re.compile(r"\b(indexed|normali[sz]ed)\b")
+_PER_SURFACE = re.compile(
+    r"(\b(per|to|by|for) |/ ?)(bsa|body surface|m2)|bsa (index|normali)|^index(ed)?( values| volumes)?$"
+)
+_PER_ANYTHING = re.compile(r"\b(indexed|normali[sz]ed)\b|^bsa$")
 # Over a column, these say nothing of which chamber it is.
 _NEUTRAL = re.compile(
     r"sheet\d*|heart|volum\w*|function\w*|results?|measure\w*|values?|readings?|reader|manual|reference|absolute|global|cardiac|"

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...faults import InputError
-from .dates import dates_of, is_date, is_same_day
+from .dates import dates_of, holds_dates, is_same_day
 from .numbers import is_empty
 from .sheets import Row, tidy
 from .tables import Table
@@ -15,7 +15,8 @@ ROLES = ("subject", "patient_id", "study_date", "visit")
 _NUMBERED = r"(id|no|nr|num|number|code|name)"
 _SCAN = r"(study|scan|exam(ination)?|mri?|cmr|acquisition|series|visit)"
 _VISIT_WORDS = ("visit", "ses", "session", "timepoint", "tp", "v")
-_VISIT = re.compile(rf" (?:{'|'.join(_VISIT_WORDS)}) (\d+)$")  # at the end of a plain name
+# At the end of a plain name. Its last word tells it from the other visits.
+_VISIT = re.compile(rf" (({'|'.join(_VISIT_WORDS)}) \d+|baseline|follow ?up( \d+)?|pre|post|rest|stress)$")
 # By their letters alone. The first that fits holds.
 _HEADINGS = {
     "patient_id": r"pat(ient)?id|pid|mrn",
@@ -25,7 +26,7 @@ _HEADINGS = {
     r"(last|sur|full)?name|pseudonym",
     "study_date": rf"{_SCAN}?(date(time)?|year)|(date|year)of{_SCAN}",
     "visit": rf"(visit|session|timepoint){_NUMBERED}?",
-    "birth": r".*(birth|born|dob).*",
+    "birth": r".*(birth|born|dob|geb|naiss|nacim).*",
 }
 
 
@@ -101,8 +102,9 @@ class Identities:
         self.visits = having("visit")
         self.keys = [_Key(n, role, by_number=True) for n, role in given.items() if role in ("subject", "patient_id")]
         self.keys = self.keys or self._find_keys(roles)
-        unknown = (n for n in roles if not roles[n] and n not in {key.place for key in self.keys})
-        dated = having("study_date") or [n for n in unknown if (own := table.column(n)) and all(map(is_date, own))]
+        # With no column that is headed as the scan's date, any other date but the birth's may be it.
+        others = [n for n in roles if roles[n] != "birth" and n not in (*self.visits, *(x.place for x in self.keys))]
+        dated = having("study_date") or [n for n in others if holds_dates(table.header.at(n), table.column(n))]
         self.dates = {place: dates_of(table.column(place)) for place in dated}
 
     def _meant(self, row: Row, key: _Key) -> set[str]:
@@ -164,8 +166,11 @@ class Identities:
         return any(is_same_day(scanned, day) for place, cell in cells.items() for day in self.dates[place][cell])
 
     def _is_of_visit(self, row: Row, subject: str) -> bool:
-        own = _VISIT.search(_plain(subject))
-        return not own or all(_plain(cell).split()[-1:] == [own[1]] for cell in map(row.at, self.visits) if cell)
+        name, visits = _plain(subject), filter(None, map(row.at, self.visits))
+        return not _VISIT.search(name) or all(_plain(cell).split()[-1:] == name.split()[-1:] for cell in visits)
+
+    def _ignoring(self, places: Iterable[int]) -> str:
+        return '--columns "' + ";".join(f"{self.table.name(place)}=ignore" for place in places) + '"'
 
     def subject(self, row: Row) -> str:
         """Raises `Unpaired` for a row of no subject here, and an `InputError` if it may be of several."""
@@ -178,11 +183,11 @@ class Identities:
                 f'say which column holds with --columns "{self.table.name(self.keys[0].place)}=subject"'
             )
         if not (visited := sorted(name for name in named if self._is_of_visit(row, name))):
-            raise Unpaired(f"{' and '.join(sorted(named))} is of another visit")
+            option = self._ignoring(self.visits)
+            raise Unpaired(f"it is not the visit of {' or '.join(sorted(named))}; if it is, add {option}")
         if not (found := [name for name in visited if self._is_on_date(row, name)]):
             scans = ", ".join(f"{name} was scanned on {self.scan_dates[name]}" for name in visited)
-            option = ";".join(f"{self.table.name(place)}=ignore" for place in self.dates)
-            raise Unpaired(f'{scans}; if the date is not the scan\'s, add --columns "{option}"')
+            raise Unpaired(f"{scans}; if the date is not the scan's, add {self._ignoring(self.dates)}")
         if len(found) > 1:
             raise InputError(
                 f"line {row.line}: {self.typed(row)!r} may be {' or '.join(found)}; write which, add the scan's date, "

@@ -117,8 +117,11 @@ def find_table(sheets: Sequence[Sheet], name: str | None, is_measurement: Callab
 def refuse_shifted_rows(table: Table) -> None:
     """A decimal comma that is not in quotes makes two cells of one, and moves all that follow."""
     named = max(place + 1 for place in table.places if table.header.at(place))
+    last = [cell for cell in table.column(named - 1) if not is_empty(cell)]
+    ends_in_words = 2 * sum(cell[0].isalpha() for cell in last) >= len(last)
     for row in table.rows if table.sheet.separator else ():
-        too_long = len(row.cells) > len(table.places) or any(row.cells[named:])
+        spills = any(row.cells[named:]) or (ends_in_words and row.at(named - 1).isdecimal())
+        too_long = len(row.cells) > len(table.places) or spills
         may_be_split = table.sheet.separator == "," and re.search(r",-?\d+,\d+%?,", f"{','.join(row.cells)},")
         if any(row.cells[len(table.places) :]) or (too_long and may_be_split):
-            raise InputError(f"line {row.line} has more cells than the header; put decimal commas in quotes")
+            raise InputError(f"line {row.line} seems to have more cells than the header; put decimal commas in quotes")
