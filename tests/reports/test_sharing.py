@@ -1,0 +1,176 @@
+"""A shared copy is a results folder with the same numbers, and no byte of it says whose they are."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import re
+import shutil
+import time
+import zipfile
+from dataclasses import fields
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from scripts.cli import main
+from scripts.measures.record import Record
+from scripts.reports.correcting import correct
+from scripts.results.anonymous import OPEN_FIELDS
+
+from ..helpers import ROOT, refused, rows, segment, table, voxels
+from ..phantoms import phantom
+from ..scans.dicoms import LONG_AXIS, beating, cine, image, position, write
+from .serving import review_client
+
+UID = "1.2.826.1709164800"
+SECRETS = ("Zwerg", "Rumpel", "Hidden", "ID7781", "20240229", "2024-02-29", "1709164800", "MYOCARDITIS", "Gothel")
+OF_A_PERSON = {"subject", "patient_id", "study_date", "series", "accepted", "reader", "excluded", "calibration"}
+
+
+def _write_scans(scans):
+    tags = {"PatientID": "ID7781", "StudyDate": "20240229", "SeriesDescription": "Rumpel sax", "study": UID}
+    frames = beating()
+    view = [image(frame[2], position(2), 40 * n, 7, orientation=LONG_AXIS, **tags) for n, frame in enumerate(frames)]
+    lost = image(frames[0, 0], position(0), 0, 5, **tags)
+    del lost.ImagePositionPatient  # its flag names the series
+    write(scans / "Zwerg", [*cine(frames, **tags), *view, lost])
+    (scans / "Rumpel").mkdir()
+    (scans / "Rumpel" / "Info.cfg").write_text("Group: MYOCARDITIS\nHeight: 180\nWeight: 80")
+    for number, contraction in ((1, 0), (8, 1)):
+        scan = nib.Nifti1Image(phantom(32, contraction)[0], np.diag([2.0, 2.0, 10.0, 1.0]))
+        for field in ("descrip", "aux_file", "db_name", "data_type", "intent_name"):
+            scan.header[field] = b"Rumpel"
+        scan.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"ID7781"))
+        nib.save(scan, scans / "Rumpel" / f"Rumpel_frame0{number}.nii")
+    (scans / "Gothel.nii").write_text("?")
+
+
+@pytest.fixture(scope="module")
+def shared(trained, tmp_path_factory):
+    """Holds `out`, in which an identifier lies wherever one can, and its `copy`."""
+    root = tmp_path_factory.mktemp("Zwerg")
+    _write_scans(root / "scans")
+    with refused("Gothel.nii"):
+        segment(root / "scans", out := root / "out", trained)
+    mask = voxels(out / "Zwerg_seg.nii.gz")[..., 0]
+    to_mm = nib.load(out / "Zwerg_seg.nii.gz").affine
+    middle = np.argwhere(mask[..., 1] == 3).mean(axis=0)
+    ring = nib.affines.apply_affine(to_mm, [[*middle + step, 1.2] for step in ((8, 0), (0, 8), (-8, 0))])
+    correct(out, "Zwerg", valve="LV", frame=1, points=ring.tolist(), reader="Dr Gothel")
+    correct(out, "Zwerg", remove="RV", slice=2, accept=True, reader="Dr Gothel")
+    correct(out, "Rumpel", remove="RV", slice=2, exclude="Rumpel has MYOCARDITIS")
+    correct(out, "Rumpel", remove="RV", slice=3)
+    correct(out, "Rumpel", undo=True)
+    path = out / "Rumpel_frame01_seg.nii.gz"
+    edited = nib.Nifti1Image(
+        voxels(path) * (np.arange(nib.load(path).shape[2]) != 4).astype("u1"), nib.load(path).affine
+    )
+    edited.header["descrip"] = b"Gothel"
+    with gzip.GzipFile(path.with_name("Gothel.nii.gz"), "wb") as file:  # which names itself in its header
+        file.write(edited.to_bytes())
+    path.with_name("Gothel.nii.gz").rename(path)
+    (out / "notes.txt").write_text("Rumpel")
+    main(["share", str(out), "--output_dir", str(root / "copy")])
+    main(["measure", str(out)])
+    return root
+
+
+def _layers(content):
+    """It, and all that is packed or encoded in it."""
+    yield content
+    if content.startswith(b"\x1f\x8b"):
+        assert content[3:8] == bytes(5)  # no name, comment or time
+        yield gzip.decompress(content)
+    elif content.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            assert {member.date_time[0] for member in archive.infolist()} == {1980}
+            yield from map(archive.read, archive.namelist())
+    else:
+        yield from map(base64.b64decode, re.findall(rb"base64,([\w+/=]+)", content))
+
+
+def _found(folder, words):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    layers = [layer for path in files for layer in _layers(path.read_bytes())]
+    content = b" ".join([*layers, *(bytes(path.relative_to(folder)) for path in files)]).lower()
+    return {word for word in words if word.lower().encode() in content}
+
+
+def _numbers(folder, names=None):
+    tables = (rows(folder / name) for name in ("measurements.csv", "segments.csv", "volumes.csv"))
+    kept = [row for own in tables for row in own if "not read" not in row.get("flags", "")]
+    return sorted(
+        json.dumps(
+            [(names or {}).get(row["subject"], row["subject"]), {k: row[k] for k in row if k not in OF_A_PERSON}]
+        ).replace("5 Rumpel sax", "5")
+        for row in kept
+    )
+
+
+def _names(root):
+    return {row["subject"]: row["shared_as"] for row in rows(root / "out" / "shared_as.csv")}
+
+
+def test_no_byte_of_the_copy_holds_an_identifier_or_a_digest_of_one(shared):
+    out = shared / "out"
+    records = [json.loads(path.read_text()) for path in out.glob("*_record.json")]
+    digests = [own for x in records for own in (x["cine"], x["fingerprint"], x["source"]["stamp"]) if own]
+    digests += [path.stem for path in (*out.glob("review/*"), *out.glob("report/*"))]
+    own = {*SECRETS, *digests, str(shared.parent), time.strftime("%Y-%m-%d"), (out / ".key").read_text().strip()}
+    assert own - _found(out, own) == {"Hidden", "20240229", "1709164800"}  # the search finds what is there
+    texts = (form(word).encode() for word in (*SECRETS, UID) for form in (str, lambda word: ascii((word,))))
+    assert _found(shared / "copy", {*own, *(hashlib.sha256(text).hexdigest()[:10] for text in texts)}) == set()
+
+
+def test_the_copy_has_the_same_numbers_and_can_be_worked_on(shared, tmp_path):
+    names, copy = _names(shared), shutil.copytree(shared / "copy", tmp_path / "sent")
+    assert _numbers(copy) == _numbers(shared / "out", names)
+    main(["measure", str(copy)])
+    assert _numbers(copy) == _numbers(shared / "out", names)
+    first, second = (table(copy)[names[name]] for name in ("Zwerg", "Rumpel"))
+    assert (first["accepted"], first["reader"][:7], second["excluded"]) == ("yes", "reader_", "(withheld)")
+    assert first["long_axis_views"] and "valve" in first["edited"] and "slice 5" in second["edited"]
+    client = review_client(copy)
+    for name in names.values():
+        for scan in client.get(f"/subject?name={name}").json["scans"]:
+            assert {client.get(scan[kind]).status_code for kind in scan.keys() & {"images", "masks", "axes"}} == {200}
+    for _ in range(3):
+        correct(copy, names["Zwerg"], undo=True)
+    assert table(copy)[names["Zwerg"]]["edited"] == ""
+
+
+def test_pseudonyms_are_the_same_under_one_key_only(shared, tmp_path):
+    out = shutil.copytree(shared / "out", tmp_path / "moved")
+    (out / "Zwerg_seg.nii.gz").write_text("?")
+    for folder in ("again", "other"):
+        with refused("Zwerg is not in the copy", "Zwerg_seg.nii.gz"):
+            main(["share", str(out), "--output_dir", str(tmp_path / folder)])
+        (out / ".key").unlink()
+    assert list(table(tmp_path / "again")) == [_names(shared)["Rumpel"]] != list(table(tmp_path / "other"))
+    assert (out / "shared_as.csv").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("place, cause", [("copy", "not an empty folder"), ("out/copy", "within the results")])
+def test_the_copy_needs_a_folder_of_its_own(shared, place, cause):
+    with refused(cause):
+        main(["share", str(shared / "out"), "--output_dir", str(shared / place)])
+
+
+@pytest.mark.parametrize("version", ["version1", "version3"])
+def test_results_of_earlier_releases_are_shared(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests" / "stored" / version, tmp_path / "then"))
+    main(["share", "masks", "--output_dir", str(tmp_path / "copy")])
+    main(["measure", "masks"])
+    [name] = table(tmp_path / "copy")
+    assert _numbers(tmp_path / "copy") == _numbers(tmp_path / "then" / "masks", {"phantom001": name})
+    assert _found(tmp_path / "copy", ["phantom001", "model.pt"]) == set()
+
+
+def test_each_field_of_a_record_is_known_to_be_open_or_private():
+    """One that is forgotten would be lost from anonymous results."""
+    reworded = {"name", "subject", "scan", "facts", "flags", "source", "made", "calibration"}
+    private = {"cine", "series", "outdated", "mask_file", "fingerprint", "pictures", "long_axes_stamp"}
+    assert {field.name for field in fields(Record)} == {*OPEN_FIELDS, *reworded, *private}
