@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from ..files import atomic_write
 from ..measures.record import Record
 from ..scans.anonymous import bare_grid
 from ..scans.formats.nifti import open_nifti, save_nifti
@@ -15,7 +14,7 @@ from .anonymous import WITHHELD, anonymous_record
 from .commits import UNCERTAINTY_ENDING, Draft
 from .folder import ResultFolder
 from .keys import Key
-from .long_axes import LONG_AXES_ENDING, read_long_axes
+from .long_axes import read_long_axes, save_long_axes
 from .masks import StoredMask, write_automatic
 from .pseudonyms import scan_name
 from .records import compact
@@ -87,9 +86,7 @@ def _write_arrays(folder: ResultFolder, record: Record, stored: StoredMask, draf
         write_automatic(draft.file(name, ""), stored.automatic)
     if record.long_axes:
         digests = (view.digest for view in record.long_axes)
-        views: dict[str, Any] = dict(zip(digests, read_long_axes(folder.path, record), strict=True))
-        with atomic_write(draft.file(name, LONG_AXES_ENDING)) as file:
-            np.savez_compressed(file, **views)
+        save_long_axes(draft, name, dict(zip(digests, read_long_axes(folder.path, record), strict=True)))
 
 
 def copy_subject(folder: ResultFolder, subject: str, target: ResultFolder, key: Key) -> str:

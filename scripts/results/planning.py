@@ -180,13 +180,7 @@ class Plan:
     def _with_calibration(self, record: Record) -> Record:
         """A calibration changes no mask, so what these weights made of these scans takes it, edited or not."""
         own = record.made and record.made.weights
-        if (
-            self.calibration
-            and record.name in self.names
-            and own
-            and self.weights
-            and own.digest == self.weights.digest
-        ):
+        if record.name in self.names and own and self.weights and own.digest == self.weights.digest:
             return replace(record, calibration=self.calibration)
         return record
 

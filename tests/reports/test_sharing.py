@@ -64,7 +64,7 @@ def shared(trained, tmp_path_factory):
     correct(out, "Rumpel", remove="RV", slice=2, exclude="Rumpel has MYOCARDITIS")
     correct(out, "Rumpel", remove="RV", slice=3)
     correct(out, "Rumpel", undo=True)
-    path = out / "Rumpel_frame01_seg.nii.gz"
+    [path] = out.rglob("Rumpel_frame01_seg.nii.gz")
     edited = nib.Nifti1Image(
         voxels(path) * (np.arange(nib.load(path).shape[2]) != 4).astype("u1"), nib.load(path).affine
     )
@@ -116,7 +116,7 @@ def _names(root):
 
 def test_no_byte_of_the_copy_holds_an_identifier_or_a_digest_of_one(shared):
     out = shared / "out"
-    records = [json.loads(path.read_text()) for path in out.glob("*_record.json")]
+    records = [json.loads(path.read_text()) for path in out.rglob("*_record.json")]
     digests = [own for x in records for own in (x["cine"], x["fingerprint"], x["source"]["stamp"]) if own]
     digests += [path.stem for path in (*out.glob("review/*"), *out.glob("report/*"))]
     own = {*SECRETS, *digests, str(shared.parent), time.strftime("%Y-%m-%d"), (out / ".key").read_text().strip()}
