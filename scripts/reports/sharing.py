@@ -58,9 +58,9 @@ def share(results: str | Path, output_dir: str | Path | None = None) -> Path:
             faults.append(f"{subject} is not in the copy: {error}")
     if pseudonyms:
         excluded = sum(bool(row["excluded"]) for row in write_report(target).rows)
-        print(f"{len(pseudonyms)} subjects are in {target.path}.")
+        print(f"The copy is in {target.path}, with {len(pseudonyms)} of {len(subjects.keys() | damaged)} subjects.")
         if excluded:
-            print(f"{excluded} of them are excluded, and are in the copy without the reason.")
+            print(f"Excluded subjects are in it too, without the reason: {excluded}.")
         _tell_who_is_who(folder, dict(sorted(pseudonyms.items())))
         print(LIMITS)
     raise_faults(faults)

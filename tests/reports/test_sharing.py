@@ -22,7 +22,7 @@ from scripts.results.anonymous import OPEN_FIELDS
 
 from ..helpers import ROOT, refused, rows, segment, table, voxels
 from ..phantoms import phantom
-from ..scans.dicoms import LONG_AXIS, beating, cine, image, position, write
+from ..scans.dicoms import LONG_AXIS, SHORT_AXIS, beating, cine, image, position, write
 from .serving import review_client
 
 UID = "1.2.826.1709164800"
@@ -33,7 +33,8 @@ OF_A_PERSON = {"subject", "patient_id", "study_date", "series", "accepted", "rea
 def _write_scans(scans):
     tags = {"PatientID": "ID7781", "StudyDate": "20240229", "SeriesDescription": "Rumpel sax", "study": UID}
     frames = beating()
-    view = [image(frame[2], position(2), 40 * n, 7, orientation=LONG_AXIS, **tags) for n, frame in enumerate(frames)]
+    corner = position(2) + frames.shape[2] * np.subtract(SHORT_AXIS[3:], LONG_AXIS[3:])  # so that their middles meet
+    view = [image(frame[2], corner, 40 * n, 7, orientation=LONG_AXIS, **tags) for n, frame in enumerate(frames)]
     lost = image(frames[0, 0], position(0), 0, 5, **tags)
     del lost.ImagePositionPatient  # its flag names the series
     write(scans / "Zwerg", [*cine(frames, **tags), *view, lost])
@@ -82,7 +83,6 @@ def _layers(content):
     """It, and all that is packed or encoded in it."""
     yield content
     if content.startswith(b"\x1f\x8b"):
-        assert content[3:8] == bytes(5)  # no name, comment or time
         yield gzip.decompress(content)
     elif content.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -121,6 +121,7 @@ def test_no_byte_of_the_copy_holds_an_identifier_or_a_digest_of_one(shared):
     digests += [path.stem for path in (*out.glob("review/*"), *out.glob("report/*"))]
     own = {*SECRETS, *digests, str(shared.parent), time.strftime("%Y-%m-%d"), (out / ".key").read_text().strip()}
     assert own - _found(out, own) == {"Hidden", "20240229", "1709164800"}  # the search finds what is there
+    assert {path.read_bytes()[3:8] for path in shared.glob("copy/**/*.gz")} == {bytes(5)}  # no name, comment or time
     texts = (form(word).encode() for word in (*SECRETS, UID) for form in (str, lambda word: ascii((word,))))
     assert _found(shared / "copy", {*own, *(hashlib.sha256(text).hexdigest()[:10] for text in texts)}) == set()
 
