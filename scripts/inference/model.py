@@ -1,6 +1,6 @@
 """A model: a network, its structures, its preprocessing and its calibration."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from ..hardware import choose_device, choose_precision
 from ..scans.preparing import resample, scale_intensity
 from ..scans.scan import Scan
 from ..weights import WeightsId
+from .extents import decide_together, gather_evidence
 from .predicting import make_prediction
 from .prediction import Prediction
 from .stored import MODEL_FORMAT, load_network, read_description, write_tensors
@@ -61,14 +62,31 @@ class Model:
         device: str | int = "auto",
         precision: str = "auto",
     ) -> Prediction:
-        """As `inference.json` does."""
+        return self.predict_subject([scan], views, label_order, device, precision)[0]
+
+    def predict_subject(
+        self,
+        scans: Sequence[Scan],
+        views: int | None = None,
+        label_order: LabelOrder | None = None,
+        device: str | int = "auto",
+        precision: str = "auto",
+    ) -> list[Prediction]:
+        """As `inference.json` does: one subject's scans decide together where its structures end."""
         preprocessing, settings = self.description["preprocessing"], self.description["prediction"]
-        chosen = choose_device(device)
+        chosen, anatomy = choose_device(device), anatomy_of(self.network)
         windows = Windows(
             settings["window"], settings["views"] if views is None else views, choose_precision(chosen, precision)
         )
-        image = scale_intensity(torch.from_numpy(scan.voxels), preprocessing["percentiles"], preprocessing.get("floor"))
-        image = resample(image, scan, preprocessing["pixel_mm"], preprocessing["resize"])
-        crop = windows.predict_frames(image.to(chosen), self.network.to(chosen).eval())
+        crops = []
+        for scan in scans:
+            image = torch.from_numpy(scan.voxels)
+            image = scale_intensity(image, preprocessing["percentiles"], preprocessing.get("floor"))
+            image = resample(image, scan, preprocessing["pixel_mm"], preprocessing["resize"])
+            crops.append(windows.predict_frames(image.to(chosen), self.network.to(chosen).eval()))
+        evidence = [gather_evidence(crop.probabilities, scan.blank) for scan, crop in zip(scans, crops, strict=True)]
         clean_up = parse_bool("clean_up", settings["clean_up"])
-        return make_prediction(scan, crop, anatomy_of(self.network), clean_up, label_order=label_order)
+        return [
+            make_prediction(scan, crop, anatomy, clean_up, extents, label_order)
+            for scan, crop, extents in zip(scans, crops, decide_together(scans, evidence, anatomy), strict=True)
+        ]

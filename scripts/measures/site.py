@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, stdev
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -10,6 +9,9 @@ from scipy.special import ndtr, stdtrit
 
 COVERAGE = 0.9
 SITE_PATIENTS = 12  # with so many, one calibration in twenty still holds for under three patients in four
+
+
+Reference = Literal["labels", "corrections"]  # what gave the site's own values
 
 
 class SiteError(TypedDict):
@@ -24,7 +26,7 @@ class Site(TypedDict):
     """It travels with the weights and with each result, so it names no patient."""
 
     name: str  # of the model's folder
-    reference: Literal["labels", "corrections"]
+    reference: Reference
     patients: int
     errors: dict[str, SiteError]  # by column. A measurement that is not here keeps the weights' own interval
     largest_doubt: float
@@ -36,8 +38,14 @@ def deviations(patients: int) -> float:
 
 
 def fit_error(differences: Sequence[float]) -> SiteError:
-    half_width = deviations(len(differences)) * stdev(differences)
-    return SiteError(patients=len(differences), bias=fmean(differences), half_width=half_width)
+    half_width = deviations(len(differences)) * float(np.std(differences, ddof=1))
+    return SiteError(patients=len(differences), bias=float(np.mean(differences)), half_width=half_width)
+
+
+def mean_range(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% confidence interval of their mean, by Student's t."""
+    half = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values))
+    return float(np.mean(values) - half), float(np.mean(values) + half)
 
 
 def coverage_range(patients: int) -> tuple[float, float]:

@@ -9,7 +9,9 @@ import numpy as np
 from ..events import CaseEvents
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
+from ..modes import derived_from
 from ..results.scoring import comparisons
+from ..results.sources import source_files
 from .figures import draw_bland_altman, draw_examples, outcomes, save_figure
 
 EXAMPLES = 6
@@ -21,13 +23,15 @@ class EvaluationFigures:
     def __init__(self, output_dir: Path) -> None:
         self.folder = output_dir
         self.examples: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
+        self.sources: list[Path] = []
 
     def attach(self, engine: CaseEngine) -> None:
         engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
-        engine.add_event_handler(CaseEvents.ALL_READY, self._draw)
+        engine.add_event_handler(CaseEvents.ALL_READY, self._finish)
 
     def _add(self, prediction: Prediction) -> None:
         subject = prediction.scan.subject
+        self.sources += source_files(prediction.scan.path)
         if len(self.examples) < EXAMPLES and subject not in self.examples:
             for volume in islice(comparisons(prediction), 1):
                 labelled = np.flatnonzero(volume.counted.any(axis=(1, 2)))
@@ -35,6 +39,10 @@ class EvaluationFigures:
                 image = prediction.scan.voxels[0, middle]
                 image = image.clip(*np.percentile(image, (0.5, 99.5)))
                 self.examples[subject] = (subject, image, outcomes(volume.mask[middle], volume.label[middle]))
+
+    def _finish(self, engine: CaseEngine) -> None:
+        with derived_from(self.sources, into=self.folder):
+            self._draw(engine)
 
     def _draw(self, engine: Any) -> None:
         if self.examples:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import parallel
-from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
+from ..anatomy import IGNORED, LabelOrder, parse_label_order
 from ..events import CaseEvents
 from ..faults import InputError
 from ..files import write_csv, write_json
@@ -23,33 +23,23 @@ from ..measures.record import Calibration, Record
 from ..measures.segmentation import Comparison, score_volume, summarise
 from ..measures.subjects import measure_subject
 from ..measures.table import compared_with_labels
+from ..modes import derived_from
 from ..scans.findings import warn_of_mistakes
 from ..scans.scan import Scan
+from .labelled import label_record, scored_structures, was_trained_on
 from .records import make_record
+from .sources import source_files
 
 log = logging.getLogger("uavit")
 
 METRICS_FORMAT = 1
 
 
-def was_trained_on(scan: Scan, description: Mapping[str, Any]) -> bool:
-    """Whether the weights of this `model.json`, or those that they started from, learnt a label of this scan."""
-    learnt_from = set(description.get("training", {}).get("labeled_frames", ()))
-    return scan.label is not None and not learnt_from.isdisjoint(scan.label.frame_digests)
-
-
-def _scored(prediction: Prediction) -> Structures:
-    """The structures that the model has learnt and the label speaks for."""
-    label = prediction.scan.label
-    assert label is not None
-    return Structures(n for n in label.structures.among(prediction.anatomy.learnt) if n not in label.unlabelled)
-
-
 def comparisons(prediction: Prediction) -> Iterator[Comparison]:
     """One for each frame; none if no structure can be scored."""
     label = prediction.scan.label
     assert label is not None
-    if scored := _scored(prediction):
+    if scored := scored_structures(prediction.scan, prediction.anatomy):
         ours, theirs = prediction.anatomy.structures.values_in(scored), label.structures.values_in(scored)
         for mask, values in zip(prediction.mask, label.values, strict=True):
             counted = values != IGNORED
@@ -57,13 +47,9 @@ def comparisons(prediction: Prediction) -> Iterator[Comparison]:
 
 
 def paired_records(prediction: Prediction) -> tuple[Record, Record | None]:
-    """The records of the mask and of the label. A label with a slice left out has no volumes, and so no record."""
-    scan, anatomy = prediction.scan, prediction.anatomy.in_order(_scored(prediction))
-    volumes = list(comparisons(prediction))
-    ours = make_record(prediction, anatomy)
-    if not all(volume.counted.any(axis=(1, 2)).all() for volume in volumes):
-        return ours, None
-    return ours, make_record(Prediction(scan, anatomy, np.stack([volume.label for volume in volumes])), anatomy)
+    """The records of the mask and of the label, with the structures that both speak for."""
+    scan, anatomy = prediction.scan, prediction.anatomy
+    return make_record(prediction, anatomy.in_order(scored_structures(scan, anatomy))), label_record(scan, anatomy)
 
 
 class ValidationDice:
@@ -140,7 +126,7 @@ class Scorer:
             row["group"] = scan.facts.get("group")
             self.rows.append(row | score_volume(volume, scan.grid.spacing_mm, self.structures))
             self._add_voxels(prediction, index, volume)
-        if _scored(prediction):
+        if scored_structures(scan, prediction.anatomy):
             ours, theirs = paired_records(prediction)
             self.records[scan.subject].append((replace(ours, calibration=self.calibration), theirs))
 
@@ -190,9 +176,10 @@ class Scorer:
         engine.state.measurements = compared_with_labels(self.structures)
         engine.state.metrics = metrics | {"faults": [str(fault) for fault in engine.state.faults]}
         marked = [row | {"trained_on": row["subject"] in self.trained} for row in self.rows]
-        write_csv(self.path / "cases.csv", list(marked[0]), marked)
-        write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
-        write_json(self.path / "metrics.json", engine.state.metrics)
+        with derived_from((file for scan in self.scans for file in source_files(scan.path)), into=self.path):
+            write_csv(self.path / "cases.csv", list(marked[0]), marked)
+            write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
+            write_json(self.path / "metrics.json", engine.state.metrics)
         scores = ", ".join(_in_words(name, values) for name, values in metrics["per_structure"].items())
         log.info("Dice on %d volumes: %s. Details: %s", len(rows), scores, self.path / "metrics.json")
         if repeated := metrics["repeatability"]:

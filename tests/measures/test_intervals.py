@@ -11,7 +11,7 @@ from scripts.measures.subjects import measure_subject
 from ..helpers import ACDC_ANATOMY
 from .test_function import frame, record
 
-FIT = {"widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5}
+FIT = {"patients": 9, "widths": dict.fromkeys(["rv_edv_ml", "rv_esv_ml", "rv_ef_percent"], 2.0), "high_doubt": 0.5}
 
 
 def bounds(row, name):

@@ -1,0 +1,105 @@
+"""A site's intervals, on made-up measurements."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from scripts.measures.intervals import Estimate, inherited, with_intervals, with_site
+from scripts.measures.site import coverage_range
+from scripts.measures.site_agreement import Pair, find_agreement, fit_site
+from scripts.measures.subjects import measure_subject
+from scripts.measures.table import CARDIAC
+
+from .test_function import frame, record
+
+EDV, EF = "lv_edv_ml", "lv_ef_percent"
+OWN = {"coverage": 0.9, "patients": 10, "widths": {EDV: 0.5, EF: 0.7}, "high_doubt": 0.3}
+
+
+def pair(column, ours, theirs):
+    estimate = Estimate(ours, spread=2.0, scale=ours**0.5 if column == EDV else 1.0, doubt=0.1)
+    return Pair("", {column: estimate}, {column: ours}, {column: theirs})
+
+
+def fitted(pairs, reference="labels"):
+    return with_site(OWN, fit_site(pairs, "here", reference))
+
+
+def bounds(row, column):
+    return row[f"{column}_low"], row[f"{column}_high"]
+
+
+def row_with(calibration, doubt=0.1):
+    scan = record(frame(2000, 2000, unsure=60, doubt=doubt), frame(1000, 1000, unsure=40))
+    return measure_subject([replace(scan, calibration=calibration)]).row
+
+
+def test_an_interval_by_hand_carries_the_bias_and_leaves_the_value():
+    """Twelve hearts of 400 ml that are 40 ml too small, give or take 20. At 100 ml the errors are half as large."""
+    row = row_with(fitted([pair(EDV, 400, 440 + 20 * (-1) ** n) for n in range(12)]))
+    half = 1.796 * 10 * (12 / 11) ** 0.5 * (13 / 12) ** 0.5  # t with 11 degrees of freedom, from a table
+    assert (row[EDV], *bounds(row, EDV)) == pytest.approx((100, 120 - half, 120 + half), abs=0.01)
+    assert row["calibration"] == "site here: 12 labelled patients"
+    assert bounds(row, EF) == bounds(row_with(OWN), EF)
+    assert EF in row["notes"][0] and EDV not in row["notes"][0]
+
+
+@pytest.mark.parametrize("tails", [4, 1000])
+@pytest.mark.parametrize("patients", [12, 19])
+def test_nine_in_ten_new_patients_are_held(patients, tails):
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(300):
+        ours = rng.uniform(60, 350, patients + 30)
+        theirs = ours + np.sqrt(ours) * (1.5 + rng.standard_t(tails, len(ours)))
+        pairs = [pair(EDV, *values) for values in zip(ours, theirs, strict=True)]
+        calibration = fitted(pairs[:patients])
+        ranges = np.array([bounds(with_intervals(own.estimates, calibration), EDV) for own in pairs[patients:]])
+        shares.append(np.mean((ranges[:, 0] <= theirs[patients:]) & (theirs[patients:] <= ranges[:, 1])))
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.02)
+    assert np.percentile(shares, 5) == pytest.approx(coverage_range(patients)[0], abs=0.07)
+
+
+def test_too_few_or_no_differences_calibrate_nothing():
+    assert not fit_site([pair(EF, 50, 50 + n) for n in range(11)], "", "labels")["errors"]
+    assert not fit_site([pair(EF, 50 + n, 50 + n) for n in range(20)], "", "corrections")["errors"]
+
+
+def test_one_small_correction_does_not_make_an_interval_vanish():
+    pairs = [pair(EDV, 100, 100 + 0.1 * (n == 0)) for n in range(12)]
+    assert np.ptp(bounds(row_with(fitted(pairs, "corrections")), EDV)) == pytest.approx(2 * 60 * 0.05)
+
+
+def test_a_far_more_doubtful_scan_is_not_given_the_sites_narrow_interval():
+    calibration = fitted([pair(EF, 50, 50 + (-1) ** n) for n in range(12)])
+    assert np.ptp(bounds(row_with(calibration), EF)) < 4
+    doubtful = row_with(calibration, doubt=0.16)
+    assert bounds(doubtful, EF) == bounds(row_with(OWN), EF)
+    assert any("widened" in note for note in doubtful["notes"])
+
+
+def test_a_bias_never_takes_a_bound_past_what_can_be_true():
+    calibration = fitted([pair(EF, 30, 90 + n / 10) for n in range(12)])
+    assert bounds(row_with(calibration), EF) == (100, 100)
+
+
+def test_no_patient_is_judged_by_an_interval_that_was_fitted_to_them():
+    differences = np.array([*[-1, 1] * 6, 2.2])  # the last lies within the interval of all, but not of the others
+    pairs = [pair(EF, 50 + difference, 50) for difference in differences]
+    site = fit_site(pairs, "", "labels")
+    error = site["errors"][EF]
+    [finding] = find_agreement([*pairs, Pair("", {}, {}, {EF: 50})], CARDIAC, site, None)
+    assert (error["bias"] + error["half_width"] > 2.2, finding.after.held, finding.missed) == (True, 12, 1)
+    assert finding.bias_range == pytest.approx(tuple(stats.ttest_1samp(differences, 0).confidence_interval()))
+
+
+def test_weights_that_are_trained_further_keep_the_widths_and_not_the_site():
+    initial = fitted([pair(EF, 50, 60 + n) for n in range(12)])
+    row = row_with(inherited(None, initial, [EDV, EF]))
+    assert (bounds(row, EF), row["calibration"]) == (
+        bounds(row_with(OWN), EF),
+        "initial weights': 10 validation patients",
+    )
+    assert inherited(OWN | {"widths": {EF: 2.0}}, initial, [EDV, EF])["widths"] == {EDV: 0.5, EF: 2.0}
+    assert inherited(None, initial, ["anterior_ml"]) is None
