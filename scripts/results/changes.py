@@ -1,4 +1,4 @@
-"""How two models differ on the same scans, and whether the second looks worse."""
+"""How two models differ on the same scans, and which of them to use."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,15 +11,18 @@ from ..anatomy import Structures, anatomy_of
 from ..inference.model import Model
 from ..inference.prediction import Prediction
 from ..measures.segmentation import Comparison
+from ..measures.site import mean_range
 from ..measures.subjects import measure_subject
 from ..measures.table import Measurement, from_masks
 from ..scans.scan import Scan
+from .labelled import label_records, was_trained_on
 from .records import make_record
-from .scoring import comparisons, was_trained_on
+from .scoring import comparisons
 
 CHANGE_FORMAT = 1
 FRAMES = 4  # of a cine
 SHIFT = 5  # pixels
+FEWEST_TO_TELL = 5  # patients, to tell a change from chance
 # What counts as worse.
 DICE_LOST = 0.005
 AGREEMENT_LOST = 0.005
@@ -47,6 +50,36 @@ class SubjectChange(NamedTuple):
     sides: tuple[Side, Side]
     overlap: float  # Dice between the two models' masks
     example: Example
+    truth: dict[str, Any]  # the label's measurements
+
+
+class Paired(NamedTuple):
+    """A figure's mean over the held-out patients."""
+
+    patients: int
+    before: float
+    after: float
+    change_range: tuple[float, float] | None  # the 95% confidence interval of after minus before
+
+    @classmethod
+    def of(cls, pairs: Sequence[Sequence[float]]) -> "Paired":
+        before, after = np.mean(pairs, axis=0).tolist()
+        changes = [second - first for first, second in pairs]
+        return cls(len(pairs), before, after, mean_range(changes) if len(pairs) >= FEWEST_TO_TELL else None)
+
+    @property
+    def rose(self) -> bool:
+        """Beyond chance, as with `fell`."""
+        return self.change_range is not None and self.change_range[0] > 0
+
+    @property
+    def fell(self) -> bool:
+        return self.change_range is not None and self.change_range[1] < 0
+
+
+class Advice(NamedTuple):
+    use_new: bool
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -54,12 +87,31 @@ class Change:
     structures: Structures  # those that both models know
     subjects: list[SubjectChange]  # the most changed first
     seen_before: int  # labelled subjects that the first model was trained on; their Dice is left out
+    added: Sequence[str] = ()  # the structures that only the second knows
 
-    def means(self, figure: str) -> list[float] | None:
-        """Before and after, of `dice` or `agreement`."""
+    def paired(self, figure: str) -> Paired | None:
+        """Of `dice` or `agreement`."""
         pairs = [[getattr(side, figure) for side in subject.sides] for subject in self.subjects]
         known = [pair for pair in pairs if None not in pair]
-        return np.mean(known, axis=0).tolist() if known else None
+        return Paired.of(known) if known else None
+
+    def means(self, figure: str) -> list[float] | None:
+        paired = self.paired(figure)
+        return [paired.before, paired.after] if paired else None
+
+    @property
+    def errors(self) -> dict[Measurement, Paired]:
+        """The absolute differences from the labels' values, where both models give a value."""
+        found = {}
+        for measurement in (measurement for measurement in from_masks(self.structures) if measurement.headline):
+            values = [
+                [row.get(measurement.column) for row in (subject.truth, *(side.row for side in subject.sides))]
+                for subject in self.subjects
+            ]
+            known: list[list[Any]] = [own for own in values if None not in own]
+            if known:
+                found[measurement] = Paired.of([(abs(old - truth), abs(new - truth)) for truth, old, new in known])
+        return found
 
     @property
     def flagged(self) -> list[int]:
@@ -80,8 +132,14 @@ class Change:
     @property
     def worse(self) -> list[str]:
         """The reasons to think so. Labels decide where there are any."""
-        if dice := self.means("dice"):
-            return [f"Dice fell from {dice[0]:.3f} to {dice[1]:.3f}"] if dice[1] < dice[0] - DICE_LOST else []
+        if dice := self.paired("dice"):
+            found = []
+            grown = [measurement.label for measurement, error in self.errors.items() if error.rose]
+            if len(grown) > sum(error.fell for error in self.errors.values()):
+                found.append(f"the error of {', '.join(grown)} grew beyond chance")
+            if dice.after < dice.before - DICE_LOST:
+                found.append(f"Dice fell from {dice.before:.3f} to {dice.after:.3f}")
+            return found
         before, after = self.means("agreement") or (0, 0)
         more = self.flagged[1] - self.flagged[0]
         reasons = {
@@ -89,6 +147,23 @@ class Change:
             f"{more} more of {len(self.subjects)} subjects are flagged": more > MORE_FLAGGED * len(self.subjects),
         }
         return [reason for reason, holds in reasons.items() if holds]
+
+    @property
+    def advice(self) -> Advice:
+        dice, errors = self.paired("dice"), self.errors
+        shrunk = [measurement.label for measurement, error in errors.items() if error.fell]
+        if self.added:
+            return Advice(True, f"only they find {', '.join(self.added)}")
+        if self.worse:
+            return Advice(False, "the new ones look worse")
+        if not dice:
+            return Advice(True, "nothing that can be checked without a label got worse")
+        if len(shrunk) > sum(error.rose for error in errors.values()):
+            return Advice(True, f"the error of {', '.join(shrunk)} fell beyond chance")
+        if dice.after > dice.before + DICE_LOST:
+            chance = "beyond chance" if dice.rose else "by what may be chance"
+            return Advice(True, f"Dice rose {chance}, though the measurements are not shown to be better")
+        return Advice(False, "the held-out labels show no gain")
 
     def stored(self) -> dict[str, Any]:
         subjects = [
@@ -98,7 +173,9 @@ class Change:
         ]
         figures = {name: self.means(name) for name in ("dice", "agreement")} | {"flagged": self.flagged}
         shifts = {measurement.column: shift for measurement, shift in self.shifts.items()}
-        return {"format_version": CHANGE_FORMAT, "worse": self.worse, **figures, "shifts": shifts, "subjects": subjects}
+        errors = {m.column: x._asdict() | {"beyond_chance": x.rose or x.fell} for m, x in self.errors.items()}
+        verdict = {"use": "new" if self.advice.use_new else "initial", "worse": self.worse, "errors": errors}
+        return {"format_version": CHANGE_FORMAT, **verdict, **figures, "shifts": shifts, "subjects": subjects}
 
 
 def _overlap(first: np.ndarray, second: np.ndarray, structures: Structures) -> float:
@@ -120,8 +197,7 @@ def _side(model: Model, scans: Sequence[Scan], shared: Structures, **settings: A
     anatomy = anatomy_of(model.network).in_order(shared)
     values = model.structures.values_in(shared)
     records, masks, agreements, scores = [], [], [], []
-    for scan in scans:
-        prediction = model.predict_scan(scan, **settings)
+    for scan, prediction in zip(scans, model.predict_subject(scans, **settings), strict=True):
         masks.append(mask := values[prediction.mask])
         records.append(make_record(prediction, anatomy))
         agreements.append(_overlap(mask, values[_second_view(model, scan, **settings)], shared))
@@ -147,5 +223,8 @@ def compare_models(before: Model, after: Model, subjects: Iterable[Sequence[Scan
         scan, old, new = scans[worst], olds[worst], news[worst]
         place = np.unravel_index((old != new).sum(axis=(2, 3)).argmax(), old.shape[:2])
         example = Example(scan.voxels[place].copy(), (old[place].copy(), new[place].copy()), scan.grid.pixel_mm)
-        changes.append(SubjectChange(scans[0].subject, (first, second), fmean(overlaps), example))
-    return Change(shared, sorted(changes, key=lambda subject: subject.overlap), seen_before)
+        labels = label_records(scans, anatomy_of(after.network).in_order(shared))
+        truth = measure_subject(labels).row if len(labels) == len(scans) else {}
+        changes.append(SubjectChange(scans[0].subject, (first, second), fmean(overlaps), example, truth))
+    added = [name for name in anatomy_of(after.network).learnt if not shared.value(name)]
+    return Change(shared, sorted(changes, key=lambda subject: subject.overlap), seen_before, added)

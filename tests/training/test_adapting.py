@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from scripts.cli import main
+from scripts.inference.stored import read_description
 
 from ..helpers import flags, part, refused, rows, save, tiny, train, workflow
 from ..phantoms import phantom
@@ -33,16 +34,20 @@ def washed_out(tmp_path_factory):
 def test_adapt_needs_no_label_and_finds_what_the_scans_need(washed_out, trained, tmp_path, capsys):
     with refused("no training scan has a label", "uavit adapt"):
         train(washed_out, tmp_path)
-    settings = {"initial_weights": trained, "output_dir": tmp_path, "steps_per_epoch": 20}
+    initial, run = shutil.copytree(trained, tmp_path / "initial"), tmp_path / "run"
+    fitted = {"coverage": 0.9, "patients": 10, "widths": {"lv_mass_g": 0.2}, "high_doubt": 0.3}
+    (initial / "model.json").write_text(json.dumps(read_description(initial) | {"calibration": fitted}))
+    settings = {"initial_weights": initial, "output_dir": run, "steps_per_epoch": 20}
     main(["adapt", str(washed_out), *flags(SETTINGS | settings)])
-    description = json.loads((tmp_path / "model.json").read_text())
+    description = json.loads((run / "model.json").read_text())
     assert description["preprocessing"]["floor"] == 3
+    assert description["calibration"] == fitted | {"inherited": True}
     assert (description["training"]["labeled_patients"], description["training"]["unlabeled_patients"]) == (0, 4)
-    assert float(rows(tmp_path / "history.csv")[0]["consistency_loss"]) > 0
-    change = comparison(tmp_path)
+    assert float(rows(run / "history.csv")[0]["consistency_loss"]) > 0
+    change = comparison(run)
     assert (change["dice"], change["worse"], len(change["subjects"])) == (None, [], 4)
-    assert "Agreement between views" in capsys.readouterr().out
-    assert (tmp_path / "comparison.png").exists()
+    assert capsys.readouterr().out.splitlines()[-1].startswith(f"Use the new weights, {run / 'model.pt'}")
+    assert (run / "comparison.png").exists()
 
 
 def test_new_structures_cannot_be_adapted_to_without_a_label(washed_out, trained, tmp_path):
@@ -70,5 +75,7 @@ def test_a_run_that_does_harm_says_so(phantoms, trained, tmp_path, capsys, held_
     if held_out:
         expected = [float(rows(folder / "history.csv")[-1]["val_dice"]) for folder in (trained, run)]
         assert change["dice"] == pytest.approx(expected, abs=0.01)
+        assert harmed or change["errors"]["lv_edv_ml"]["before"] < 20  # of about 100 ml
+        assert change["use"] == "initial"  # it did harm, or nothing
     else:
         assert change["dice"] is None

@@ -23,12 +23,12 @@ def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
     scans = write_phantoms(tmp_path / "scans", labeled=10, unlabeled=0)
     names = sorted(path.name for path in scans.iterdir())
     (split := tmp_path / "split.json").write_text(json.dumps({"training": names[:1], "validation": names[1:]}))
-    run = train(scans, tmp_path / "run", datalist=split, initial_weights=trained, epochs=1)
+    run = train(scans, tmp_path / "run", datalist=split, initial_weights=trained, epochs=1, compare=False)
     assert description(run)["calibration"]["patients"] == 9
     evaluate(scans, tmp_path / "scores", run, datalist=str(split), repeatability=False)
     scores = json.loads((tmp_path / "scores" / "metrics.json").read_text())
     held = [own["coverage"] for own in scores["function"].values() if own["coverage"] is not None]
-    assert len(held) == 7 and min(held) >= 8 / 9  # the worst is on its bound
+    assert len(held) == 7 and min(held) >= 5 / 6  # the worst is on its bound, of the six that were not trained on
     [row] = rows(segment(scans / names[1], tmp_path / "masks", run) / "measurements.csv")
     scored = rows(tmp_path / "scores" / "subjects.csv")[0]
     assert [note for note in row["notes"].split("; ") if note and not note.startswith("anterior ")] == []
@@ -39,6 +39,6 @@ def test_bare_pairs_of_files_calibrate_their_volumes(trained, tmp_path):
     """As MONAI Label hands them over."""
     labels = sorted(write_phantoms(tmp_path / "scans", labeled=9, unlabeled=0).rglob("*01_gt.nii.gz"))
     pairs = [{"image": str(path).replace("_gt", ""), "label": str(path)} for path in labels]
-    settings = {"validate#dataset#data": pairs, "epochs": 1, "val_interval": 2}
+    settings = {"validate#dataset#data": pairs, "epochs": 1, "val_interval": 2, "compare": False}
     run = train(tmp_path / "scans", tmp_path / "run", initial_weights=trained, **settings)
     assert sorted(description(run)["calibration"]["widths"]) == ["lv_edv_ml", "lv_mass_g", "rv_edv_ml"]

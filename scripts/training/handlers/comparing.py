@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from torch import nn
 from ... import parallel
 from ...files import write_json
 from ...inference.model import Model
+from ...modes import derived_from
 from ...reports.changes import describe_change, draw_changes
 from ...reports.figures import save_figure
-from ...results.changes import compare_models
+from ...results.changes import Change, compare_models
+from ...results.sources import source_files
 from ...scans.entries import EntryReader
+from ...weights import WeightsId
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
@@ -69,10 +73,23 @@ class BeforeAndAfter:
         if change is None:
             log.info("There is no before and after: the initial weights know none of these structures.")
             return
-        write_json(trainer.folder.path / "comparison.json", change.stored())
-        save_figure(draw_changes(change), trainer.folder.path / "comparison.png")
+        files = (file for entries in self.subjects for x in entries for file in source_files(Path(x["image"])))
+        with derived_from(files, into=trainer.folder.path):
+            write_json(trainer.folder.path / "comparison.json", change.stored())
+            save_figure(draw_changes(change), trainer.folder.path / "comparison.png")
         for line in describe_change(change):
             log.info("%s", line)
         log.info("The most changed cases: %s", trainer.folder.path / "comparison.png")
         if change.worse:
             log.warning("WARNING: the new weights look WORSE than the initial ones: %s.", "; ".join(change.worse))
+        log.info("%s", self._advice(change, trainer.folder.path / "model.pt"))
+
+    def _advice(self, change: Change, new: Path) -> str:
+        use_new, reason = change.advice
+        if use_new:
+            return f"Use the new weights, {new}: {reason}."
+        assert self.before.weights is not None
+        place = self.before.weights.file
+        if Path(place).is_file() and WeightsId.of(place) != self.before.weights:  # this run has published over them
+            place = f"now under {Path(place).parent / 'previous'}"
+        return f"Keep using the initial weights, {place}: {reason}."

@@ -12,10 +12,14 @@ from ignite.engine import Events
 from torch import nn
 
 from ... import parallel
+from ...anatomy import anatomy_of
 from ...faults import InputError
 from ...files import PACKAGE, as_path, bundle_root
 from ...inference.model import Model
 from ...inference.stored import read_description
+from ...measures.intervals import inherited
+from ...measures.record import Calibration
+from ...measures.table import from_masks
 from ..trainer import SemiSupervisedTrainer
 from .collapse import has_collapsed
 
@@ -54,8 +58,9 @@ class Publisher:
         self.recorded = {"phantoms": dataset_dir is None} | recorded
         self.use_unlabeled = use_unlabeled
         self.ckpt_dir = None if ckpt_dir is None else as_path(ckpt_dir)
-        before = {} if initial_weights is None else read_description(initial_weights).get("training", {})
-        self.earlier_frames = before.get("labeled_frames", ())
+        before = {} if initial_weights is None else read_description(initial_weights)
+        self.earlier_frames = before.get("training", {}).get("labeled_frames", ())
+        self.earlier_calibration = before.get("calibration")
         if self.ckpt_dir and any(path.is_file() for path in (self.ckpt_dir, *self.ckpt_dir.parents)):
             raise InputError(f"{self.ckpt_dir}: ckpt_dir must be a folder, not a file")
 
@@ -75,10 +80,21 @@ class Publisher:
             "labeled_frames": sorted({*self.earlier_frames, *trainer.data["labeled"]["frames"]}),
         }
 
+    def _calibration(self, trainer: SemiSupervisedTrainer) -> Calibration | None:
+        columns = [measurement.column for measurement in from_masks(anatomy_of(self.network).learnt)]
+        calibration = inherited(getattr(trainer.state, "calibration", None), self.earlier_calibration, columns)
+        if calibration and calibration.get("inherited"):
+            log.info("The intervals follow the initial weights' rule. uavit calibrate fits them to your site.")
+        if self.earlier_calibration and "site" in self.earlier_calibration:
+            log.warning(
+                "The initial weights' site calibration does not hold for new weights: run uavit calibrate again."
+            )
+        return calibration
+
     def _publish(self, trainer: SemiSupervisedTrainer) -> None:
         folder = trainer.folder.path
         target = self.ckpt_dir or folder
-        results = {"calibration": getattr(trainer.state, "calibration", None), "training": self._training(trainer)}
+        results = {"calibration": self._calibration(trainer), "training": self._training(trainer)}
         model = Model(self.network, self.description | results)
         model.save(folder)
         if target.resolve() != folder.resolve():

@@ -1,0 +1,44 @@
+"""Which weights a before and after advises, on made-up figures."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from scripts.anatomy import HEART
+from scripts.reports.changes import describe_change
+from scripts.results.changes import Change, Side, SubjectChange
+
+NOISE = np.random.default_rng(0).normal(0, 1, 8)
+
+
+def change(before, after, dice=(0.9, 0.9), added=()):
+    """From each patient's error in the LV's EDV."""
+    subjects = []
+    for errors in zip(before, after, strict=True):
+        sides = [Side({"lv_edv_ml": 100 + e, "flags": []}, 0.95, own) for e, own in zip(errors, dice, strict=True)]
+        subjects.append(SubjectChange("", tuple(sides), 0.9, None, {"lv_edv_ml": 100} if dice[0] else {}))
+    return Change(HEART, subjects, 0, added)
+
+
+def test_the_change_of_an_error_is_a_paired_t_test():
+    before, after = -10 + 3 * NOISE, 4 * NOISE[::-1]
+    [error] = change(before, after).errors.values()
+    assert (error.before, error.after) == pytest.approx((abs(before).mean(), abs(after).mean()))
+    assert error.change_range == pytest.approx(tuple(stats.ttest_rel(abs(after), abs(before)).confidence_interval()))
+
+
+@pytest.mark.parametrize(
+    ("found", "use", "words"),
+    [
+        (change(10 + NOISE, NOISE), "new", "better, beyond chance"),
+        (change(NOISE, 10 + NOISE, dice=(0.9, 0.92)), "initial", "worse, beyond chance"),
+        (change(10 + NOISE, NOISE, dice=(0.9, 0.88)), "initial", "0.900 to 0.880"),
+        (change(NOISE, NOISE[::-1]), "initial", "within chance"),
+        (change(NOISE, NOISE[::-1], added=["SCAR"]), "new", "within chance"),
+        (change([10, 11], [1, 2]), "initial", "2 of the 5 patients"),
+        (change(NOISE, NOISE, dice=(None, None)), "new", "cannot know"),
+    ],
+)
+def test_the_advice(found, use, words):
+    assert found.stored()["use"] == use
+    assert words in "\n".join(describe_change(found))
