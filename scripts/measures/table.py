@@ -42,7 +42,7 @@ _WHOLE_BEAT = "Measured only on one whole heartbeat."
 _volume = partial(Measurement, between_centres=lambda largest_ml, *_: CENTRE_PER_ROOT_ML * math.sqrt(largest_ml))
 
 
-def _ventricle(name: str, words: str, highest_ef: float) -> list[Measurement]:
+def _ventricle(name: str, words: str, plausible_ef: tuple[float, float]) -> list[Measurement]:
     ed, es, side = Volume((name,), "ED"), Volume((name,), "ES"), name.lower()
     return [
         _volume(
@@ -79,7 +79,7 @@ def _ventricle(name: str, words: str, highest_ef: float) -> list[Measurement]:
             "%",
             (ed, es),
             _ejected,
-            plausible=(5, highest_ef),
+            plausible=plausible_ef,
             headline=True,
             between_centres=lambda edv, esv: CENTRE_EF_POINTS[name],
             meaning=f"Ejection fraction: the share of its blood that the {words} ejects in one beat.",
@@ -102,8 +102,8 @@ def _percent(part: float, total: float) -> float:
 
 _SIDES = {"LV": "left ventricle", "RV": "right ventricle"}
 CARDIAC = (
-    *_ventricle("LV", _SIDES["LV"], highest_ef=90),
-    *_ventricle("RV", _SIDES["RV"], highest_ef=85),
+    *_ventricle("LV", _SIDES["LV"], plausible_ef=(5, 90)),
+    *_ventricle("RV", _SIDES["RV"], plausible_ef=(15, 85)),
     _volume(
         "lv_mass_g",
         "LV mass",
