@@ -1,9 +1,10 @@
 """Changing several of a folder's files together, or not at all. The caller holds the folder's lock.
 
-New files are written in a private `.draft-*`. Renaming that to `.commit` is the moment at which the change holds, and
-its files are then moved into place. So after a kill, a draft is thrown away and a commit is finished.
+New files are written to a private folder in `.draft`. Renaming that to `.commit` is the moment at which the change
+holds, and its files are then moved into place. So after a kill, a draft is thrown away and a commit is finished.
 """
 
+import os
 import shutil
 import tempfile
 import time
@@ -58,6 +59,14 @@ def _move(path: Path, target: Path) -> None:
     shutil.move(path, target)
 
 
+def _refuse_read_only(draft: Draft) -> None:
+    """A commit that cannot be finished would stop every later command."""
+    targets = [draft.folder / path.relative_to(draft.path) for path in draft.files()]
+    for parent in {path.parent for path in (*targets, *(draft.folder / name for name in draft.moves))}:
+        if parent.exists() and not os.access(parent, os.W_OK):
+            raise InputError(f"{parent}: cannot be written: it is read-only")
+
+
 def _order(path: Path) -> tuple[bool, bool]:
     """For those who look without the lock: an uncertainty map marks files as uavit's, and a record as finished."""
     return path.name.endswith(RECORD_ENDING), not path.name.endswith(UNCERTAINTY_ENDING)
@@ -65,12 +74,7 @@ def _order(path: Path) -> tuple[bool, bool]:
 
 def settle(folder: Path) -> None:
     """Throw a draft away, and finish a commit. It can be cut short and done again."""
-    for draft in folder.glob(f"{DRAFT}*"):
-        shutil.rmtree(draft, ignore_errors=True)
-    _finish(folder)
-
-
-def _finish(folder: Path) -> None:
+    shutil.rmtree(folder / DRAFT, ignore_errors=True)
     commit = folder / COMMIT
     if not commit.is_dir():
         return
@@ -99,14 +103,15 @@ def _settle_modes(draft: Draft, scans: Sources) -> None:
 @contextmanager
 def committing(folder: Path, scans: Sources) -> Iterator[Draft]:
     try:
-        with tempfile.TemporaryDirectory(prefix=f"{DRAFT}-", dir=folder) as scratch:
-            with made_of():  # the modes are settled below
-                yield (draft := Draft(folder, Path(scratch)))
-            if draft.moves:
-                write_json(draft.path / MOVES, draft.moves)
-            if draft.files():
-                _settle_modes(draft, scans)
-                draft.path.rename(folder / COMMIT)
-                _finish(folder)
-    except PermissionError as error:
-        raise InputError(f"{error.filename}: cannot be written: {error.strerror}") from error
+        (folder / DRAFT).mkdir(exist_ok=True)  # another user's killed draft may lie in it
+        draft = Draft(folder, Path(tempfile.mkdtemp(dir=folder / DRAFT)))
+        with made_of():  # the modes are settled below
+            yield draft
+        if draft.moves:
+            write_json(draft.path / MOVES, draft.moves)
+        if draft.files():
+            _refuse_read_only(draft)
+            _settle_modes(draft, scans)
+            draft.path.rename(folder / COMMIT)
+    finally:
+        settle(folder)

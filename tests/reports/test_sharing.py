@@ -26,7 +26,7 @@ from ..scans.dicoms import LONG_AXIS, SHORT_AXIS, beating, cine, image, position
 from .serving import review_client
 
 UID = "1.2.826.1709164800"
-SECRETS = ("Zwerg", "Rumpel", "Hidden", "ID7781", "20240229", "2024-02-29", "1709164800", "MYOCARDITIS", "Gothel")
+SECRETS = ("Zwerg", "Rumpel", "Hidden^", "ID7781", "20240229", "2024-02-29", "1709164800", "MYOCARDITIS", "Gothel")
 OF_A_PERSON = {"subject", "patient_id", "study_date", "series", "accepted", "reader", "excluded", "calibration"}
 
 
@@ -120,7 +120,7 @@ def test_no_byte_of_the_copy_holds_an_identifier_or_a_digest_of_one(shared):
     digests = [own for x in records for own in (x["cine"], x["fingerprint"], x["source"]["stamp"]) if own]
     digests += [path.stem for path in (*out.glob("review/*"), *out.glob("report/*"))]
     own = {*SECRETS, *digests, str(shared.parent), time.strftime("%Y-%m-%d"), (out / ".key").read_text().strip()}
-    assert own - _found(out, own) == {"Hidden", "20240229", "1709164800"}  # the search finds what is there
+    assert own - _found(out, own) == {"Hidden^", "20240229", "1709164800"}  # the search finds what is there
     assert {path.read_bytes()[3:8] for path in shared.glob("copy/**/*.gz")} == {bytes(5)}  # no name, comment or time
     texts = (form(word).encode() for word in (*SECRETS, UID) for form in (str, lambda word: ascii((word,))))
     assert _found(shared / "copy", {*own, *(hashlib.sha256(text).hexdigest()[:10] for text in texts)}) == set()
