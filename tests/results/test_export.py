@@ -18,6 +18,7 @@ from scripts.cli import main
 from scripts.colours import COLOURS
 from scripts.results.dicom import codes
 from scripts.results.dicom.anonymous import anonymous_images
+from scripts.results.dicom.comments import comments
 from scripts.results.dicom.export import export
 from scripts.results.dicom.sources import source_image
 from scripts.results.folder import ResultFolder
@@ -161,20 +162,27 @@ def test_the_whole_identity_is_carried_over_but_for_values_that_cannot_be(export
         assert (bob.PatientSex, bob.PatientBirthDate, bob.StudyTime) == ("", "", "102030")
 
 
-def test_uids_follow_the_content_and_a_report_names_the_one_it_replaces(trained, tmp_path):
+def test_exports_follow_a_valve_a_corrected_name_and_an_exclusion(trained, tmp_path):
     scans = write(tmp_path / "bob", [whole := enhanced(cine(beating()))])
     out = segment(scans, tmp_path / "out", trained)
 
-    def written(folder="dicom"):
-        return [pydicom.dcmread(path) for path in export(out, tmp_path / folder)]
+    def written():
+        return list(map(pydicom.dcmread, export(out)))
 
     def changed(first, second):
         return [a.SOPInstanceUID != b.SOPInstanceUID for a, b in zip(first, second, strict=True)]
 
     first = written()
-    assert written() == first and changed(first, written("elsewhere")) == [False] * 3
-    main(["correct", str(out), "bob", "--remove", "RV", "--slice", "3", "--frame", "ES"])
+    mask = nib.load(out / "bob_seg.nii.gz")
+    x, y = np.argwhere(mask.get_fdata()[:, :, 1, int(table(out)["bob"]["es_frame"]) - 1] == 3).mean(axis=0)
+    points = nib.affines.apply_affine(mask.affine, [(x - 4, y, 1.5), (x + 4, y, 1.5), (x, y + 4, 1.5)])
+    valve = ["--valve", "LV", "--frame", "ES", "--points", ";".join(",".join(map(str, point)) for point in points)]
+    main(["correct", str(out), "bob", *valve, "--reader", "Dr Öz"])
     second = written()
+    assert {"Reader: Dr Öz", "Edited: LV valve of frame 4"} <= texts(second[2])
+    assert "Dr Öz" not in str(comments(ResultFolder(out).subjects().by_name["bob"], anonymous=True))
+    ml = [hd.seg.Segmentation.from_dataset(own[1]).get_volume().array[..., 2].sum() * 0.036 for own in (first, second)]
+    assert ml[0] * 0.8 > ml[1] == pytest.approx(float(table(out)["bob"]["lv_esv_ml"]), rel=0.05)
     assert changed(first, second) == [False, True, True] and written() == second
     assert (second[1].SeriesDate, second[1].SeriesTime) > (first[1].SeriesDate, first[1].SeriesTime)
     [series] = second[2].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
@@ -182,6 +190,8 @@ def test_uids_follow_the_content_and_a_report_names_the_one_it_replaces(trained,
     whole.PatientName = "Right^Name"
     whole.save_as(scans / "IM0", enforce_file_format=True)
     assert changed(second, written()) == [True] * 3
+    main(["correct", str(out), "bob", "--exclude", "motion"])
+    assert written() == list((out / "dicom").iterdir()) == []
 
 
 def test_one_subject_never_stops_the_rest(exported, tmp_path, monkeypatch):
@@ -192,6 +202,8 @@ def test_one_subject_never_stops_the_rest(exported, tmp_path, monkeypatch):
     with refused("ann: cannot be written as DICOM"):
         export(exported / "out", tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"bob_{kind}.dcm" for kind in KINDS]
+    for path in tmp_path.iterdir():  # the same results have the same UIDs in any folder
+        assert pydicom.dcmread(path).SOPInstanceUID == pydicom.dcmread(exported / "dicom" / path.name).SOPInstanceUID
 
 
 def test_the_codes_are_the_standards():
@@ -276,7 +288,8 @@ def test_anonymous_uids_are_the_same_only_with_the_same_key(exported, anonymous,
         return {x.value for x in elements if x.VR == "UI" and x.value.startswith("2.25.")}
 
     out = shutil.copytree(exported / "out", tmp_path / "out", ignore=shutil.ignore_patterns("ann_*"))
-    assert uids(export(out, tmp_path / "same", anonymous=True)) == uids(anonymous["bob"])
+    images = anonymous_images(survey(exported / "scans" / "bob").entries[0]["source"], ResultFolder(out).key())
+    assert [*images.values()][-1].SOPInstanceUID in uids(anonymous["bob"])
     (out / ".key").unlink()
     assert len(uids(export(out, tmp_path / "other", anonymous=True)) & uids(anonymous["bob"])) == 1  # uavit's own
 

@@ -13,7 +13,7 @@ def _partial_slices(subject: Subject) -> Iterator[str]:
     """A Segmentation has whole voxels, so the report says why a volume is not quite the segment's."""
     for when, moment in subject.view.phases.items():
         for name, shares in moment.frame.shares.items():
-            parts = [f"{share:.0%} of slice {number}" for number, share in enumerate(shares, 1) if share < 1]
+            parts = [f"{share:.0%} of slice {number}" for number, share in enumerate(shares, 1) if round(share, 2) < 1]
             if parts:
                 yield f"{name} at {when}, {' and '.join(parts)}"
 

@@ -54,8 +54,10 @@ def seal(dataset: Dataset, earlier: Dataset | None, dated: bool) -> None:
         replaced = [Dataset()]
         replaced[0].StudyInstanceUID = earlier.StudyInstanceUID
         replaced[0].ReferencedSeriesSequence = by_series([earlier], "ReferencedSOPSequence")
+    predecessor = ""
     if replaced:
         dataset.PredecessorDocumentsSequence = replaced
-    set_uid(dataset, uid_of(digest_of(dataset)))
+        predecessor = replaced[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+    set_uid(dataset, uid_of(digest, str(predecessor)))
     if dated:
         dataset.update(made | {"SeriesDate": made["ContentDate"], "SeriesTime": made["ContentTime"]})
