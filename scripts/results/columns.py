@@ -23,7 +23,7 @@ def _bounds(measurement: Measurement) -> list[Column]:
     return [
         Column(
             f"{measurement.column}_{end}",
-            f"The {words} end of the 90% interval of {measurement.label}.",
+            f"The {words} end of the 90% interval of {measurement.label}. Empty for a mask that a person changed.",
             method,
             "number",
             measurement.unit,

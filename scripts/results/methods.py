@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .. import __version__
 from ..anatomy import HEART, VENTRICLES
-from ..measures.record import Calibration, Record
+from ..measures.record import Record
 from ..measures.table import INDEXED, TISSUE_G_PER_ML
 from .subjects import Subject, Subjects, automatic_row
 
@@ -91,7 +91,8 @@ def _measuring(subjects: Sequence[Subject]) -> Iterator[str]:
         yield "Strain comes from the contours, without feature tracking."
 
 
-def _calibrated(calibration: Calibration | None, has_heart: bool) -> str:
+def _calibrated(record: Record) -> str:
+    calibration = record.calibration
     if calibration and (site := calibration.get("site")):
         reference = "labels" if site["reference"] == "labels" else "corrected masks, which start from uavit's own,"
         return (
@@ -101,23 +102,19 @@ def _calibrated(calibration: Calibration | None, has_heart: bool) -> str:
     if not calibration or not calibration["widths"]:
         return "were not calibrated, and may hold less often."
     whose = "the weights that these were trained from" if calibration.get("inherited") else "the weights"
-    centres = ", and widened for the differences between centres" if has_heart else ""
+    is_widened = HEART.among(record.anatomy.learnt) and not record.one_centre
+    centres = ", and widened for the differences between centres" if is_widened else ""
     patients = _count(calibration["patients"], "validation patient")
     return f"were calibrated by split conformal prediction on {patients} of {whose}{centres}."
 
 
 def _intervals(subjects: Sequence[Subject]) -> Iterator[str]:
-    kinds = Counter[str]()
-    for subject in subjects:
-        if any(column.endswith("_low") for column in subject.row):
-            record = _measured(subject)
-            kinds[
-                _calibrated(record.calibration, bool(HEART.among(record.anatomy.learnt)) and not record.one_centre)
-            ] += 1
+    kinds = Counter(_calibrated(record) for record in map(_measured, subjects) if record.predicted)
     for words, count in kinds.most_common():
-        yield (
-            f"The 90% intervals {words}" if count == len(subjects) else f"The 90% intervals of {_count(count)} {words}"
-        )
+        whose = "" if count == len(subjects) else f" of {_count(count)}"
+        yield f"The 90% intervals{whose} {words}"
+    if kinds and any(subject.row["edited"] or not _drawing(subject) for subject in subjects):
+        yield "A value from a mask that a person drew or corrected has no interval."
 
 
 def _were(number: int) -> str:
