@@ -13,6 +13,7 @@ from ..faults import InputError, parse_bool, raise_faults
 from ..files import as_path
 from ..measures.beat import Moment
 from ..measures.table import from_masks
+from ..modes import made_of
 from ..results.editing import Editor, NoChange
 from ..results.folder import ResultFolder
 from ..results.lists import open_results
@@ -31,13 +32,14 @@ log = logging.getLogger("uavit")
 def editing(folder: ResultFolder, subject: str, reader: str | None = None) -> Iterator[Editor]:
     """One at a time, in any process. The table and the page follow, however the edit ends."""
     folder.refuse_if_read_only()
-    with folder.locked():
+    with folder.one_look():
         try:
             refresh(folder, subject)
             editor = Editor(folder, subject, reader)
             yield editor
             for name, record in editor.records.items():
-                fill_views(folder, record, editor.stored[name])
+                with made_of(folder.sources_of(record)):
+                    fill_views(folder, record, editor.stored[name])
         finally:
             write_report(folder)
 

@@ -45,6 +45,7 @@ class ResultFolder:
         self._lock = FileLock(self.path / LOCK)  # the system lets go of it when a process dies
         self._records: dict[str, tuple[tuple[int, ...], Record]] = {}
         self._has_names = False
+        self._listed: list[str] | None = None  # the records' names, during `one_look`
         self._damaged: dict[str, str] = {}  # why each record could not be read
         self._subjects: dict[object, Subject] = {}
 
@@ -59,6 +60,11 @@ class ResultFolder:
     def results(self) -> Iterator[Path]:
         """The files that all else here is made of."""
         return walk(self.path, ending=MADE_OF)
+
+    def sources_of(self, record: Record) -> Sources:
+        """What a file that shows one result is made of."""
+        own = (self.file(record.name, ending) for ending in MADE_OF)
+        return Sources([*own, *(self.path / name for name in (record.scan, record.mask_file) if name)], self.path)
 
     @property
     def read_only(self) -> bool:
@@ -153,9 +159,21 @@ class ResultFolder:
                 return None
         return self._records[name][1]
 
-    def _names(self) -> Iterator[str]:
-        for path in walk(self.path, ending=RECORD_ENDING):
-            yield path.relative_to(self.path).as_posix().removesuffix(RECORD_ENDING)
+    def _names(self) -> list[str]:
+        if self._listed is not None:
+            return self._listed
+        paths, depth = walk(self.path, ending=RECORD_ENDING), len(self.path.parts)
+        return ["/".join(path.parts[depth:]).removesuffix(RECORD_ENDING) for path in paths]
+
+    @contextmanager
+    def one_look(self) -> Iterator[None]:
+        """The lock, for a block that adds no result. The folder is then listed only once."""
+        with self.locked():
+            outer, self._listed = self._listed, self._names()
+            try:
+                yield
+            finally:
+                self._listed = outer
 
     def records(self, names: Iterable[str] | None = None) -> list[Record]:
         """Those of `names` that are there, or else all."""

@@ -145,8 +145,12 @@ def follow_source(folder: ResultFolder, draft: Draft, record: Record, scan: Scan
     return replace(record, outdated=None, source=source)
 
 
+def _is_untouched(record: Record, stamp: str) -> bool:
+    return record.source is not None and record.source.stamp == stamp and not record.outdated
+
+
 def _read_if_touched(folder: ResultFolder, record: Record, place: Path, stamp: str) -> Scan | None:
-    if record.source and record.source.stamp == stamp and not record.outdated:
+    if _is_untouched(record, stamp):
         return None
     if not record.source and holds_dicom(place):  # an earlier release may have chosen other images of the study
         files = files_at(place)
@@ -183,19 +187,29 @@ def _refreshed(folder: ResultFolder, draft: Draft, record: Record, stamps: Mappi
         return replace(record, outdated=str(error))
 
 
+def _refresh_subject(folder: ResultFolder, names: Sequence[str], stamps: Mapping[Path, str]) -> bool:
+    with folder.commit() as draft:
+        for record in folder.records(names):  # as they are under the lock
+            if (refreshed := _refreshed(folder, draft, record, stamps)) != record:
+                draft.write_record(refreshed)
+    return bool(draft.records)
+
+
 def refresh(folder: ResultFolder, subject: str | None = None) -> bool:
     """Bring every result, or one subject's, up to date with its source. Returns whether any has changed."""
     stamp, changed = cache(stamp_of), False  # many cines may lie in one folder
     with folder.locked():
         subjects = [records for name, records in folder.by_subject().items() if subject in (None, name)]
     for records in subjects:
-        stamps = {place: stamp(place) for place in map(place_in, records) if place}
-        if not stamps:
+        places = [(record, place) for record in records if (place := place_in(record))]
+        if all(_is_untouched(record, stamp(place)) for record, place in places):
             continue
-        with folder.commit() as draft:
-            for record in folder.records(record.name for record in records):  # as they are under the lock
-                refreshed = _refreshed(folder, draft, record, stamps)
-                if refreshed != record:
-                    draft.write_record(refreshed)
-                    changed = True
+        try:
+            changed |= _refresh_subject(folder, [x.name for x in records], {place: stamp(place) for _, place in places})
+        except InputError as error:
+            if isinstance(error, NewerFormat) or not folder.read_only:
+                raise
+            with folder.commit() as draft:
+                draft.write_record(replace(records[0], outdated=f"its scan has changed, and {error}"))
+            changed = True
     return changed

@@ -147,6 +147,8 @@ class Steps:
     def _save(self, with_review: bool = True) -> None:
         if self._waiting:
             return
+        # A new file takes its mode from the records beside it in the commit, or else from the whole folder.
+        first_review = with_review and not review_path(self.folder.path, self.review.subject).exists()
         with self.folder.commit() as draft:
             for name, automatic in self._unsaved_automatic.items():
                 write_automatic(draft.file(name, ""), automatic)
@@ -154,7 +156,7 @@ class Steps:
                 stored = self.stored[name]
                 if name in self._unsaved_masks:
                     save_nifti(draft.file(name, "_seg.nii.gz"), stored.grid.to_file(stored.mask), stored.grid)
-                if record != self._saved[name]:
+                if record != self._saved[name] or (first_review and self.records == self._saved):
                     draft.write_record(record)
             if with_review:
                 self.review.masks = mask_digests(list(self.records.values()))

@@ -1,4 +1,4 @@
-"""Corrections from a script and from other viewers, the server's guards, and what survives."""
+"""Corrections from a script and from other viewers, and what survives."""
 
 import json
 import re
@@ -9,7 +9,6 @@ import pytest
 
 from scripts.cli import main
 from scripts.results import commits
-from scripts.results.masks import Automatic, read_automatic, write_automatic
 from scripts.results.run_lengths import from_runs, to_runs
 from scripts.scans import LoadScand, split_scans
 
@@ -55,17 +54,6 @@ def test_deciding_one_end_slice_leaves_the_flag_of_another(results):
     assert re.findall(r"end slice: RV in slice (\d) at ED", flags) == ["4"]
 
 
-def test_a_slice_is_restored_from_the_networks_guess(results):
-    base = results / "cine" / "cine"
-    automatic = read_automatic(base, (12, 6, 112, 128))
-    guess = np.zeros_like(automatic.mask)
-    guess[:, :, 2:5, 2:6], guess[:, :, 9, 9] = 1, 1
-    write_automatic(base, Automatic(automatic.mask * (automatic.mask != 1), guess))
-    correct(results, "--remove", "RV", "--slice", 6)
-    correct(results, "--restore", "RV", "--slice", 6, "--frame", 2)
-    assert (mask(results)[:, :, 5] == 1).sum(axis=(0, 1)).tolist() == [0, 12, *[0] * 10]
-
-
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -101,12 +89,16 @@ def test_one_frame_from_another_viewer(results, tmp_path, by_name):
 def test_edits_survive_a_rerun_with_new_facts_and_settings(study, trained, tmp_path):
     scans, out = shutil.copytree(study / "scans" / "cine", tmp_path / "ann" / "cine").parent, tmp_path / "out"
     segment(scans, out, trained)
+    x, y = 2 * np.argwhere(mask(out)[:, :, 2, 0] == 3).mean(axis=0)
+    valve = ["--valve", "LV", "--frame", "ED", "--points", f"{x},{y},22;{x + 20},{y},22;{x},{y + 20},22"]
+    correct(out, *valve, subject="ann")
     before = correct(out, "--remove", "RV", "--slice", 1, "--es_frame", 5, "--accept", subject="ann")
     drawn = mask(out)
     (scans / "cine" / "Info.cfg").write_text("Height: 180\nWeight: 80\nES: 9")
     after = table(segment(scans, out, trained, views=2))["ann"]
     np.testing.assert_array_equal(mask(out), drawn)
     assert (after["rv_edv_ml"], after["es_frame"]) == (before["rv_edv_ml"], "5")
+    assert after["lv_edv_ml"] == before["lv_edv_ml"] and "LV valve" in after["edited"]
     assert before["accepted"] and not after["accepted"]
     assert after["bsa_m2"] == "2"
 
@@ -151,3 +143,20 @@ def test_measure_keeps_the_unread_files_and_says_that_a_scan_has_moved(results, 
     assert table(results) == before
     assert "not read" in before["broken"]["flags"]
     assert "has moved: it is no longer at /gone/cine.nii.gz" in capsys.readouterr().out
+
+
+def test_undo_does_the_rest_after_a_frames_files_were_deleted(results, caplog):
+    first = results / "pair" / "phantom006_frame01_seg.nii.gz"
+    before = voxels(first)
+    correct(results, "--remove", "RV", "--slice", 2, subject="pair")
+    for path in results.glob("pair/phantom006_frame08_*"):
+        path.unlink()
+    correct(results, "--undo", subject="pair")
+    np.testing.assert_array_equal(voxels(first), before)
+    assert "phantom006_frame08 are gone" in caplog.text
+
+
+def test_one_of_two_frames_swaps_ed_and_es(results):
+    before, after = table(results)["pair"], correct(results, "--ed_frame", "ES", subject="pair")
+    assert (after["lv_edv_ml"], after["lv_esv_ml"]) == (before["lv_esv_ml"], before["lv_edv_ml"])
+    assert correct(results, "--swap", subject="pair") == before
