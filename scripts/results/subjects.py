@@ -99,7 +99,9 @@ def _origin(records: Sequence[Record]) -> dict[str, object]:
     """`model` is the start of the SHA-256 of the weights' file."""
     weights = (record.made.weights for record in records if record.made)
     digests = dict.fromkeys(f"sha256:{own.digest}" for own in weights if own)
-    return {key: records[0].facts.get(key) for key in IDENTIFIERS} | {"model": "; ".join(digests) or None}
+    precisions = dict.fromkeys(record.made.precision for record in records if record.made and record.made.precision)
+    made = {"model": "; ".join(digests) or None, "precision": "; ".join(precisions) or None}
+    return {key: records[0].facts.get(key) for key in IDENTIFIERS} | made
 
 
 def make_subject(paths: list[Path], records: list[Record], review: Review) -> Subject:
