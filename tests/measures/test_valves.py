@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 
 from scripts.measures.subjects import measure_subject
 from scripts.measures.view import find_view
@@ -13,10 +13,10 @@ from scripts.results.masks import StoredMask
 from scripts.results.valves import cut, cut_mask, make_valve, with_valves
 from scripts.scans.formats.dicom import find_cines
 from scripts.scans.formats.nifti import save_nifti
-from scripts.scans.reading import read_scan
+from scripts.scans.reading import read_grid, read_scan
 from scripts.scans.walking import walk
 
-from ..helpers import DATA, needs_data, refused
+from ..helpers import DATA, needs_data, refused, save
 from .bullets import RV_X, WALL, beat, bullet_ml, pose, radii, segmented, write_stack, write_view
 
 
@@ -177,16 +177,34 @@ def test_points_in_lps_are_told(cine):
 
 
 @needs_data
-def test_the_siemens_points_lie_in_their_views():
-    """The points are biv-me's."""
+def test_the_siemens_study_by_its_valve_points(tmp_path):
+    """The points are biv-me's. The views are the study's, beside a made-up heart in the real one's place."""
+    with open(DATA / "siemens" / "valve-points.csv", newline="") as file:
+        listed = list(csv.DictReader(file))
+
+    def points(frame, kind, series="14001"):
+        own = [x for x in listed if (x["frame"], x["point"], x["series"]) == (str(frame), kind, series)]
+        return np.array([(-float(x["x_mm"]), -float(x["y_mm"]), float(x["z_mm"])) for x in own])
+
     study = DATA / "siemens" / "study"
     [(_, stack)], _ = find_cines(walk(study), study)
-    views = {str(view.numbers[0]): read_scan(study, view).grid for view in stack.views}
-    with open(DATA / "siemens" / "valve-points.csv", newline="") as file:
-        points = list(csv.DictReader(file))
-    for point in points:
-        ras = (-float(point["x_mm"]), -float(point["y_mm"]), float(point["z_mm"]))
-        grid = views[point["series"]]
-        off, row, column = apply_affine(np.linalg.inv(grid.stack_affine), ras)
-        assert abs(off) * grid.slice_mm < 0.2 and 0 < row < grid.shape[2] and 0 < column < grid.shape[3]
-    assert len(views) == 5 and not stack.left_out
+    assert len(stack.views) == 5 and not stack.left_out
+    [apex], z = points(1, "apex"), read_grid(study, stack).normal
+    y = np.cross(z, points(1, "tricuspid").mean(axis=0) - apex)
+    y /= np.linalg.norm(y)
+    placed = from_matvec(np.column_stack([np.cross(y, z), y, z]), points(1, "mitral").mean(axis=0) - 90 * z)
+    write_stack(tmp_path / "ann" / "sa.nii", placed, beat(2))
+    for view in stack.views:
+        opened = view.open()
+        save(tmp_path / "ann" / f"la_{view.numbers[0]}.nii", opened.read()[..., :2], opened.header.get_best_affine())
+    heart = Heart(segmented(tmp_path / "ann", tmp_path / "out")[0], np.eye(4))
+    valves = [
+        heart.valve(structure, phase, points(frame, kind))
+        for structure, kind in (("LV", "mitral"), ("RV", "tricuspid"))
+        for phase, frame in (("ed", 1), ("es", 11))
+    ]
+    row = measure_subject(heart.cut(*valves)).row
+    ed_mm, es_mm = (np.linalg.norm(points(frame, "mitral").mean(axis=0) - apex) for frame in (1, 11))
+    assert (row["mapse_mm"], row["lv_las_percent"]) == pytest.approx((ed_mm - es_mm, 100 * (es_mm / ed_mm - 1)), abs=2)
+    ed_hinge, es_hinge = (max(points(frame, "tricuspid"), key=lambda point: point[0]) for frame in (1, 11))
+    assert row["tapse_mm"] == pytest.approx((ed_hinge - es_hinge) @ z, abs=0.05)

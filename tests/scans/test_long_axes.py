@@ -117,6 +117,16 @@ def test_a_rerun_adds_views_and_keeps_edits(tmp_path):
     assert record.edited and len(read_long_axes(out, record)) == 1
 
 
+def test_a_view_that_was_once_a_subject_is_put_aside(tmp_path, monkeypatch):
+    write_stack(tmp_path / "001" / "001_SA_CINE.nii", PLACED, beat(2))
+    write_view(tmp_path / "001" / "001_LA_CINE.nii", PLACED, beat(2), 0)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("scripts.scans.layouts.find_long_axes", lambda *_: {})
+        assert len(segmented(tmp_path / "001", tmp_path / "out")[0].subjects().rows) == 2
+    [row] = segmented(tmp_path / "001", tmp_path / "out")[0].subjects().rows
+    assert row["long_axis_views"] == ["4ch"] and list((tmp_path / "out" / ".replaced").rglob("001_LA_CINE_seg.nii.gz"))
+
+
 def dicom_cine(affine, shape, series, **tags):
     voxels, lps = bullets.image(affine, shape, beat(6)), np.diag([-1, -1, 1, 1]) @ PLACED @ affine
     spacing = np.linalg.norm(lps[:3, :2], axis=0)
