@@ -82,8 +82,8 @@ def _record(stored: Mapping[str, Any]) -> Record:
 def _is_whole(record: Record) -> bool:
     """Whether what the tables are made of has the types that they need."""
     frames = [*record.frames, *record.automatic_frames]
-    by_slice = [own for frame in frames for own in (*frame.slice_voxels.values(), *frame.shares.values())]
-    numbers = [
+    by_slice: list[Any] = [own for frame in frames for own in (*frame.slice_voxels.values(), *frame.shares.values())]
+    numbers: list[Any] = [
         *(record.slices, record.voxel_ml or 0, *(frame.doubt or 0 for frame in frames)),
         *(record.facts.get(key) or 0 for key in _NUMERIC_FACTS),
         *(count for frame in frames for count in (*frame.voxels.values(), *(frame.unsure_voxels or {}).values())),

@@ -192,7 +192,9 @@ def test_the_siemens_study_by_its_valve_points(tmp_path):
     [apex], z = points(1, "apex"), read_grid(study, stack).normal
     y = np.cross(z, points(1, "tricuspid").mean(axis=0) - apex)
     y /= np.linalg.norm(y)
-    placed = from_matvec(np.column_stack([np.cross(y, z), y, z]), points(1, "mitral").mean(axis=0) - 90 * z)
+    base = points(1, "mitral").mean(axis=0)
+    axis = z * (z @ (base - apex))
+    placed = from_matvec(np.column_stack([np.cross(y, z), y, axis / 90]), base - axis)
     write_stack(tmp_path / "ann" / "sa.nii", placed, beat(2))
     for view in stack.views:
         opened = view.open()
@@ -205,6 +207,6 @@ def test_the_siemens_study_by_its_valve_points(tmp_path):
     ]
     row = measure_subject(heart.cut(*valves)).row
     ed_mm, es_mm = (np.linalg.norm(points(frame, "mitral").mean(axis=0) - apex) for frame in (1, 11))
-    assert (row["mapse_mm"], row["lv_las_percent"]) == pytest.approx((ed_mm - es_mm, 100 * (es_mm / ed_mm - 1)), abs=2)
+    assert (row["mapse_mm"], row["lv_las_percent"]) == pytest.approx((ed_mm - es_mm, 100 * (es_mm / ed_mm - 1)), abs=1)
     ed_hinge, es_hinge = (max(points(frame, "tricuspid"), key=lambda point: point[0]) for frame in (1, 11))
     assert row["tapse_mm"] == pytest.approx((ed_hinge - es_hinge) @ z, abs=0.05)

@@ -32,7 +32,7 @@ def ring_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[Fla
         return [Flag(Kind.NOT_SHORT_AXIS)]
     # At the base the ring opens into the outflow tract, so the two ends of the stack are let off.
     broken = tuple(int(index) + 1 for index, opened in zip(slices[1:-1], is_open[1:-1], strict=True) if opened)
-    return [Flag(Kind.BROKEN_RING, slices=broken)] if broken else []
+    return [Flag(Kind.BROKEN_RING, "MYO", broken)] if broken else []
 
 
 class OpenEnd(TypedDict):
@@ -45,13 +45,13 @@ class OpenEnd(TypedDict):
 
 
 def open_ends(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[OpenEnd]:
-    """The base is the wider half's end."""
+    """The base is the end of the half in which the whole heart is wider."""
     areas = np.count_nonzero(mask == LV, axis=(1, 2))
     held, edges = np.flatnonzero(areas), (0, len(mask) - 1)
     if len(mask) < 2 or not held.size:
         return []
-    half = (len(held) + 1) // 2
-    base, apex = held[[0, -1]] if areas[held[:half]].sum() >= areas[held[-half:]].sum() else held[[-1, 0]]
+    half, heart = (len(held) + 1) // 2, np.count_nonzero(mask, axis=(1, 2))
+    base, apex = held[[0, -1]] if heart[held[:half]].sum() >= heart[held[-half:]].sum() else held[[-1, 0]]
     blunt = apex in edges and areas[apex] > APEX_SHARE * areas.max()
     short = spacing_mm is not None and length_over_width(areas, spacing_mm) < SHORTEST
     ends = []
