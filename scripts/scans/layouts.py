@@ -111,14 +111,17 @@ def _is_cine_of(cine: Path, frame: Path) -> bool:
     return grid.shape[0] > 1 and grid_difference(grid.signature, other.signature) is None
 
 
-def _file_subjects(found: Survey, files: list[Path], root: Path) -> list[list[Entry]]:
+def _file_subjects(found: Survey, files: list[Path], root: Path, named: set[Path]) -> list[list[Entry]]:
     in_hdf5 = {path for path in files if path.name.lower().endswith(hdf5.SUFFIXES)}
     stacks = hdf5.stack_slices(sorted(in_hdf5))
     if copies := sorted(in_hdf5.difference(*(stack.files for stack in stacks.values()))):
         log.info("Slices of a volume that is here too, and passed over: %s", _some(copies))
     images = sorted({*files} - in_hdf5 | {*stacks})
     pairs = _pair(images, found.labels, root, found.bad_pairs)
-    found.long_axes = find_long_axes(sorted({*files} - in_hdf5), root)
+    views = find_long_axes(sorted({*files} - in_hdf5), root)
+    # Weights can be trained on long-axis images, and then segment them.
+    are_the_scans = len(views) == len(images) and (pairs or named.issuperset(views))
+    found.long_axes = {} if are_the_scans else views
     found.view_labels = {pairs[view] for view in found.long_axes if view in pairs}
     subjects = find_subjects([image for image in images if image not in found.long_axes], root, _is_cine_of)
     names = names_of({subject.place for subject in subjects}, root)
@@ -266,7 +269,7 @@ def survey(dataset_dir: str | Path | None, series: object = None) -> Survey:
     files = sorted(set(unzipped([*named, *_without_results(walked)], found.bad_files)))
     volumes = _without_copies([path for path in files if path.name.lower().endswith(SUFFIXES)])
     found.labels = [path for path in labels_among(volumes, root) if path not in named]
-    subjects = _file_subjects(found, sorted(set(volumes) - set(found.labels)), root)
+    subjects = _file_subjects(found, sorted(set(volumes) - set(found.labels)), root, named)
     _add_long_axes(found, subjects)
     cines = _cine_entries(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
     if series is not None and not cines:
@@ -274,7 +277,9 @@ def survey(dataset_dir: str | Path | None, series: object = None) -> Survey:
     found.entries = _named_apart([*([cine] for cine in cines), *subjects])
     if not found.entries:
         raise_faults(found.bad_files)
-        only = ", only long-axis views" if found.long_axes else ", only labels" if found.labels else ""
+        if found.long_axes:
+            raise InputError(f"{places[0]}: holds no stack, only long-axis views. For weights of those, name the files")
+        only = ", only labels" if found.labels else ""
         raise InputError(f"{places[0]}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
     return found
 

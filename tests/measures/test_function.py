@@ -88,6 +88,7 @@ def test_structures_that_are_not_the_hearts_get_no_cardiac_words():
     anatomy = Anatomy(Structures(["a", "b", "c"]), ("a", "b", "c"), ("a",), ("a", "b"), joined=False)
     row = measure_subject([record(measure_frame(mask, (10, 2, 2), anatomy), heart_rate_bpm=60)])[0]
     assert row.pop("flags") == ["missing structure: no b was found", "gap in the stack: no a in slice 2"]
+    assert row.pop("calibration") == "none"
     assert row == {"a_ml": pytest.approx(1.6), "b_ml": 0, "c_ml": 0, "doubt": None, "warnings": 2, "notes": []}
 
 

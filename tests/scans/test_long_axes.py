@@ -57,9 +57,11 @@ def test_whose_views_they_are(tmp_path, stacks, views, expected):
     assert layout(tmp_path, stacks, views) == expected
 
 
-def test_views_alone_are_refused(tmp_path):
+def test_views_alone_are_scans_only_if_named_or_labelled(tmp_path):
     with refused("only long-axis views"):
         layout(tmp_path, "", "ann/la_4ch")
+    assert len(find_scans(tmp_path / "ann" / "la_4ch.nii")) == 1
+    assert layout(tmp_path, "", "bob/la_4ch bob/la_4ch_gt") == {"ann": "", "bob": ""}
 
 
 def test_check_names_a_damaged_view_and_segment_goes_on(tmp_path, caplog):
