@@ -17,6 +17,7 @@ from ..faults import InputError
 from ..files import output_folder, write_json
 from ..reports.figures import draw_race, save_figure
 from ..scans.layouts import find_scans
+from .editing import time_edits
 from .segmenting import time_cine, volume_seconds, write_cine
 from .timing import clock, median_seconds, peak_flops, run_steps, scratch_trainer
 
@@ -106,11 +107,12 @@ def run_benchmark(
     baseline["times_ours"] = reached and baseline["total_minutes"] / reached
     phantoms = "dataset_dir" not in overrides
     about = {"format_version": BENCHMARK_FORMAT, "phantoms": phantoms, "threads": torch.get_num_threads()}
-    write_json(folder / "benchmark.json", about | results | {"UA-MT": baseline})
+    edits = time_edits()
+    write_json(folder / "benchmark.json", about | results | {"UA-MT": baseline, "edits": edits})
     save_figure(
         draw_race({name: result["curve"] for name, result in results.items()}, phantoms), folder / "dice_minutes.png"
     )
-    print(_summary(results, baseline), f"Details: {folder}", sep="\n")
+    print(*_summary(results, baseline, edits), f"Details: {folder}", sep="\n")
 
 
 def _lines(name: str, result: Mapping[str, Any]) -> Iterator[str]:
@@ -127,7 +129,10 @@ def _lines(name: str, result: Mapping[str, Any]) -> Iterator[str]:
     yield f"  Each further cine: {cine['further_s']:.1f} s, at {cine['share_of_fp32_peak']:.0%} of the peak in fp32"
 
 
-def _summary(results: Mapping[str, Any], baseline: Mapping[str, Any]) -> str:
-    lines = [line for name, result in results.items() for line in _lines(name, result)]
+def _summary(results: Mapping[str, Any], baseline: Mapping[str, Any], edits: Mapping[str, Any]) -> Iterator[str]:
+    for name, result in results.items():
+        yield from _lines(name, result)
     total = f"{baseline['total_minutes'] / 60:.0f} hours for its {BASELINE_STEPS:,}"
-    return "\n".join([*lines, f"UA-MT on a U-Net: {baseline['step_s']:.1f} s a step, so {total}"])
+    yield f"UA-MT on a U-Net: {baseline['step_s']:.1f} s a step, so {total}"
+    seconds = f"{edits['one_frame_s']:.2f} s, or {edits['every_frame_s']:.2f} s in every frame"
+    yield f"An edit among {edits['subjects']:,} subjects: {seconds}"

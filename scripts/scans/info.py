@@ -15,6 +15,7 @@ from .formats.opened import Facts
 log = logging.getLogger("uavit")
 
 _NAMES = [*map("".join, product(("Info", "info", "INFO"), (".cfg", ".CFG", ".Cfg"), ("", ".txt", ".TXT")))]
+MOST_BYTES = 1_000_000
 _LINE = re.compile(r'^\s*"?([a-z][^:=\t\n"]*?)"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)', re.IGNORECASE | re.MULTILINE)
 _FILLERS = {"frame", "phase", "number", "no", "patient", "body", "in"}
 _UNIT_WORDS = {"cm", "m", "mm", "kg", "g", "bpm", "min", "lb", "lbs", "inch", "inches", "ft"}
@@ -106,7 +107,10 @@ def read_info(folder: Path) -> Facts:
         return Facts()
     facts: dict[str, Any] = {}
     with archives.open_binary(path) as file:
-        text = "\n".join(file.read().decode("utf-8-sig", errors="replace").splitlines())
+        content = file.read(MOST_BYTES + 1)
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path}: oversize: the limit for an Info.cfg is {MOST_BYTES:,} bytes")
+    text = "\n".join(content.decode("utf-8-sig", errors="replace").splitlines())
     lines = _LINE.findall(text)
     if text.strip() and not lines:
         raise InputError(f"{path}: has no line like `ED: 1`; save it as plain UTF-8 text")

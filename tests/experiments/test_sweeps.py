@@ -6,6 +6,7 @@ import pytest
 from monai.bundle import ConfigParser
 
 from scripts.experiments.benchmark import run_benchmark
+from scripts.experiments.editing import time_edits
 from scripts.experiments.sweeps import run_sweep
 
 from ..helpers import CONFIGS, ROOT, refused, rows, same_weights, tiny, train
@@ -127,7 +128,8 @@ def test_the_documented_way_to_add_a_method(pair, tmp_path, monkeypatch):
     assert not same_weights(weighted, train(pair, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
 
 
-def test_the_benchmark_measures_each_network(phantoms, tmp_path):
+def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setattr("scripts.experiments.benchmark.time_edits", lambda: time_edits(3))
     with refused("holds 14 scans"):
         run_benchmark(output_dir=tmp_path, cine=phantoms)
     settings = small(phantoms) | {"resize": 64, "cine": phantoms / "phantom001" / "phantom001_frame01.nii.gz"}
@@ -142,4 +144,5 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path):
         assert result[name]["cine"]["gflop"] > 0.01
         assert 0.1 < result[name]["cine"]["peak_gb"] < 10
     assert result["UA-MT"]["times_ours"] is None  # six steps do not reach its Dice
+    assert result["edits"]["subjects"] == 3
     assert (tmp_path / "dice_minutes.png").exists()
