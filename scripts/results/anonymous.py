@@ -51,7 +51,8 @@ def anonymous_record(record: Record, name: str, subject: str) -> Record:
         facts=open_facts(record.facts),
         flags=_open_flags(record.flags),
         source=source and SourceState(source.geometry, open_facts(source.facts), None, _open_flags(source.flags)),
-        made=made and Made("", made.weights and WeightsId(WITHHELD, made.weights.digest), made.uavit, made.precision),
+        made=made
+        and Made(WITHHELD, made.weights and WeightsId(WITHHELD, made.weights.digest), made.uavit, made.precision),
     )
 
 

@@ -155,7 +155,7 @@ def test_training_gets_no_label_of_a_changed_source(accepted, tmp_path, change):
 def test_shares_and_doubt_outlast_a_new_geometry_and_the_wall_follows_it(accepted, tmp_path):
     path = tmp_path / "out" / "p_frame01_record.json"
     before = json.loads(path.read_text())
-    before["frames"][0]["shares"] = {"LV": [0.5, 1, 1, 1, 1, 1]}
+    before["frames"][0]["shares"] = before["automatic_frames"][0]["shares"] = {"LV": [0.5, 1, 1, 1, 1, 1]}
     path.write_text(json.dumps(before))
     for name, contraction in FRAMES.items():
         save(tmp_path / "p" / name, phantom(31, contraction)[0], np.diag([3.0, 3.0, 8.0, 1.0]))
