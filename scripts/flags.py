@@ -35,16 +35,18 @@ class Kind(Enum):
     # The mask is wrong.
     MISSING = "missing structure: no {structure} was found{at}"
     GAP = "gap in the stack: no {structure} in slice {slices}{at}"
-    IMPLAUSIBLE = "implausible value: {label} {value:.0f} {unit}"
-    MASS_CHANGES = "implausible value: the myocardium's volume differs widely between ED and ES"
+    ISLAND = "stray piece: {structure} far from the rest of it, in slice {slices}{at}"
+    HOLLOW = "hollow cavity: the {structure} is not filled in slice {slices}{at}"
+    IMPLAUSIBLE = "implausible value: {label} {value:.0f} {unit}{look}"
+    MASS_CHANGES = "implausible value: the myocardium's volume differs widely between ED and ES{look}"
     # The mask may be wrong.
     SHORT_OF_VALVE = "the {structure} ends {mm:.0f} mm short of its valve{at}, so its volume is too small{draw}"
     ONE_VALVE = "the {structure}'s valve is not set{at}, so ED and ES are not cut alike"
-    HIGH_DOUBT = "high uncertainty"
-    STROKE_VOLUMES = "stroke volumes far apart from {first} to {last}: LV {lv:.0f} {unit}, and RV {rv:.0f} {unit}"
+    HIGH_DOUBT = "high uncertainty{look}"
+    STROKE_VOLUMES = "stroke volumes far apart: LV {lv:.0f} {unit}, and RV {rv:.0f} {unit}{look}"
     BROKEN_RING = "broken myocardial ring in slice {slices}{at}"
     DOUBTFUL_END = "doubtful end slice: {structure} in slice {slices}{at}, {volume:.0f} {unit} {done}"
-    JUMP = "jump in the volume curve: {structure} by {volume:.0f} {unit} from {first} to {last}{mostly}"
+    JUMP = "jump in the volume curve: {structure} by {volume:.0f} {unit} from frame {before} to {after}{look}"
     # uavit had to choose.
     CLOSE_CHOICE = "a close choice: this is series {series}, and {others}; --series decides"
     RESCANNED = "slice {slices} was scanned {count} times, in series {series}; take {take} is used"
@@ -79,19 +81,22 @@ class Flag:
     kind: Kind
     structure: str = ""
     slices: tuple[int, ...] = ()  # from 1, in the file's order
-    frames: tuple[When, ...] = ()
+    frames: tuple[When, ...] = ()  # the page leads to the first
     values: Mapping[str, Any] = field(default_factory=dict)  # the other fields of its words
 
     def __str__(self) -> str:
         frames = [str(frame) for frame in self.frames if str(frame)] or [""]
         slices = ", ".join(map(str, self.slices))
         numbers = ", ".join(str(frame.number) for frame in self.frames)
+        in_slice = f" in slice {slices}" if slices else ""
+        at = f" at {' and '.join(frames)}" if frames[0] else ""
         return self.kind.value.format(
             structure=self.structure,
             slices=slices,
             mostly=f", most in slice {slices}" if slices else "",
             draw=f": draw it in slice {slices}" if slices else "",
-            at=f" at {' and '.join(frames)}" if frames[0] else "",
+            at=at,
+            look=f"; look at {self.structure}{in_slice}{at}" if self.structure and (slices or at) else "",
             within=f" in frame {numbers}" if numbers else "",
             first=frames[0],
             last=frames[-1],

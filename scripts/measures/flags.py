@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..flags import Flag, Kind, by_priority
+from ..flags import Flag, Kind, When, by_priority
 from .cardiac.flags import beat_flags, missed_ends, unsure_ends
 from .intervals import HIGH_DOUBT
 from .record import Calibration, Record
-from .table import from_masks
+from .suspects import Suspect, placed, suspects
+from .table import Measurement, from_masks
 from .view import View
 
 
@@ -22,11 +23,43 @@ def _of_frames(view: View) -> list[Flag]:
     return list(found.values())
 
 
+def _stray_pieces(view: View) -> Iterator[Flag]:
+    """A slip in a frame that is not measured still spoils the curve."""
+    measured = [moment.key for moment in view.phases.values()]
+    for moment in (moment for moment in view.curve if moment.key not in measured and moment.record.edited):
+        pieces = (flag for flag in moment.frame.flags if flag.kind is Kind.ISLAND)
+        yield from (replace(flag, frames=(When(None, moment.number),)) for flag in pieces)
+
+
+def _to_make_usual(flag: Flag, measurement: Measurement, usual: float, view: View) -> Flag:
+    """At the slice that is likeliest to bring a measurement towards its `usual` value."""
+    phases = {when.phase: (when, moment) for when, moment in view.phases.items()}
+    parts = [phases.get(volume.phase) or next(iter(phases.values())) for volume in measurement.volumes]
+    structures = measurement.volumes[0].structures
+    volumes = [sum(moment.volume(name) or 0 for name in structures) for _, moment in parts]
+
+    def gain(suspect: Suspect) -> float:
+        changed = [own + suspect.change * (when == suspect.when) for own, (when, _) in zip(volumes, parts, strict=True)]
+        if min(changed) <= 0:
+            return 0
+        return abs(measurement.formula(*volumes) - usual) - abs(measurement.formula(*changed) - usual)
+
+    return placed(flag, suspects(dict(parts), structures[:1]), gain)
+
+
 def _implausible(row: Mapping[str, Any], view: View) -> Iterator[Flag]:
     for measurement in from_masks(view.structures):
         value, limits = row.get(measurement.column), measurement.plausible
         if value is not None and limits and not limits[0] <= value <= limits[1]:
-            yield Flag(Kind.IMPLAUSIBLE, values={"label": measurement.label, "value": value, "unit": measurement.unit})
+            values = {"label": measurement.label, "value": value, "unit": measurement.unit}
+            yield _to_make_usual(Flag(Kind.IMPLAUSIBLE, values=values), measurement, sum(limits) / 2, view)
+
+
+def _high_doubt(view: View) -> Flag:
+    """In the frame that is doubted most, at the slice with most at stake for its structure."""
+    when, moment = max(view.phases.items(), key=lambda phase: phase[1].frame.doubt or 0)
+    candidates = suspects({when: moment}, view.structures)
+    return placed(Flag(Kind.HIGH_DOUBT), candidates, lambda x: abs(x.change) / (moment.volume(x.structure) or 1))
 
 
 def subject_flags(
@@ -35,7 +68,8 @@ def subject_flags(
     """The most urgent first, and the notes last."""
     flags = [flag for record in records for flag in record.flags]
     if (row["doubt"] or 0) > (calibration["high_doubt"] if calibration else HIGH_DOUBT):
-        flags.append(Flag(Kind.HIGH_DOUBT))
+        flags.append(_high_doubt(view))
     if view.beat:
         flags += beat_flags(view.beat)
-    return by_priority([*flags, *view.flags, *_of_frames(view), *_implausible(row, view), *unsure_ends(view)])
+    flags += [*view.flags, *_of_frames(view), *_stray_pieces(view)]
+    return by_priority([*flags, *_implausible(row, view), *unsure_ends(view)])

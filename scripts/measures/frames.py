@@ -13,6 +13,7 @@ from ..flags import Flag, Kind
 from ..inference.prediction import Ends
 from .cardiac.shapes import OpenEnd, edge_flags, open_ends, ring_flags
 from .cardiac.walls import Wall, measure_wall
+from .pieces import piece_flags
 
 DROPPED_SHARE = 0.1
 UNSURE = 0.1  # a decision with this chance of being wrong belongs within a 90% interval
@@ -100,7 +101,7 @@ def measure_frame(
     voxels = {name: sum(counts) for name, counts in slice_voxels.items()}
     flags, lv_ends, wall = _extent_flags(slice_voxels, anatomy), [], None
     heart = anatomy.structures.values_in(HEART)[mask]
-    flags += edge_flags(heart)
+    flags += [*edge_flags(heart), *piece_flags(mask, spacing_mm, anatomy)]
     if "LV" in values:
         lv_ends = open_ends(heart, spacing_mm)
     if "LV" in values and "MYO" in values:

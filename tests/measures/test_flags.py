@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from scripts.anatomy import HEART, Anatomy
 from scripts.flags import Flag, Kind
 from scripts.measures.cardiac.shapes import open_ends
+from scripts.measures.pieces import piece_flags
 from scripts.measures.subjects import measure_subject
 from scripts.scans.reading import read_scan
 
@@ -37,8 +39,7 @@ def test_a_stray_frame_is_flagged_and_is_neither_ed_nor_es(place, voxels):
     assert (row["ed_frame"], row["es_frame"], row["lv_ef_percent"]) == (1, 11, pytest.approx(200 / 3))
     [flag] = row["flags"]
     assert flag.startswith("jump in the volume curve: LV by")
-    assert f" {place + 1}" in flag.partition("from frame")[2]
-    assert flag.endswith("most in slice 2")
+    assert flag.endswith(f"look at LV in slice 2 at frame {place + 1}")
 
 
 @pytest.mark.parametrize(("absent", "flagged"), [(range(5, 16), False), ([5], True), ([4, 5, 6, 12, 13, 14], True)])
@@ -48,9 +49,62 @@ def test_a_slice_may_leave_once_a_beat(absent, flagged):
     assert ("jump in the volume curve: LV" in str(measure_subject([record(*frames)])[0]["flags"])) == flagged
 
 
-def test_stroke_volumes_far_apart():
-    assert measured([3000, 1000], [3000, 2400])["flags"] == [
-        "stroke volumes far apart from ED (frame 1) to ES (frame 2): LV 100 ml, and RV 30 ml"
+def stack(**counts):
+    """A frame from each structure's voxels by slice."""
+    return frame(sum(counts["LV"]), sum(counts["RV"]), slice_voxels=counts)
+
+
+def places(*frames):
+    flags = measure_subject([record(*frames)]).flags
+    return {flag.kind: (flag.structure, flag.slices, [str(when) for when in flag.frames]) for flag in flags}
+
+
+def test_a_jump_leads_to_the_slice_that_jumps_and_not_to_the_one_that_moves_most():
+    frames = [
+        stack(LV=[volume, 50 if 3 <= n <= 4 else 700, 200], RV=[volume, 700, 200]) for n, volume in enumerate(curve())
+    ]
+    [(structure, slices, [when])] = places(*frames).values()
+    assert (structure, slices, when in ("frame 4", "frame 5")) == ("LV", (2,), True)
+
+
+@pytest.mark.parametrize(("structure", "phase"), [("LV", 0), ("RV", 0), ("LV", 1), ("RV", 1)])
+def test_stroke_volumes_far_apart_lead_to_the_ventricle_and_frame_that_is_wrong(structure, phase):
+    counts = [{name: list(own) for name in ("LV", "RV")} for own in ([1000, 900, 800, 300], [700, 600, 400, 100])]
+    counts[phase][structure][2] = 1300 if phase else 50
+    wrong = (structure, (3,), [("ED (frame 1)", "ES (frame 2)")[phase]])
+    assert places(*(stack(**own) for own in counts))[Kind.STROKE_VOLUMES] == wrong
+
+
+def test_an_implausible_ejection_fraction_leads_to_the_slice_that_the_network_doubts():
+    """The RV's EF is 9%, and the LV's so low that the stroke volumes agree."""
+    ed, es = stack(LV=[900, 800, 300], RV=[900, 800, 300]), stack(LV=[700, 600, 200], RV=[900, 700, 220])
+    es = replace(es, unsure_ends=[{"structure": "RV", "slice": 1, "chance": 0.2, "voxels": -900}])
+    assert places(ed, es) == {Kind.IMPLAUSIBLE: ("RV", (1,), ["ES (frame 2)"])}
+
+
+@pytest.mark.parametrize("change", [-700, 700])
+def test_a_correction_at_ed_alone_is_no_fault_of_the_curve(change):
+    automatic = [stack(LV=[800, volume], RV=[800, volume]) for volume in curve()]
+    corrected = [stack(LV=[800, 3000], RV=[800 + change, 3000]), *automatic[1:]]
+    row, _, flags = measure_subject([replace(record(*corrected), automatic_frames=automatic)])
+    assert (Kind.JUMP in [flag.kind for flag in flags], row["notes"]) == (False, [])
+
+
+def test_a_stray_piece_and_a_hollow_cavity_are_flagged_and_a_near_piece_and_a_papillary_muscle_are_not():
+    y, x = np.ogrid[:100, :100]
+    radius = np.hypot(y - 30, x - 30)
+    mask = np.stack([radius < 15] * 4).astype(np.uint8)
+    mask[0, 30, 48:52] = 1  # 6 mm away
+    mask[1, 28:34, 28:34] = 0
+
+    def found():
+        return [str(flag) for flag in piece_flags(mask, (10, 1.5, 1.5), Anatomy.usual(HEART))]
+
+    assert found() == []
+    mask[2, 80, 80], mask[3, radius < 11] = 1, 0
+    assert found() == [
+        "stray piece: RV far from the rest of it, in slice 3",
+        "hollow cavity: the RV is not filled in slice 4",
     ]
 
 
@@ -87,7 +141,7 @@ def test_a_stack_that_misses_an_end(kept, end, step):
 
 def test_flags_come_in_one_order_of_priority():
     ed = frame(3000, 3000, doubt=0.9, flags=[Flag(Kind.BROKEN_RING, slices=(3, 4))])
-    es = frame(100, 2800, flags=[*ed.flags, Flag(Kind.NOT_SHORT_AXIS), Flag(Kind.PART_DROPPED)])
+    es = frame(100, 2400, flags=[*ed.flags, Flag(Kind.NOT_SHORT_AXIS), Flag(Kind.PART_DROPPED)])
     row, _, flags = measure_subject([record(ed, es)])
     kinds = [Kind.NOT_SHORT_AXIS, Kind.IMPLAUSIBLE, Kind.HIGH_DOUBT, Kind.STROKE_VOLUMES, Kind.BROKEN_RING]
     assert [flag.kind for flag in flags] == kinds
