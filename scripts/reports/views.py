@@ -1,4 +1,4 @@
-"""The files under `report/` that the page loads when a subject is opened: a scan's images, and its masks.
+"""The files under `report/` that the page loads when a subject is opened: a scan's images, masks and long axes.
 
 They are scripts, as a page that is opened from a disk may load nothing else. Their names change with their contents.
 """
@@ -17,7 +17,8 @@ from ..faults import InputError
 from ..files import write_text
 from ..measures.record import Record
 from ..results.folder import ResultFolder
-from ..results.masks import StoredMask
+from ..results.long_axes import read_long_axes
+from ..results.masks import StoredMask, restorable
 from ..results.review import short_digest
 from ..results.run_lengths import to_runs
 from ..scans.formats.nifti import open_nifti
@@ -27,12 +28,16 @@ from ..scans.reading import naming, read_scan
 VIEWS = "report"
 FIELD_MM = 260  # what is kept around the structures, if they are no larger
 WIDEST = 2**15  # pixels of one picture
+AXIS_BRIGHT = 200  # the grey level of a long-axis view that is first shown as white
+MASKS_LAYOUT = 2  # raised when a masks file gains or changes a key, so that older ones are written again
 
 
 def view_files(record: Record) -> dict[str, str]:
     made = (record.name, record.scan_digest, record.made and record.made.stored())
-    drawn = (record.mask_digest, list(record.anatomy.structures), record.voxel_ml)
-    names = {"images": short_digest(*made), "masks": short_digest(*made, *drawn)}
+    drawn = (record.mask_digest, list(record.anatomy.structures), record.voxel_ml, record.grid)
+    names = {"images": short_digest(*made), "masks": short_digest(*made, *drawn, MASKS_LAYOUT)}
+    if record.long_axes:
+        names["axes"] = short_digest(record.name, record.long_axes)
     return {kind: f"{VIEWS}/{name}.js" for kind, name in names.items()}
 
 
@@ -91,9 +96,10 @@ def write_masks(folder: Path, record: Record, stored: StoredMask) -> None:
         "pixel_mm": stored.grid.pixel_mm,
         "structures": record.anatomy.structures,
     }
+    content["affine"] = stored.grid.stack_affine.tolist()
     content |= {"sized": stored.grid.spacing_mm is not None, "masks": runs(stored.mask)}
     if stored.automatic:  # what could be restored
-        content["guesses"] = runs((stored.automatic.mask | stored.automatic.guess) * (stored.mask == 0))
+        content["guesses"] = runs(restorable(stored))
     _write(
         folder,
         view_files(record)["masks"],
@@ -101,11 +107,27 @@ def write_masks(folder: Path, record: Record, stored: StoredMask) -> None:
     )
 
 
+def _write_axes(folder: Path, record: Record) -> None:
+    """Their grey levels are set by the middle of the image, where a scanner puts the heart."""
+    content = []
+    for view, pixels in zip(record.long_axes, read_long_axes(folder, record), strict=True):
+        _, rows, columns = pixels.shape
+        middle = pixels[0, rows // 4 : rows - rows // 4, columns // 4 : columns - columns // 4]
+        low, bright = np.percentile(middle, (0.2, 98))
+        greys = _pictures(pixels[:, None], low, low + (bright - low) * 255 / AXIS_BRIGHT, columns=1, quality=80)
+        picture = {"box": [0, 0, rows, columns], "columns": 1, "greys": greys, "bright": AXIS_BRIGHT}
+        content.append({"name": view.name, "affine": view.affine} | picture)
+    _write(folder, view_files(record)["axes"], content)
+
+
 def fill_views(folder: ResultFolder, record: Record, stored: StoredMask | None = None) -> None:
     """Write those of a scan's views that are missing, as far as its files allow."""
     missing = [kind for kind, file in view_files(record).items() if not (folder.path / file).is_file()]
+    if "axes" in missing:
+        with suppress(InputError):
+            _write_axes(folder.path, record)
     image = folder.image_of(record)
-    if "masks" not in missing and not (missing and image):
+    if "masks" not in missing and not ("images" in missing and image):
         return
     with suppress(InputError):  # the page says what it lacks
         stored = stored or StoredMask.read(folder.path, record)

@@ -1,70 +1,27 @@
-"""The page in a real browser: from a disk with no network, and under `uavit review`."""
+"""The page in a real browser, from a disk with no network."""
 
 import json
 import re
-import shutil
-import threading
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from werkzeug.serving import make_server
+from playwright.sync_api import expect
 
-from scripts.reports import ReportWriter
 from scripts.reports.report import write_report
-from scripts.reports.server import make_app
 from scripts.results import ResultFolder
+from scripts.results.run_lengths import to_runs
 
-from ..helpers import MARKUP, table, voxels
-
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if BROWSER is None:
-        pytest.skip("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
+from ..helpers import MARKUP, table
+from .browsing import button, circle, drag, middle, names, pixels, shown, visit
 
 
-@pytest.fixture
-def page(browser):
-    with browser.new_context(viewport={"width": 1300, "height": 850}) as context:
-        events = []
-        context.on("weberror", lambda error: events.append(error.error))
-        context.on("dialog", lambda dialog: events.append(dialog.dismiss()))
-        context.on(
-            "request", lambda r: re.match(r"file:|data:|blob:|http://127\.0\.0\.1", r.url) or events.append(r.url)
-        )
-        yield context.new_page()
-        assert events == []
-
-
-@pytest.fixture
-def served(results):
-    server = make_server("127.0.0.1", 0, make_app(ResultFolder(results), "secret"), threaded=True)
-    threading.Thread(target=server.serve_forever).start()
-    yield f"http://127.0.0.1:{server.server_port}/?token=secret"
-    server.shutdown()
-
-
-def visit(page, address, subject=None, place=""):
-    page.goto(address + (f"#subject={subject}{place}" if subject else ""))
-    expect(page.locator("#slices button" if subject else "#table tbody tr").first).to_be_visible()
-
-
-def names(page):
-    return page.locator("#table tbody th").all_text_contents()
-
-
-def pixels(page):
-    return page.locator("#large").evaluate("canvas => canvas.toDataURL()")
-
-
-def shown(page):
-    return page.locator("#large").get_attribute("aria-label").partition(" · counts in part")[0]
+def rewrite(results, change):
+    [path] = results.glob("cine/*_record.json")
+    record = json.loads(path.read_text())
+    change(record)
+    path.write_text(json.dumps(record))
+    write_report(ResultFolder(results))
+    return (results / "report.html").as_uri()
 
 
 def test_the_list_searches_sorts_filters_and_keeps_names_as_text(study, page):
@@ -80,7 +37,11 @@ def test_the_list_searches_sorts_filters_and_keeps_names_as_text(study, page):
     page.get_by_label("Flagged").check()
     assert sorted(names(page)) == sorted(name for name, row in rows.items() if row["flags"])
     page.get_by_role("searchbox").fill("ONERROR")
+    page.reload()
     assert names(page) == [MARKUP]
+    expect(page.locator("#summary")).to_contain_text("by LV EDV, falling")
+    links = page.locator("#links a").all_text_contents()
+    assert {"measurements.csv", "segments.csv", "volumes.csv", "data_dictionary.csv"} <= set(links)
     page.get_by_role("link", name=MARKUP).click()
     expect(page.locator("#name")).to_have_text(MARKUP)
     expect(page.locator("#slices button")).to_have_count(20)
@@ -90,6 +51,7 @@ def test_viewing_by_keyboard(study, page):
     visit(page, (study / "out" / "report.html").as_uri(), "cine", "&slice=2&frame=3")
     assert shown(page) == "Slice 2 · Frame 3"
     seen, line = [pixels(page)], page.locator("#now").get_attribute("d")
+    page.get_by_text("Fill", exact=True).click()  # the keys stay the viewer's
     for key in ("ArrowDown", "ArrowRight", "c", "u", "+"):
         page.keyboard.press(key)
         seen.append(pixels(page))
@@ -97,8 +59,9 @@ def test_viewing_by_keyboard(study, page):
     assert len({*seen, pixels(page)}) == 7
     assert (shown(page), page.locator("#now").get_attribute("d") != line) == ("Slice 3 · Frame 4", True)
     expect(page.locator("#curves")).to_contain_text("Time (ms)")
-    assert page.locator("#slices span").all_text_contents() == ["1 base", "2", "3", "4", "5", "6 apex"]
-    page.locator("#name").focus()
+    captions = [text.removesuffix(" ?") for text in page.locator("#slices span").all_text_contents()]
+    assert captions == ["1 base", "2", "3", "4", "5", "6 apex"]
+    expect(page).to_have_url(re.compile("slice=3&frame=4"))
     page.keyboard.press(" ")
     expect(page.locator("#frame-name")).not_to_have_text("Frame 4")
     page.keyboard.press("s")
@@ -108,24 +71,58 @@ def test_viewing_by_keyboard(study, page):
     assert page.get_by_role("button", name="Accept").count() == 0
 
 
-def test_a_flag_leads_to_its_slice_and_frame(results, page):
-    [path] = results.glob("cine/*_record.json")
-    record = json.loads(path.read_text())
-    path.write_text(json.dumps(record | {"flags": ["gap in the stack: slice 5 is blank in frame 9"]}))
-    ReportWriter(ResultFolder(results)).write()
-    visit(page, (results / "report.html").as_uri(), "cine", "&slice=1&frame=1")
+def test_moving_is_of_the_large_slice_alone_and_a_trackpad_is_no_faster_than_a_wheel(study, page):
+    visit(page, (study / "out" / "report.html").as_uri(), "cine", "&slice=2&frame=3")
+    large, small, centre = pixels(page), pixels(page, "#slices canvas"), middle(page.locator("#large"))
+    drag(page, [centre, centre + 60])
+    page.keyboard.press("+")
+    assert (pixels(page) == large, pixels(page, "#slices canvas") == small) == (False, True)
+    button(page, "Reset").click()
+    assert pixels(page) == large
+    page.mouse.move(*centre)
+    for turn in [2] * 12 + [100]:
+        page.mouse.wheel(0, turn)
+    expect(page.locator("#large")).to_have_attribute("aria-label", "Slice 3 · Frame 3")
+
+
+def test_a_flag_leads_to_each_of_its_places_and_the_slices_add_up(results, page):
+    flag = {"kind": "GAP", "structure": "RV", "slices": [5, 2], "frames": [[None, 9]], "values": {}}
+    visit(page, rewrite(results, lambda record: record.update(flags=[flag])), "cine", "&slice=1&frame=1")
     page.get_by_role("link", name="gap in the stack").click()
     assert shown(page) == "Slice 5 · Frame 9"
     expect(page.locator("#slices button").nth(4)).to_have_class("flagged")
+    page.get_by_role("link", name="slice 2 frame 9").click()
+    assert shown(page) == "Slice 2 · Frame 9"
+    row = table(results)["cine"]
+    sums = list(map(float, page.locator("#by-slice tr").last.locator("th").all_text_contents()[1:]))
+    assert sums == pytest.approx([float(row[f"{x}_{y}_ml"]) for x in ("lv", "rv") for y in ("edv", "esv")], abs=0.06)
+    page.locator("#by-slice tr").nth(3).locator("button").nth(1).click()
+    assert shown(page) == f"Slice 3 · Frame {row['es_frame']} (ES)"
+
+
+def test_an_outline_is_smooth_and_holds_its_pixels(study, page):
+    visit(page, (study / "out" / "report.html").as_uri())
+    disc = np.hypot(*(np.mgrid[:40, :40] - 19.5)) < 12
+    inside = page.evaluate(
+        """async ([runs, points]) => {
+          const path = (await import("outlines")).outline(runs, [1], [1, 1, 40, 40]);
+          const context = new OffscreenCanvas(40, 40).getContext("2d");
+          return points.map((ring) => ring.filter((point) => context.isPointInPath(path, ...point)).length);
+        }""",
+        [to_runs(disc.astype(np.uint8)), [circle((20, 20), radius, 360) for radius in (11.6, 12.2)]],
+    )
+    assert inside == [360, 0]
 
 
 def test_a_subject_prints_on_one_page_saves_alone_and_fits_a_phone(study, page, tmp_path):
     visit(page, (study / "out" / "report.html").as_uri(), "cine")
-    page.evaluate("document.getElementById('flags').innerHTML = '<li>a flag</li>'.repeat(6)")
-    page.evaluate("document.getElementById('flag-box').hidden = false")
+    page.evaluate("document.getElementById('flags').innerHTML = `<li>${'a long flag '.repeat(9)}</li>`.repeat(12)")
     pdf = page.pdf(prefer_css_page_size=True)
     assert (len(re.findall(rb"/Type /Page\b", pdf)), page.locator("#sheets canvas").count()) == (1, 12)
     assert re.search(rb"/MediaBox \[0 0 59[45][.\d]* 84[12]", pdf)
+    page.emulate_media(media="print")
+    assert page.locator("#sheets canvas").first.bounding_box()["width"] > 25 / 25.4 * 96  # mm
+    page.emulate_media(media="screen")
     before = pixels(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Save").click()
@@ -154,73 +151,8 @@ def test_a_long_list_loads_no_images_until_a_subject_is_opened(results, page):
     assert len(loaded) == 2
 
 
-def edit(page, action):
-    with page.expect_response("**/edit?*") as response:
-        action()
-    expect(page.locator("body")).not_to_have_class(re.compile("busy"))
-    return response.value.status
-
-
-def click(page, name):
-    return edit(page, page.get_by_role("button", name=name, exact=True).click)
-
-
-def test_each_edit(results, served, page):
-    def mask():
-        return voxels(results / "cine" / "cine_seg.nii.gz")
-
-    automatic, first = mask(), table(results)["cine"]
-    ed = int(first["ed_frame"])
-    visit(page, served, "cine", f"&slice=1&frame={ed}")
-    click(page, "Remove RV")
-    assert np.argwhere((mask() != automatic).any(axis=(0, 1))).tolist() == [[0, ed - 1]]
-    volume = 0.04 * (mask()[..., ed - 1] == 1).sum()
-    expect(page.locator("#values tr", has_text="RV EDV")).to_have_text(f"RV EDV{volume:.0f} ml")
-    click(page, "Restore RV")
-    np.testing.assert_array_equal(mask(), automatic)
-    edit(page, lambda: page.keyboard.press("Shift+Digit3"))
-    assert not (mask()[:, :, 0] == 3).any()
-    edit(page, lambda: page.keyboard.press("z"))
-    assert table(results)["cine"] == first
-
-    box = page.locator("#large").bounding_box()
-    middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.get_by_label("Pointer").select_option("erase")
-    edit(page, lambda: page.mouse.click(*middle))
-    erased, drawn = np.argwhere(mask() != automatic), np.argwhere(automatic)
-    assert erased[:, :2].mean(0) == pytest.approx((drawn.min(0) + drawn.max(0))[:2] / 2, abs=1)
-    page.get_by_label("Pointer").select_option("brush RV")
-    edit(page, lambda: page.mouse.click(*middle))
-    assert set(mask()[tuple(erased.T)]) == {1}
-
-    page.get_by_label("Frame", exact=True).fill("4")
-    click(page, "Make this frame ES")
-    click(page, "Accept")
-    expect(page.locator("#status")).to_have_text("accepted")
-    row = table(results)["cine"]
-    assert (row["ed_frame"], row["es_frame"], bool(row["accepted"])) == (str(ed), "5", True)
-    assert "ES set to frame 5" in row["edited"]
-    page.get_by_role("link", name="All subjects").click()
-    page.get_by_label("Unreviewed").check()
-    assert sorted(names(page)) == sorted([MARKUP, "pair"])
-
-
-def test_a_second_tab_cannot_edit_what_it_has_not_seen(results, served, page):
-    other = page.context.new_page()
-    for tab in (page, other):
-        visit(tab, served, "pair", "&slice=2&frame=1")
-    assert [click(page, "Remove RV"), click(other, "Remove LV")] == [200, 409]
-    expect(other.get_by_role("alert")).to_contain_text("changed elsewhere")
-    assert click(other, "Remove LV") == 200
-    assert set(np.unique(voxels(results / "pair" / "phantom006_frame01_seg.nii.gz")[..., 1])) == {0, 2}
-
-
 def test_a_slice_that_counts_in_part_says_so(results, page):
-    [path] = results.glob("cine/*_record.json")
-    record = json.loads(path.read_text())
-    record["frames"][2]["shares"] = {"RV": [1, 0.4, 1, 1, 1, 1]}
-    path.write_text(json.dumps(record))
-    write_report(ResultFolder(results))
-    visit(page, (results / "report.html").as_uri(), "cine", "&slice=2&frame=3")
-    assert page.locator("#large").get_attribute("aria-label") == "Slice 2 · Frame 3 · counts in part: RV 40%"
+    address = rewrite(results, lambda record: record["frames"][2].update(shares={"RV": [1, 0.4, 1, 1, 1, 1]}))
+    visit(page, address, "cine", "&slice=2&frame=3")
+    expect(page.locator("#captions")).to_contain_text("Counts in part: RV 40%")
     assert page.locator("#slices .shares").all_inner_texts() == ["", "RV 40%", "", "", "", ""]

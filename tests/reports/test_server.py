@@ -15,7 +15,11 @@ from .serving import TOKEN, review_client
 
 
 def acceptance(client):
-    return {"subject": "cine", "kind": "accept", "revision": client.get("/subject?name=cine").json["revision"]}
+    return {
+        "subject": "cine",
+        "kind": "accept",
+        "revision": client.get("/subject?name=cine").json["revision"],
+    }
 
 
 def test_nothing_is_answered_without_the_token(results):

@@ -1,9 +1,8 @@
 // The volume curves, with a line that follows the frame.
 
-import { cohort } from "data";
-import { byId, clamp, shape } from "dom";
-import { onChange, state } from "state";
-import { goTo } from "viewer";
+import { cohort, swatch } from "data";
+import { byId, clamp, element, shape } from "dom";
+import { frameName, goTo, onChange, state } from "state";
 
 const [LEFT, TOP, WIDTH, HEIGHT] = [48, 20, 335, 130];
 const GREY = "#8a94a0";
@@ -27,12 +26,20 @@ function timeAxis({ timeline, frameMs }, x) {
   return [...labels, shape("text", { x: LEFT + WIDTH / 2, y: TOP + HEIGHT + 33, "text-anchor": "middle" }, title)];
 }
 
+function showKey({ curves, unit }, decimals) {
+  const now = (text) => element("span", { class: "screen" }, text);
+  const entry = ([name, volumes]) =>
+    element("span", {}, swatch(name), name, now(` ${volumes[state.moment].toFixed(decimals)} ${unit}`));
+  byId("curve-key").replaceChildren(now(`${frameName()}:`), ...Object.entries(curves).map(entry));
+}
+
 function draw() {
   const { subject } = state;
   const { timeline, curves, unit, beats } = subject;
   const most = Math.max(0, ...Object.values(curves).flat());
   byId("curve-box").hidden = timeline.length < 2 || !most;
   if (byId("curve-box").hidden) return;
+  showKey(subject, most < 10 ? 2 : 0);
   const levels = ticks(most);
   const x = (moment) => LEFT + (WIDTH * (moment + 0.5)) / timeline.length;
   const y = (volume) => TOP + HEIGHT * (1 - volume / levels.at(-1));
@@ -63,6 +70,6 @@ export function startCurves() {
   byId("curves").onclick = (event) => {
     const { x } = new DOMPoint(event.clientX, event.clientY).matrixTransform(byId("curves").getScreenCTM().inverse());
     const { length } = state.subject.timeline;
-    goTo(clamp(Math.floor(((x - LEFT) / WIDTH) * length), 0, length - 1));
+    goTo({ moment: clamp(Math.floor(((x - LEFT) / WIDTH) * length), 0, length - 1) });
   };
 }

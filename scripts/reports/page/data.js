@@ -1,4 +1,4 @@
-// The cohort that the page was given, and each subject's views, which are loaded when it is opened.
+// The cohort that the page was given, and the words and addresses of its subjects.
 
 import { byId, element } from "dom";
 
@@ -10,71 +10,30 @@ const token = new URLSearchParams(location.search).get("token");
 /** The server answers nothing without the token of the page's own address. */
 export const addressOf = (path, query = {}) => (token ? `${path}?${new URLSearchParams({ ...query, token })}` : path);
 
-const files = new Map(Object.entries(cohort.files ?? {})); // a saved subject brings its own
-const scans = new Map();
-window.uavitLoaded = (name, content) => files.set(name, content);
+/** The address holds the list's search, filters and order, and the open subject's name, slice and frame. */
+export const placeInAddress = () => new URLSearchParams(location.hash.slice(1));
 
-export async function loadFile(name) {
-  if (!files.has(name) && !cohort.files) {
-    const script = element("script", { src: addressOf(name) });
-    await new Promise((done) => {
-      script.onload = script.onerror = done;
-      document.head.append(script);
-    });
-    script.remove();
-  }
-  return files.get(name);
+/** The present place with these values, and without those that are empty. */
+export function linkTo(values) {
+  const place = Object.entries({ ...Object.fromEntries(placeInAddress()), ...values });
+  return `#${new URLSearchParams(place.filter(([, value]) => value))}`;
 }
 
-async function greyLevels(source) {
-  const image = element("img", { src: source });
-  await image.decode();
-  const context = new OffscreenCanvas(image.width, image.height).getContext("2d", { willReadFrequently: true });
-  context.drawImage(image, 0, 0);
-  const { data } = context.getImageData(0, 0, image.width, image.height);
-  const levels = new Uint8Array(data.length / 4);
-  for (let n = 0; n < levels.length; n++) levels[n] = data[4 * n];
-  return { levels, width: image.width };
-}
+export const linkToSubject = (subject) => linkTo({ subject: subject?.name, slice: null, frame: null });
 
-async function decode(name) {
-  const images = await loadFile(name);
-  if (!images) return null;
-  const [greys, uncertainty] = await Promise.all(
-    [images.greys, images.uncertainty ?? []].map((sources) => Promise.all(sources.map(greyLevels))),
-  );
-  return { ...images, greys, uncertainty };
-}
+export const remember = (values) => history.replaceState(null, "", linkTo(values));
 
-/** For each of a subject's scans, its masks with its decoded `images`, or null. Those of other subjects are let go. */
-export async function loadScans(subject) {
-  const wanted = subject.scans.flatMap((scan) => [scan.images, scan.masks]);
-  for (const store of cohort.files ? [] : [files, scans]) {
-    for (const name of store.keys()) if (!wanted.includes(name)) store.delete(name);
-  }
-  return Promise.all(
-    subject.scans.map(async (scan) => {
-      if (!scans.has(scan.images)) scans.set(scan.images, decode(scan.images));
-      const [images, masks] = await Promise.all([scans.get(scan.images), loadFile(scan.masks)]);
-      return masks ? { ...masks, images } : null;
-    }),
-  );
-}
+const unread = new Map();
+for (const fault of cohort.faults) unread.set(fault.subject, [...(unread.get(fault.subject) ?? []), fault]);
 
-/** Another tab or a script may have changed it. */
-export async function refresh(subject) {
-  const response = await fetch(addressOf("subject", { name: subject.name })).catch(() => null);
-  if (response?.ok) Object.assign(subject, await response.json());
+/** With those of its files that could not be read, as in the table. */
+export function flagsOf(subject) {
+  const asFlag = ({ text }) => ({ text: `not read: ${text}`, slices: [], moments: [] });
+  return [...subject.flags, ...(unread.get(subject.name) ?? []).map(asFlag)];
 }
-
-/** Runs are a start, a length and a value each, along the rows. */
-export function* eachRun(runs = []) {
-  for (let n = 0; n < runs.length; n += 3) yield runs.slice(n, n + 3);
-}
-
-export const holds = (runs, value) => [...eachRun(runs)].some((run) => run[2] === value);
 
 export function status(subject) {
+  if (subject.excluded) return "excluded";
   if (subject.accepted) return "accepted";
   return subject.edited.length ? "edited" : "unreviewed";
 }
@@ -85,4 +44,4 @@ export function inWords(subject, { column, decimals }) {
   return [value ?? "", low ? `${low} to ${high}` : ""];
 }
 
-export const linkTo = (subject, place = {}) => `#${new URLSearchParams({ subject: subject.name, ...place })}`;
+export const swatch = (name) => element("span", { class: "key", style: `background: ${cohort.colours[name]}` });

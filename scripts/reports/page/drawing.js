@@ -1,16 +1,10 @@
 // One slice on a canvas: its image, uncertainty, contours and scale.
 
-import { cohort, eachRun } from "data";
+import { cohort } from "data";
+import { eachRun, outline } from "outlines";
 
 const LEAST_FIELD_MM = 110;
 const ROUND_LENGTHS = [1, 2, 5, 10, 20, 50, 100, 200];
-// Marching squares: for each pattern of four pixels, the pairs of their edges' middles that a contour joins.
-const [TOP, RIGHT, BOTTOM, LEFT] = [[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]];
-const JOINS = [
-  [], [LEFT, TOP], [TOP, RIGHT], [LEFT, RIGHT], [LEFT, BOTTOM], [TOP, BOTTOM], [TOP, LEFT, RIGHT, BOTTOM],
-  [RIGHT, BOTTOM], [RIGHT, BOTTOM], [TOP, RIGHT, LEFT, BOTTOM], [TOP, BOTTOM], [LEFT, BOTTOM], [LEFT, RIGHT],
-  [TOP, RIGHT], [LEFT, TOP], [],
-];
 
 /** A square around the structures of all of a subject's frames: its centre and its side, in mm. */
 export function fieldOf(scans) {
@@ -52,75 +46,66 @@ function picture({ box: [, , height, width], columns }, sheet, slice, colourOf) 
   return canvas;
 }
 
-function outline(runs, values, [, , rows, columns], dashed) {
-  const stride = columns + 2; // with a margin, so that a contour closes at the image's edge
-  const [inside, cells, path] = [new Uint8Array((rows + 2) * stride), new Set(), new Path2D()];
-  for (const [start, length, value] of eachRun(runs)) {
-    for (let n = start; n < start + length && values.includes(value); n++) {
-      inside[(Math.floor(n / columns) + 1) * stride + (n % columns) + 1] = 1;
-    }
+/** `matrix` is from the pixels of `images` to the canvas's. */
+export function drawImage(context, matrix, images, frame, slice, look) {
+  const grey = (level) => [...Array(3).fill(255 * ((level - look.level) / look.window + 0.5)), 255];
+  const heat = (level) => [90 + level, level / 2, 255, 1.2 * level - 12];
+  context.setTransform(matrix);
+  context.imageSmoothingQuality = "high";
+  const layers = [[images.greys[frame], grey], [look.uncertainty && images.uncertainty[frame], heat]];
+  for (const [sheet, colourOf] of layers) {
+    if (sheet) context.drawImage(picture(images, sheet, slice, colourOf), images.box[1], images.box[0]);
   }
-  for (let at = inside.indexOf(1); at >= 0; at = inside.indexOf(1, at + 1)) {
-    if (inside[at - 1] && inside[at + 1] && inside[at - stride] && inside[at + stride]) continue;
-    for (const cell of [at, at - 1, at - stride, at - stride - 1]) cells.add(cell);
-  }
-  for (const cell of cells) {
-    const [x, y] = [cell % stride, Math.floor(cell / stride)];
-    if (dashed && (x + y) % 2) continue;
-    const pattern = inside[cell] + 2 * inside[cell + 1] + 4 * inside[cell + stride] + 8 * inside[cell + stride + 1];
-    JOINS[pattern].forEach(([right, down], n) => path[n % 2 ? "lineTo" : "moveTo"](x - 0.5 + right, y - 0.5 + down));
-  }
-  return path;
+  context.resetTransform();
 }
 
-function drawContours(context, scan, frame, slice, matrix) {
-  const { structures } = scan;
+function drawContours(context, matrix, { structures, shape, masks, guesses }, frame, slice, look) {
+  const pathOf = (runs, names) => {
+    const path = new Path2D();
+    path.addPath(outline(runs, names.map((name) => structures.indexOf(name) + 1), shape), matrix);
+    return path;
+  };
   // A wall is outlined on its outside alone, and what it has within it is drawn over that.
-  const outerFirst = [...structures].sort((a, b) => (a in cohort.within) - (b in cohort.within));
-  for (const [runs, dashed] of [[scan.guesses?.[frame][slice], true], [scan.masks[frame][slice], false]]) {
-    for (const name of runs?.length ? outerFirst : []) {
-      const parts = structures.filter((other) => other === name || (!dashed && cohort.within[other] === name));
-      const path = new Path2D();
-      path.addPath(outline(runs, parts.map((part) => structures.indexOf(part) + 1), scan.shape, dashed), matrix);
-      context.strokeStyle = cohort.colours[name] ?? "white";
-      context.stroke(path);
+  for (const name of structures.toSorted((a, b) => (a in cohort.within) - (b in cohort.within))) {
+    const [colour, runs] = [cohort.colours[name] ?? "#ffffff", masks[frame][slice]];
+    Object.assign(context, { strokeStyle: colour, fillStyle: `${colour}40` });
+    if (look.fill || name === look.tinted) context.fill(pathOf(runs, [name]), "evenodd");
+    if (look.contours && look.leftOut && guesses) {
+      context.setLineDash([2 * context.lineWidth, 3 * context.lineWidth]);
+      context.stroke(pathOf(guesses[frame][slice], [name]));
+      context.setLineDash([]);
     }
+    if (look.contours) context.stroke(pathOf(runs, structures.filter((x) => x === name || cohort.within[x] === name)));
   }
 }
 
-export function write(context, text, x, y, align = "left", colour = "white") {
-  Object.assign(context, { textAlign: align, fillStyle: colour, shadowColor: "black", shadowBlur: 4 });
+/** On a dark ground, so that it can be read over any tissue. */
+export function write(context, text, x, y, align = "left") {
+  context.textAlign = align;
+  const { width, fontBoundingBoxAscent: above, fontBoundingBoxDescent: below } = context.measureText(text);
+  context.fillStyle = "#000000b0";
+  context.fillRect(x - (align === "right" ? width : 0) - below, y - above, width + 2 * below, above + below);
+  context.fillStyle = "white";
   context.fillText(text, x, y);
-  context.shadowBlur = 0;
 }
 
 export function drawScale(context, scan, field, unit) {
   const { width, height } = context.canvas;
   const length = ROUND_LENGTHS.findLast((mm) => mm < field.side / 4) ?? 1;
   const pixels = (length * Math.min(width, height)) / field.side;
-  write(context, scan.sized ? `${length} mm` : "no voxel size", width - unit, height - 1.7 * unit, "right");
-  if (scan.sized) context.fillRect(width - unit - pixels, height - 1.2 * unit, pixels, unit / 5);
+  context.font = `${unit}px system-ui, sans-serif`;
+  write(context, scan.sized ? `${length} mm` : "no voxel size", width - unit, height - 1.3 * unit, "right");
+  if (scan.sized) context.fillRect(width - unit - pixels, height - 0.8 * unit, pixels, unit / 5);
 }
 
-/** `look` has the `field`, `window`, `level`, and whether to draw `contours` and `uncertainty`. */
+/** `look` has the `field`, `window` and `level`, a `tinted` structure, and which layers to draw. */
 export function drawSlice(canvas, scan, frame, slice, look) {
-  const context = canvas.getContext("2d");
-  const [matrix, { images }] = [placement(canvas, scan, look.field), scan];
+  const [context, matrix] = [canvas.getContext("2d"), placement(canvas, scan, look.field)];
   context.reset();
   context.fillRect(0, 0, canvas.width, canvas.height);
   if (slice >= scan.shape[1]) return context;
-  if (images) {
-    context.setTransform(matrix);
-    context.imageSmoothingQuality = "high";
-    const grey = (level) => [...Array(3).fill(255 * ((level - look.level) / look.window + 0.5)), 255];
-    const heat = (level) => [90 + level, level / 2, 255, 1.2 * level - 12];
-    const layers = [[images.greys[frame], grey], [look.uncertainty && images.uncertainty[frame], heat]];
-    for (const [sheet, colourOf] of layers) {
-      if (sheet) context.drawImage(picture(images, sheet, slice, colourOf), images.box[1], images.box[0]);
-    }
-    context.resetTransform();
-  }
-  Object.assign(context, { lineWidth: Math.max(2, Math.min(canvas.width, canvas.height) / 420), lineCap: "round" });
-  if (look.contours) drawContours(context, scan, frame, slice, matrix);
+  if (scan.images) drawImage(context, matrix, scan.images, frame, slice, look);
+  Object.assign(context, { lineWidth: Math.max(2, Math.min(canvas.width, canvas.height) / 420), lineJoin: "round" });
+  drawContours(context, matrix, scan, frame, slice, look);
   return context;
 }

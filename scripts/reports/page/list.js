@@ -1,82 +1,114 @@
-// The cohort's list: search, filters and sorting.
+// The cohort's list: search, filters and sorting, which are all kept in the address.
 
-import { cohort, inWords, linkTo, status } from "data";
+import { addressOf, cohort, flagsOf, inWords, linkToSubject, placeInAddress, remember, status } from "data";
 import { byId, element } from "dom";
 
 const collator = new Intl.Collator(undefined, { numeric: true });
-const measured = [...cohort.measurements, { column: "doubt", label: "Doubt", decimals: 3, headline: true }].filter(
+const doubt = { column: "doubt", label: "Doubt", decimals: 3, headline: true, meaning: cohort.meanings.doubt };
+const measured = [...cohort.measurements, doubt].filter(
   ({ column, headline }) => headline && cohort.subjects.some((subject) => column in subject.values),
 );
 const columns = [
-  { label: "Subject", text: true, key: (subject) => subject.name },
-  { label: "Status", text: true, key: status },
+  { column: "subject", label: "Subject", text: true, key: (subject) => subject.name },
+  { column: "status", label: "Status", text: true, key: status },
   ...measured.map((measurement) => ({ ...measurement, key: (subject) => subject.values[measurement.column] })),
-  { label: "Flags", text: true, key: (subject) => subject.flags.length },
+  { column: "flags", label: "Flags", text: true, key: (x) => flagsOf(x).length, meaning: cohort.meanings.flags },
 ];
-let sorting = null;
+const FILTERS = {
+  flagged: (subject) => flagsOf(subject).length > 0,
+  unreviewed: (subject) => !subject.accepted && !subject.excluded,
+};
 
-/** The subjects as they are listed, which is the order that a review goes through them in. */
+/** The subjects as they were last listed, which is the order that a review goes through them in. */
 export let listed = [];
 
-function compare(first, second) {
-  const [a, b] = [first, second].map(sorting.column.key);
-  if (a == null || b == null) return (a == null) - (b == null); // what is unknown stays last
-  return sorting.sign * (typeof a === "number" ? a - b : collator.compare(a, b));
+function compare(a, b) {
+  if (a == null || b == null) return (a == null) - (b == null);
+  return typeof a === "number" ? a - b : collator.compare(a, b);
 }
 
-function matches(subject) {
-  const text = [subject.name, ...subject.flags.map((flag) => flag.text)].join(" ").toLowerCase();
-  return (
-    text.includes(byId("search").value.trim().toLowerCase()) &&
-    (!byId("only-flagged").checked || subject.flags.length > 0) &&
-    (!byId("only-unreviewed").checked || !subject.accepted)
-  );
+/** What is unknown stays last. */
+const byColumn = ({ key }, sign) => (first, second) => {
+  const [a, b] = [first, second].map(key);
+  return (a == null || b == null ? 1 : sign) * compare(a, b);
+};
+
+function sorting() {
+  const sort = placeInAddress().get("sort") ?? "";
+  return { column: columns.find(({ column }) => column === sort.replace(/^-/, "")), sign: sort[0] === "-" ? -1 : 1 };
+}
+
+export function chooseListed() {
+  const [place, { column, sign }] = [placeInAddress(), sorting()];
+  const sought = (place.get("search") ?? "").trim().toLowerCase();
+  const matches = (subject) => {
+    const { name, patient_id, study_date, reader, excluded } = subject;
+    const words = [name, patient_id, study_date, reader, excluded, ...flagsOf(subject).map((flag) => flag.text)];
+    const passes = ([filter, test]) => !place.has(filter) || test(subject);
+    return words.join(" ").toLowerCase().includes(sought) && Object.entries(FILTERS).every(passes);
+  };
+  listed = cohort.subjects.filter(matches);
+  if (column) listed.sort(byColumn(column, sign));
 }
 
 function row(subject) {
+  const small = (text) => text && element("small", {}, text);
   const numbers = measured.map((measurement) => {
     const [value, interval] = inWords(subject, measurement);
-    return element("td", {}, value, interval && element("small", {}, interval));
+    return element("td", {}, value, small(interval));
   });
+  const link = element("a", { href: linkToSubject(subject) }, subject.name);
+  const patient = subject.patient_id !== subject.name && subject.patient_id;
+  const badge = element("span", { class: `badge ${status(subject)}` }, status(subject));
+  const remarks = [subject.excluded && `Excluded: ${subject.excluded}`, ...flagsOf(subject).map((flag) => flag.text)];
   return element(
     "tr",
-    { class: subject.flags.length > 0 && "flagged" },
-    element("th", { class: "text", scope: "row" }, element("a", { href: linkTo(subject) }, subject.name)),
-    element("td", { class: "text" }, element("span", { class: `badge ${status(subject)}` }, status(subject))),
+    { class: FILTERS.flagged(subject) && "flagged" },
+    element("th", { class: "text", scope: "row" }, link, small(patient)),
+    element("td", { class: "text" }, badge, small(subject.reader)),
     numbers,
-    element("td", { class: "text" }, subject.flags.map((flag) => flag.text).join("; ")),
+    element("td", { class: "text" }, remarks.filter(Boolean).join("; ")),
   );
 }
 
-function heading(column) {
-  const onclick = (event) => {
-    sorting = { column, sign: sorting?.column === column ? -sorting.sign : 1 };
-    for (const cell of byId("table").tHead.rows[0].cells) cell.removeAttribute("aria-sort");
-    event.target.closest("th").setAttribute("aria-sort", sorting.sign > 0 ? "ascending" : "descending");
-    showList();
-  };
-  const unit = column.unit && element("small", {}, column.unit);
-  return element("th", { class: column.text && "text" }, element("button", { onclick }, column.label), unit);
+function heading({ column, label, unit, text, meaning }) {
+  const onclick = () => relist({ sort: placeInAddress().get("sort") === column ? `-${column}` : column });
+  const button = element("button", { onclick, title: meaning }, label);
+  return element("th", { class: text && "text" }, button, unit && element("small", {}, unit));
 }
 
 export function showList() {
-  const all = cohort.subjects;
-  listed = all.filter(matches);
-  if (sorting) listed.sort(compare);
+  const [all, place, { column, sign }] = [cohort.subjects, placeInAddress(), sorting()];
+  chooseListed();
+  byId("search").value = place.get("search") ?? "";
+  for (const filter in FILTERS) byId(filter).checked = place.has(filter);
+  [...byId("table").tHead.rows[0].cells].forEach((cell, n) => {
+    cell.setAttribute("aria-sort", columns[n] === column ? (sign > 0 ? "ascending" : "descending") : "none");
+  });
   byId("table").tBodies[0].replaceChildren(...listed.map(row));
-  const [flagged, accepted] = [(x) => x.flags.length, (x) => x.accepted].map((test) => all.filter(test).length);
-  const order = sorting
-    ? `by ${sorting.column.label}, ${sorting.sign > 0 ? "rising" : "falling"}`
-    : "the most urgent flags first, then by doubt";
-  const counts = `${all.length} measured, ${flagged} flagged, ${accepted} accepted.`;
-  byId("summary").textContent = `${counts} Showing ${listed.length}, ${order}.`;
+  const count = (state) => all.filter((subject) => status(subject) === state).length;
+  const counts = [`${all.length} measured`, `${all.filter(FILTERS.flagged).length} flagged`];
+  counts.push(`${count("accepted")} accepted`, `${count("excluded")} excluded`);
+  const way = sign > 0 ? "rising" : "falling";
+  const order = column ? `by ${column.label}, ${way}` : "the most urgent flags first, then by doubt";
+  byId("summary").textContent = `${counts.join(", ")}. Showing ${listed.length}, ${order}.`;
+}
+
+function relist(values) {
+  remember(values);
+  showList();
 }
 
 export function startList() {
-  listed = cohort.subjects;
   byId("title").textContent = cohort.heart ? "Heart measurements" : "Measurements";
   byId("table").tHead.append(element("tr", {}, columns.map(heading)));
   byId("faults").hidden = !cohort.faults.length;
-  byId("faults").lastElementChild.append(...cohort.faults.map((cause) => element("li", {}, cause)));
-  for (const id of ["search", "only-flagged", "only-unreviewed"]) byId(id).addEventListener("input", showList);
+  byId("faults").lastElementChild.append(...cohort.faults.map(({ text }) => element("li", {}, text)));
+  byId("links").append(...cohort.links.map((file) => element("a", { href: addressOf(file) }, file)));
+  const term = ({ label, meaning }) => element("div", {}, element("dt", {}, label), element("dd", {}, meaning));
+  byId("glossary").append(...measured.map(term));
+  const calibrations = new Set(cohort.subjects.map((subject) => subject.calibration ?? "none"));
+  byId("calibrations").textContent = [...calibrations].join("; ");
+  byId("search").oninput = ({ target }) => relist({ search: target.value });
+  for (const filter in FILTERS) byId(filter).oninput = ({ target }) => relist({ [filter]: target.checked && "yes" });
 }

@@ -1,120 +1,126 @@
-// Which of the list and a subject is shown, and the keys.
+// Which of the list and a subject is shown.
 
+import { startAxes } from "axes";
+import { startCorrections } from "corrections";
 import { startCurves } from "curves";
-import { cohort, linkTo, loadScans, refresh } from "data";
-import { byId, clamp, say } from "dom";
+import { cohort, linkToSubject, placeInAddress, remember } from "data";
+import { byId, clamp } from "dom";
 import { fieldOf } from "drawing";
-import { accept, chooseTool, startEditing, toggle, undo } from "editing";
 import { startExporting } from "exporting";
-import { listed, showList, startList } from "list";
+import { loadViews } from "files";
+import { startKeys } from "keys";
+import { chooseListed, listed, showList, startList } from "list";
+import { alarm } from "messages";
 import { startPanel } from "panel";
 import { startSegments } from "segments";
-import { change, frameAt, state } from "state";
-import { nudge, play, startViewer, stepFrame, stepSlice } from "viewer";
+import { refresh, saveAll, showTrouble, startServer } from "server";
+import { change, isDrawing, onChange, sliceCount, state } from "state";
+import { startStrokes } from "strokes";
+import { startThumbnails } from "thumbnails";
+import { chooseTool, startTools } from "tools";
+import { startValves } from "valves";
+import { resetView, startViewer } from "viewer";
+import { startVolumes } from "volumes";
 
-let opening = null;
+const SETTLE_MS = 150; // a browser refuses to have its address changed too often
+let settling = null;
 
-function whatIsMissing(subject, scans) {
-  if (scans.includes(null)) return "This subject's pictures are not here. Keep report.html beside its folder report.";
+function whatIsMissing(subject, { scans, axes }) {
+  const advice = cohort.editable ? "Its mask cannot be read." : "Keep report.html beside its folder report.";
+  if (scans.includes(null)) return `This subject's pictures are not here. ${advice}`;
   const lost = subject.scans.find((_, n) => !scans[n].images);
-  return lost && `There is no image to show: the scan is not at ${lost.source}, or has changed.`;
+  if (lost) return `There is no image to show: the scan is not at ${lost.source}, or has changed.`;
+  return axes.length < subject.axisFrames.length && "This subject's long-axis views are not here.";
 }
 
-async function open(subject, place) {
-  opening = subject;
-  if (cohort.editable) await refresh(subject);
-  const scans = await loadScans(subject);
-  if (opening !== subject) return;
-  const loaded = scans.filter(Boolean);
-  const slices = Math.max(1, ...loaded.map((scan) => scan.shape[1]));
-  const flag = subject.flags.find(({ slice }) => slice !== null); // a review starts where there is most to check
+function show(subject, views, place) {
+  Object.assign(state, views);
+  const [loaded, position] = [views.scans.filter(Boolean), listed.indexOf(subject)];
+  const flag = subject.flags.find(({ slices }) => slices.length); // a review starts where there is most to check
   const index = (name, count, usual) => clamp((parseInt(place.get(name), 10) || usual + 1) - 1, 0, count - 1);
-  const position = listed.indexOf(subject);
   byId("position").textContent = position < 0 ? "" : `${position + 1} of ${listed.length}`;
   [byId("previous").disabled, byId("next").disabled] = [position <= 0, position === listed.length - 1];
   [byId("cohort").hidden, byId("subject").hidden, document.title] = [true, false, subject.name];
-  const bright = loaded[0]?.images?.bright ?? 255;
-  [byId("window").value, byId("level").value] = [bright, bright / 2];
-  say(whatIsMissing(subject, scans));
+  byId("back").href = linkToSubject(null);
+  alarm("pictures", whatIsMissing(subject, views));
+  resetView();
   change({
     subject,
-    scans,
+    ...views,
+    tool: "move",
     field: loaded.length ? fieldOf(loaded) : { x: 0, y: 0, side: 1 },
-    moment: index("frame", subject.timeline.length, flag?.moment ?? subject.ed ?? 0),
-    slice: index("slice", slices, flag?.slice ?? Math.floor(slices / 2)),
+    moment: index("frame", subject.timeline.length, flag?.moments[0] ?? subject.ed ?? 0),
+    slice: index("slice", sliceCount(), flag?.slices[0] ?? Math.floor(sliceCount() / 2)),
   });
+  chooseTool("move");
   byId("name").focus({ preventScroll: true });
 }
 
-function route() {
-  const place = new URLSearchParams(location.hash.slice(1));
-  const subject = cohort.files ? cohort.subjects[0] : cohort.subjects.find(({ name }) => name === place.get("subject"));
-  play(false);
-  if (subject) {
-    open(subject, place);
-    return;
-  }
+function rememberPlace() {
+  const { subject, slice, moment, opening } = state;
+  if (!opening) remember({ subject: subject?.name, slice: subject && slice + 1, frame: subject && moment + 1 });
+}
+
+async function open(subject, place) {
+  const opening = (state.opening = { subject });
+  await saveAll();
+  const answered = !cohort.editable || (await refresh(subject));
+  const views = answered && (await loadViews(subject));
+  if (state.opening !== opening) return;
+  state.opening = false;
+  if (views) show(subject, views, place);
+  else if (state.subject) rememberPlace();
+  else close();
+  showTrouble();
+}
+
+function close() {
   const last = state.subject;
-  opening = state.subject = null;
+  Object.assign(state, { subject: null, opening: false });
   [byId("cohort").hidden, byId("subject").hidden, document.title] = [false, true, "uavit report"];
+  rememberPlace();
+  alarm("pictures");
   showList();
+  showTrouble();
   byId("table").querySelectorAll("tbody a")[listed.indexOf(last)]?.focus();
 }
 
-function stepSubject(by) {
-  const subject = listed[listed.indexOf(state.subject) + by];
-  if (subject) location.hash = linkTo(subject);
+function route() {
+  if (isDrawing()) return rememberPlace();
+  const place = placeInAddress();
+  const subject = cohort.files ? cohort.subjects[0] : cohort.subjects.find(({ name }) => name === place.get("subject"));
+  change({ playing: false });
+  clearTimeout(settling);
+  if (subject) open(subject, place);
+  else close();
 }
 
-const press = (id) => () => byId(id).click();
-const KEYS = {
-  arrowup: () => stepSlice(-1),
-  arrowdown: () => stepSlice(1),
-  arrowleft: () => stepFrame(-1),
-  arrowright: () => stepFrame(1),
-  " ": () => play(),
-  d: press("go-ed"),
-  s: press("go-es"),
-  n: () => stepSubject(1),
-  p: () => stepSubject(-1),
-  c: press("contours"),
-  u: press("uncertainty"),
-  "+": () => nudge("zoom", 0.25),
-  "-": () => nudge("zoom", -0.25),
-  escape: press("back"),
-};
-const EDITING_KEYS = {
-  z: undo,
-  a: press("accept"),
-  b: () => chooseTool("brush"),
-  e: () => chooseTool("erase"),
-  v: () => chooseTool("move"),
-};
+function stepSubject(by) {
+  const subject = listed[listed.indexOf(state.opening?.subject ?? state.subject) + by];
+  if (subject) location.hash = linkToSubject(subject);
+}
 
-function onKey(event) {
-  const key = event.key.toLowerCase();
-  const ownKey = key === " " ? "button, input, select" : key.startsWith("arrow") && "input[type=range], select";
-  const withCommand = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  if (!state.subject || withCommand || (ownKey && event.target.matches(ownKey))) return;
-  const digit = /^Digit([1-9])$/.exec(event.code)?.[1];
-  const edit = digit ? () => toggle(frameAt().scan?.structures[digit - 1], event.shiftKey) : EDITING_KEYS[key];
-  const action = KEYS[key] ?? (cohort.editable && !event.repeat && edit);
-  if (!action) return;
+function refuseWhileDrawing(event) {
+  if (event.target.matches("#large, #axes canvas") || !isDrawing()) return;
   event.preventDefault();
-  action();
+  event.stopPropagation();
 }
 
 for (const [name, on] of Object.entries({ editable: cohort.editable, cardiac: cohort.heart, alone: cohort.files })) {
   document.body.classList.toggle(name, Boolean(on));
 }
-byId("tool").append(new Option("Move", "move"));
-for (const start of [startList, startViewer, startPanel, startCurves, startSegments, startExporting]) start();
-if (cohort.editable) startEditing();
+const images = [startAxes, startViewer, startThumbnails];
+const numbers = [startList, startPanel, startVolumes, startCurves, startSegments];
+const editing = [startServer, startCorrections, startTools, startStrokes, startValves];
+for (const start of [...images, ...numbers, startExporting, startKeys, ...(cohort.editable ? editing : [])]) start();
+onChange(() => {
+  clearTimeout(settling);
+  // A link may just have been followed, and its event be still to come.
+  settling = setTimeout(() => placeInAddress().get("subject") === state.subject?.name && rememberPlace(), SETTLE_MS);
+});
 byId("previous").onclick = () => stepSubject(-1);
 byId("next").onclick = () => stepSubject(1);
-byId("accept").onclick = accept;
-addEventListener("keydown", onKey);
+addEventListener("click", refuseWhileDrawing, { capture: true });
 addEventListener("hashchange", route);
-// After a click, the keys are the viewer's again, and not those of the control that was clicked.
-addEventListener("pointerup", (event) => event.target.closest?.("#subject :is(button, input)")?.blur());
+chooseListed();
 route();

@@ -1,25 +1,47 @@
 // A subject in words and numbers: its flags, its measurements, and where they come from.
 
-import { cohort, inWords, linkTo, status } from "data";
+import { cohort, flagsOf, inWords, linkTo, status } from "data";
 import { byId, element } from "dom";
-import { change, onChange, state } from "state";
-import { goTo } from "viewer";
+import { frameName, goTo, onChange, phaseOf, state } from "state";
 
-export const swatch = (name) => element("span", { class: "key", style: `background: ${cohort.colours[name]}` });
+const MOST_PLACES = 8;
+let listedFor = null;
 
-const MEANINGS = { LV: "left ventricle", RV: "right ventricle", MYO: "outside of the myocardium", SCAR: "scar" };
-
-function flagItem(flag) {
-  if (flag.slice === null && flag.moment === null) return element("li", {}, flag.text);
-  const place = Object.entries({ slice: flag.slice, frame: flag.moment }).filter(([, index]) => index !== null);
-  const href = linkTo(state.subject, Object.fromEntries(place.map(([name, index]) => [name, index + 1])));
+function linkToPlace(place, words) {
   const onclick = (event) => {
     event.preventDefault();
-    change({ slice: flag.slice ?? state.slice });
-    goTo(flag.moment ?? state.moment);
+    goTo(place);
     byId("large").scrollIntoView({ block: "nearest" });
   };
-  return element("li", {}, element("a", { href, onclick }, flag.text));
+  const href = linkTo({ slice: place.slice + 1, frame: place.moment + 1 });
+  return element("a", { href, onclick }, words);
+}
+
+function nameOf({ slice, moment }) {
+  const frame = moment >= 0 && (phaseOf(moment) ?? frameName(moment).toLowerCase());
+  return [slice >= 0 && `slice ${slice + 1}`, frame].filter(Boolean).join(" ");
+}
+
+/** Its words lead to the first place that it names. If it names several, each has a link too. */
+function flagItem({ text, structure, slices, moments }) {
+  if (!slices.length && !moments.length) return element("li", {}, text);
+  const some = (list) => (list.length ? list : [undefined]);
+  const places = some(moments).flatMap((moment) => some(slices).map((slice) => ({ slice, moment, structure })));
+  const each = places.length > 1 ? places.slice(0, MOST_PLACES).map((place) => linkToPlace(place, nameOf(place))) : [];
+  return element("li", {}, linkToPlace(places[0], text), element("span", { class: "places screen" }, each));
+}
+
+/** The box keeps the height that it was opened with, so that no edit moves what is below it. */
+function showFlags(subject) {
+  const [box, flags] = [byId("flag-box"), flagsOf(subject)];
+  byId("flags").replaceChildren(...flags.map(flagItem));
+  byId("flag-title").textContent = flags.length ? `To check: ${flags.length}` : "No flags";
+  box.classList.toggle("flagged", flags.length > 0);
+  if (listedFor !== subject) {
+    box.style.removeProperty("--height");
+    box.style.setProperty("--height", `${box.offsetHeight}px`);
+  }
+  listedFor = subject;
 }
 
 function valueRow(measurement) {
@@ -33,38 +55,44 @@ function valueRow(measurement) {
   );
 }
 
+const meaningRow = ({ meaning }) =>
+  element("tr", { class: "meaning screen" }, element("td", { class: "text quiet", colspan: 3 }, meaning));
+
 function headlineValue(measurement) {
-  const [value] = inWords(state.subject, measurement);
-  return element("span", {}, `${measurement.label} `, element("b", {}, value), ` ${measurement.unit}`);
+  const [value, interval] = inWords(state.subject, measurement);
+  const title = measurement.meaning + (interval && ` 90% interval: ${interval}.`);
+  return element("span", { title }, `${measurement.label} `, element("b", {}, value), ` ${measurement.unit}`);
 }
 
-function facts({ scans, notes, edited, accepted, values, ...study }) {
+function facts({ scans, values, ...subject }) {
   const each = (words) => [...new Set(scans.map(words))].filter(Boolean).join("; ");
+  const made = ({ date, uavit, precision }) => `${date}, by uavit ${uavit}${precision ? `, in ${precision}` : ""}`;
   return Object.entries({
-    Patient: study.patient_id,
-    Study: [study.study_date, study.series && `series ${study.series}`].filter(Boolean).join(", "),
+    Patient: subject.patient_id,
+    Study: [subject.study_date, subject.series && `series ${subject.series}`].filter(Boolean).join(", "),
     Doubt: values.doubt?.toFixed(3),
-    Edited: edited.join("; "),
-    Accepted: accepted,
-    Notes: notes.join("; "),
-    Source: each((scan) => scan.source + (scan.moved ? " (no longer there)" : "")),
+    Edited: subject.edited.join("; "),
+    Accepted: subject.accepted,
+    Excluded: subject.excluded,
+    Reader: subject.reader,
+    Notes: subject.notes.join("; "),
+    Source: each((scan) => scan.source + (scan.moved && scan.source ? " (no longer there)" : "")),
     Weights: each((scan) => scan.made?.weights) || "not recorded",
-    Made: each((scan) => scan.made && `${scan.made.date}, by uavit ${scan.made.uavit}`),
-  }).flatMap(([name, text]) => (text ? [element("dt", {}, name), element("dd", {}, text)] : []));
+    Made: each((scan) => scan.made && made(scan.made)),
+  }).flatMap(([name, text]) => (text ? element("div", {}, element("dt", {}, name), element("dd", {}, text)) : []));
 }
 
 function show({ subject }) {
   if (!subject) return;
-  byId("name").textContent = subject.name;
-  Object.assign(byId("status"), { textContent: status(subject), className: `badge ${status(subject)}` });
-  byId("flag-box").hidden = !subject.flags.length;
-  byId("flags").replaceChildren(...subject.flags.map(flagItem));
+  Object.assign(byId("name"), { textContent: subject.name, title: subject.name });
+  const badge = { textContent: status(subject), className: `badge ${status(subject)}`, title: subject.excluded ?? "" };
+  Object.assign(byId("status"), badge);
+  showFlags(subject);
   const known = cohort.measurements.filter(({ column }) => column in subject.values);
-  byId("values").tBodies[0].replaceChildren(...known.map(valueRow));
+  byId("values").tBodies[0].replaceChildren(...known.flatMap((own) => [valueRow(own), meaningRow(own)]));
   byId("headline").replaceChildren(...known.filter(({ headline }) => headline).map(headlineValue));
+  byId("calibration").textContent = subject.calibration ?? "none";
   byId("facts").replaceChildren(...facts(subject));
-  const names = Object.keys(cohort.colours).filter((name) => state.scans.some((x) => x?.structures.includes(name)));
-  byId("key").replaceChildren(...names.map((name) => element("span", {}, swatch(name), MEANINGS[name] ?? name)));
   // A result of an earlier release, whose scan is gone, still has the pictures that were made of it then.
   const old = state.scans.flatMap((scan) => (scan?.pictures && !scan.images ? Object.values(scan.pictures) : []));
   const strip = ({ contours }) => element("img", { alt: "Contours", src: `data:image/webp;base64,${contours}` });

@@ -1,15 +1,14 @@
 // The bull's-eye plots: the wall's thickness at ED and ES, and its thickening, in the 16 AHA segments.
 
-import { byId, clamp, shape } from "dom";
+import { byId, clamp, element, range, shape } from "dom";
 import { onChange } from "state";
 
-const RADII = [64, 48, 32, 9];
-const LINE = 14;
+const RADII = [88, 61, 34, 5];
 const SIDES = ["anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral"];
 const LEVELS = { basal: SIDES, mid: SIDES, apical: ["anterior", "septal", "inferior", "lateral"] };
 const PLOTS = [
-  { title: "At ED, mm", most: 20, hue: 210, decimals: 1 },
-  { title: "At ES, mm", most: 20, hue: 210, decimals: 1 },
+  { title: "Thickness at ED, mm", most: 20, hue: 210, decimals: 1 },
+  { title: "Thickness at ES, mm", most: 20, hue: 210, decimals: 1 },
   { title: "Thickening, %", most: 100, hue: 30, decimals: 0 },
 ];
 // In the order of their numbers, which run anticlockwise from the top.
@@ -19,14 +18,15 @@ const SEGMENTS = Object.entries(LEVELS).flatMap(([level, sides], ring) =>
 
 const at = (radius, turn) => [-radius * Math.sin(2 * Math.PI * turn), -radius * Math.cos(2 * Math.PI * turn)];
 
-function segment({ name, ring, turn, half }, number, value, reason, { most, hue, decimals }) {
+const colourOf = (value, { most, hue }) => `hsl(${hue} 85% ${97 - 40 * clamp(value / most, 0, 1)}%)`;
+
+function segment({ name, ring, turn, half }, number, value, reason, style) {
   const [outer, inner] = RADII.slice(ring);
   const arc = (radius, way) => `A${radius} ${radius} 0 0 ${way < 0 ? 1 : 0} ${at(radius, turn + way * half)}`;
   const d = `M${at(outer, turn - half)}${arc(outer, 1)}L${at(inner, turn + half)}${arc(inner, -1)}Z`;
-  const fill = value === null ? "#e3e7ec" : `hsl(${hue} 85% ${97 - 40 * clamp(value / most, 0, 1)}%)`;
+  const fill = value === null ? "#e3e7ec" : colourOf(value, style);
   const [x, y] = at((outer + inner) / 2, turn);
-  const slant = ring < 2 ? (((-360 * turn + 450) % 180) - 90).toFixed() : 0;
-  const text = shape("text", { dy: 3.5, transform: `translate(${x} ${y})rotate(${slant})` }, value?.toFixed(decimals));
+  const text = shape("text", { x, y, dy: 4 }, value?.toFixed(style.decimals));
   const title = value === null ? `${number}: ${name}. Empty: ${reason}` : `${number}: ${name}`;
   return shape("g", {}, shape("title", {}, title), shape("path", { d, fill, stroke: "#8a94a0" }), text);
 }
@@ -39,26 +39,27 @@ function reasons(segments) {
     if (reason) numbers.set(reason, [...(numbers.get(reason) ?? []), n + 1]);
   }
   const listed = (own) => (own.length === segments.length ? "all" : own.join(", "));
-  return [...numbers].flatMap(([reason, own]) => [`Grey in ${listed(own)}:`, reason]);
+  return [...numbers].map(([reason, own]) => `Grey in ${listed(own)}: ${reason}.`);
 }
 
-let shown = null;
+function scale(style) {
+  const box = (n) => ({ x: 12 * n - 60, y: 98, width: 12, height: 8, fill: colourOf((n * style.most) / 9, style) });
+  const ends = [shape("text", { x: -68, y: 106 }, 0), shape("text", { x: 76, y: 106 }, `${style.most}+`)];
+  return [range(10).map((n) => shape("rect", box(n))), ends];
+}
 
-function draw({ subject: { segments } }) {
-  if (segments === shown) return;
-  shown = segments;
+function draw({ segments }) {
   byId("segment-box").hidden = !segments.length;
   const plot = (style, column) =>
     shape(
-      "g",
-      { transform: `translate(${66 + 134 * column} 86)` },
-      shape("text", { y: -73, "font-size": 12 }, style.title),
+      "svg",
+      { viewBox: "-92 -108 184 218", role: "img", "aria-label": style.title },
+      shape("text", { y: -95, "font-weight": 600 }, style.title),
       segments.map((values, n) => segment(SEGMENTS[n], n + 1, values[column], values.at(-1), style)),
+      scale(style),
     );
-  const lines = ["Anterior at the top, septum on the left, base outside", ...reasons(segments)];
-  const key = lines.map((words, n) => shape("text", { x: 200, y: 172 + LINE * n, fill: "#505a66" }, words));
-  byId("segments").setAttribute("viewBox", `0 0 400 ${168 + LINE * lines.length}`);
-  byId("segments").replaceChildren(...PLOTS.map(plot), ...key);
+  byId("segments").replaceChildren(...PLOTS.map(plot), byId("segment-key"));
+  byId("segment-reasons").replaceChildren(...reasons(segments).map((words) => element("p", {}, words)));
 }
 
-export const startSegments = () => onChange((state) => state.subject && draw(state));
+export const startSegments = () => onChange(({ subject }) => subject && draw(subject));

@@ -1,11 +1,20 @@
 // What is being looked at. Whoever changes it calls `change`, and each part of the page draws itself again.
 
+import { note } from "messages";
+
 export const state = {
   subject: null,
+  opening: false, // another subject is about to take its place
   scans: [], // the subject's, loaded
+  axes: [], // its long-axis views, loaded
   moment: 0, // in its timeline
   slice: 0,
-  field: null,
+  playing: false,
+  field: null, // a square around the structures
+  pan: { x: 0, y: 0 }, // of the large slice, in mm
+  tool: "move", // or trace, brush, erase, valve
+  structure: null, // that the tool draws, or that a flag points to. It is tinted
+  gesture: null, // a stroke, contour or valve that is begun: its `hint`, and how to `cancel` or `finish` it
 };
 const listeners = [];
 
@@ -16,6 +25,19 @@ export function change(values = {}) {
   if (state.subject) for (const listener of listeners) listener(values);
 }
 
+/** While something is being drawn, nothing else happens. So it ends where it began, and as it looked. */
+export function isDrawing() {
+  if (state.gesture) note(`Finish this first. ${state.gesture.hint}`);
+  return Boolean(state.gesture);
+}
+
+/** To a `slice`, a `moment` or both. A flag's `structure` is tinted, unless a tool has one of its own. */
+export function goTo({ slice = state.slice, moment, structure }) {
+  if (isDrawing()) return;
+  const marked = structure !== undefined && state.tool === "move" ? { structure } : {};
+  change({ slice, ...(moment == null ? {} : { moment, playing: false }), ...marked });
+}
+
 /** The scan and its frame at a place in the timeline. */
 export function frameAt(moment = state.moment) {
   const [number, frame] = state.subject.timeline[moment];
@@ -24,10 +46,13 @@ export function frameAt(moment = state.moment) {
 
 export const sliceCount = () => Math.max(1, ...state.scans.map((scan) => scan?.shape[1] ?? 0));
 
+export function phaseOf(moment) {
+  const { ed, es, beats } = state.subject;
+  return (beats && { [ed]: "ED", [es]: "ES" }[moment]) || null;
+}
+
 export function frameName(moment = state.moment) {
-  const { timeline, ed, es, beats } = state.subject;
-  const number = timeline[moment][2];
-  const phase = beats && { [ed]: "ED", [es]: "ES" }[moment];
+  const [number, phase] = [state.subject.timeline[moment][2], phaseOf(moment)];
   return `Frame ${Number.isInteger(number) ? number : moment + 1}${phase ? ` (${phase})` : ""}`;
 }
 
@@ -40,10 +65,18 @@ export function sliceName(slice) {
 
 /** The flags that name this slice, in this frame or in none. */
 export const flagsAt = (slice, moment) =>
-  state.subject.flags.filter((flag) => flag.slice === slice && (flag.moment ?? moment) === moment);
+  state.subject.flags.filter(({ slices, moments }) => {
+    return slices.includes(slice) && (!moments.length || moments.includes(moment));
+  });
+
+export const shareAt = (structure, slice, moment) => state.subject.shares[moment][structure]?.[slice] ?? 1;
 
 /** In words, each structure of which only a part of this slice counts. */
 export function sharesAt(slice, moment) {
-  const partial = Object.entries(state.subject.shares[moment]).filter(([, shares]) => shares[slice] < 1);
-  return partial.map(([name, shares]) => `${name} ${Math.round(100 * shares[slice])}%`);
+  const partial = Object.keys(state.subject.shares[moment]).filter((name) => shareAt(name, slice, moment) < 1);
+  return partial.map((name) => `${name} ${Math.round(100 * shareAt(name, slice, moment))}%`);
 }
+
+/** The structures of which the network is not sure that they reach this slice. */
+export const unsureAt = (slice, moment) =>
+  state.subject.bySlice.filter((own) => own.moment === moment && own.unsure.includes(slice)).map((x) => x.structure);

@@ -1,96 +1,82 @@
-// The large slice, the small ones, and the controls for time and for how they look.
+// The large slice, and the controls for time and for how the images look.
 
-import { byId, clamp, element } from "dom";
-import { drawScale, drawSlice, write } from "drawing";
-import { change, flagsAt, frameAt, frameName, onChange, sharesAt, sliceCount, sliceName, state } from "state";
+import { swatch } from "data";
+import { byId, clamp, element, fit } from "dom";
+import { drawScale, drawSlice, placement } from "drawing";
+import { change, flagsAt, frameAt, frameName, goTo, isDrawing, onChange } from "state";
+import { sharesAt, sliceCount, sliceName, state, unsureAt } from "state";
 
 const BEAT_MS = 1000; // where the heart rate is unknown
 const SLOWEST_FRAME_MS = 400;
-const SMALL = 220; // pixels
+const NOTCH = 40; // pixels of a wheel's or a trackpad's turn that make one step
+const LAYERS = ["contours", "fill", "leftOut", "uncertainty"];
+const MEANINGS = { LV: "LV cavity", RV: "RV cavity", MYO: "LV wall (MYO)", SCAR: "scar" };
 let player = null;
-let smallOnes = ""; // what they were last drawn for
+let turned = 0;
 
-export function look(zoomed = false) {
-  const side = state.field.side / (zoomed ? 2 ** byId("zoom").valueAsNumber : 1);
-  return {
-    field: { ...state.field, side },
-    window: byId("window").valueAsNumber,
-    level: byId("level").valueAsNumber,
-    contours: byId("contours").checked,
-    uncertainty: byId("uncertainty").checked,
-  };
+export const look = () => ({
+  field: state.field,
+  window: byId("window").valueAsNumber,
+  level: byId("level").valueAsNumber,
+  ...Object.fromEntries(LAYERS.map((id) => [id, byId(id).checked])),
+});
+
+/** Only the large slice is moved and zoomed. */
+function largeField() {
+  const { field, pan } = state;
+  return { x: field.x + pan.x, y: field.y + pan.y, side: field.side / 2 ** byId("zoom").valueAsNumber };
 }
+
+export const largePlacement = () => placement(byId("large"), frameAt().scan, largeField());
 
 function drawLarge() {
-  const [canvas, { scan, frame }] = [byId("large"), frameAt()];
-  [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((side) => side * devicePixelRatio);
-  if (!scan) return;
-  const [context, unit] = [drawSlice(canvas, scan, frame, state.slice, look(true)), 14 * devicePixelRatio];
-  const shares = sharesAt(state.slice, state.moment).join(", ");
-  const title = `Slice ${sliceName(state.slice)} · ${frameName()}${shares && ` · counts in part: ${shares}`}`;
+  const [canvas, { scan, frame }, { slice, moment }] = [byId("large"), frameAt(), state];
+  const [shares, unsure] = [sharesAt(slice, moment).join(", "), unsureAt(slice, moment).join(", ")];
+  const title = `Slice ${sliceName(slice)} · ${frameName()}`;
+  const lines = [title, shares && `Counts in part: ${shares}`, unsure && `Unsure if this slice has ${unsure}`];
   canvas.setAttribute("aria-label", title);
-  context.font = `${unit}px system-ui, sans-serif`;
-  write(context, title, unit, 1.6 * unit);
-  drawScale(context, scan, look(true).field, unit);
-  flagsAt(state.slice, state.moment).forEach((flag, n) => {
-    write(context, `▲ ${flag.text.split(/:| from /)[0]}`, unit, (3.1 + 1.4 * n) * unit, "left", "#ffc04d");
-  });
+  byId("captions").replaceChildren(
+    ...lines.filter(Boolean).map((text) => element("span", {}, text)),
+    ...flagsAt(slice, moment).map((flag) => element("span", { class: "flagged" }, `▲ ${flag.text}`)),
+  );
+  fit(canvas);
+  if (!scan) return;
+  const own = { ...look(), field: largeField(), tinted: byId("contours").checked && state.structure };
+  drawScale(drawSlice(canvas, scan, frame, slice, own), scan, own.field, 13 * devicePixelRatio);
 }
 
-function drawSmall({ scans }) {
-  const [group, { scan, frame }] = [byId("slices"), frameAt()];
-  if (scans) {
-    const slices = Array.from({ length: sliceCount() }, (_, slice) => slice);
-    const tile = (slice) =>
-      element(
-        "button",
-        { onclick: () => change({ slice }), "aria-label": `Slice ${sliceName(slice)}` },
-        element("canvas", { width: SMALL, height: SMALL }),
-        element("span", {}, sliceName(slice)),
-        element("small", { class: "shares" }),
-      );
-    group.style.setProperty("--across", slices.length > 10 ? 3 : 2);
-    group.replaceChildren(...slices.map(tile));
-  }
-  const drawnFor = JSON.stringify([state.moment, look()]);
-  [...group.children].forEach((button, slice) => {
-    button.setAttribute("aria-current", slice === state.slice);
-    button.classList.toggle("flagged", flagsAt(slice, state.moment).length > 0);
-    button.lastChild.textContent = sharesAt(slice, state.moment).join("\n");
-    if (scan && (scans || drawnFor !== smallOnes)) drawSlice(button.firstChild, scan, frame, slice, look());
-  });
-  smallOnes = drawnFor;
+export function colourKey() {
+  const names = new Set(state.scans.flatMap((scan) => scan?.structures ?? []));
+  return [...names].map((name) => element("span", {}, swatch(name), MEANINGS[name] ?? name));
+}
+
+function showKey() {
+  const { scan, frame } = frameAt();
+  const dashed = byId("leftOut").checked && scan?.guesses?.[frame][state.slice]?.length > 0;
+  const more = [dashed && "dashed: not counted", byId("uncertainty").checked && "violet to pink: less and less sure"];
+  byId("key").replaceChildren(...colourKey(), ...more.filter(Boolean).map((text) => element("span", {}, text)));
 }
 
 function showTime() {
-  const { timeline, beats, ed, es } = state.subject;
+  const { timeline, beats, ed, es, frameMs } = state.subject;
   byId("time").hidden = timeline.length < 2;
   Object.assign(byId("frame"), { max: timeline.length - 1, value: state.moment });
   byId("frame-name").textContent = frameName();
   [byId("go-ed").hidden, byId("go-es").hidden] = [ed, es].map((moment) => !beats || moment === null);
+  byId("play").textContent = state.playing ? "Pause" : "Play";
+  if (state.playing) {
+    const next = () => state.subject && change({ moment: (state.moment + 1) % state.subject.timeline.length });
+    player ??= setInterval(next, Math.min(frameMs ?? BEAT_MS / timeline.length, SLOWEST_FRAME_MS));
+  } else {
+    player = clearInterval(player);
+  }
 }
 
-export function stepSlice(by) {
-  change({ slice: clamp(state.slice + by, 0, sliceCount() - 1) });
-  const [group, chosen] = [byId("slices"), byId("slices").children[state.slice]];
-  group.scrollTop = chosen.offsetTop - group.offsetTop - group.clientHeight / 2;
-}
+export const stepSlice = (by) => goTo({ slice: clamp(state.slice + by, 0, sliceCount() - 1) });
 
 export function stepFrame(by) {
   const { length } = state.subject.timeline;
-  change({ moment: (state.moment + by + length) % length });
-}
-
-export function play(on = !player) {
-  clearInterval(player);
-  const interval = on && (state.subject.frameMs ?? BEAT_MS / state.subject.timeline.length);
-  player = on ? setInterval(() => stepFrame(1), Math.min(interval, SLOWEST_FRAME_MS)) : null;
-  byId("play").textContent = on ? "Pause" : "Play";
-}
-
-export function goTo(moment) {
-  play(false);
-  change({ moment });
+  goTo({ moment: (state.moment + by + length) % length });
 }
 
 export function nudge(id, by) {
@@ -98,31 +84,49 @@ export function nudge(id, by) {
   change();
 }
 
+export function resetView() {
+  const bright = state.scans.find(Boolean)?.images?.bright ?? 255;
+  [byId("window").value, byId("level").value, byId("zoom").value] = [bright, bright / 2, 0];
+  state.pan = { x: 0, y: 0 };
+}
+
 function drag(event) {
   const canvas = byId("large");
+  if (state.gesture || !canvas.hasPointerCapture(event.pointerId)) return;
   if (event.buttons === 2) {
     byId("window").valueAsNumber += event.movementX;
     nudge("level", event.movementY);
-  } else if (event.buttons === 1 && byId("tool").value === "move") {
-    const mm = look(true).field.side / Math.min(canvas.clientWidth, canvas.clientHeight);
-    const { x, y, side } = state.field;
-    change({ field: { x: x - event.movementX * mm, y: y - event.movementY * mm, side } });
+  } else if (event.buttons === 4 || state.tool === "move") {
+    const mm = largeField().side / Math.min(canvas.clientWidth, canvas.clientHeight);
+    change({ pan: { x: state.pan.x - event.movementX * mm, y: state.pan.y - event.movementY * mm } });
   }
 }
 
-function turnWheel(event) {
+export function turnWheel(event) {
   event.preventDefault();
-  if (event.ctrlKey) nudge("zoom", -0.1 * Math.sign(event.deltaY));
-  else stepSlice(Math.sign(event.deltaY));
+  if (isDrawing()) return;
+  const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : NOTCH * event.deltaY;
+  if (event.ctrlKey) return nudge("zoom", -0.1 * Math.sign(pixels));
+  turned = turned * pixels < 0 ? pixels : turned + pixels;
+  if (Math.abs(turned) < NOTCH) return;
+  stepSlice(Math.sign(turned));
+  turned = 0;
 }
 
 export function startViewer() {
-  for (const listener of [drawLarge, drawSmall, showTime]) onChange(listener);
-  for (const id of ["contours", "uncertainty", "zoom", "window", "level"]) byId(id).oninput = () => change();
-  byId("frame").oninput = (event) => goTo(event.target.valueAsNumber);
-  byId("play").onclick = () => play();
-  byId("go-ed").onclick = () => goTo(state.subject.ed);
-  byId("go-es").onclick = () => goTo(state.subject.es);
+  for (const listener of [showTime, drawLarge, showKey]) onChange(listener);
+  for (const id of [...LAYERS, "zoom", "window", "level"]) byId(id).oninput = () => change();
+  byId("frame").oninput = (event) => {
+    goTo({ moment: event.target.valueAsNumber });
+    event.target.value = state.moment;
+  };
+  byId("play").onclick = () => change({ playing: !state.playing && state.subject.timeline.length > 1 });
+  byId("go-ed").onclick = () => goTo({ moment: state.subject.ed });
+  byId("go-es").onclick = () => goTo({ moment: state.subject.es });
+  byId("reset").onclick = () => {
+    resetView();
+    change();
+  };
   const canvas = byId("large");
   canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
   canvas.addEventListener("pointermove", drag);

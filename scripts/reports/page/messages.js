@@ -1,0 +1,24 @@
+// The bar at the foot of the window. It lies over the page, so that no message moves a control.
+
+import { byId, element } from "dom";
+
+const alarms = new Map();
+
+/** A hint, or what has just happened. */
+export const note = (text) => (byId("note").textContent = text ?? "");
+
+/** It stays until that `topic` is raised with no text. `actions` are its buttons, by their words. */
+export function alarm(topic, text, actions = {}) {
+  const key = JSON.stringify([text, Object.keys(actions)]);
+  if (text && alarms.get(topic)?.key === key) return;
+  alarms.get(topic)?.row.remove();
+  alarms.delete(topic);
+  if (text) {
+    const buttons = Object.entries(actions).map(([words, onclick]) => element("button", { onclick }, words));
+    alarms.set(topic, { key, row: element("p", { class: "alarm" }, element("span", {}, text), buttons) });
+    byId("alarms").prepend(alarms.get(topic).row);
+  }
+}
+
+/** It stays until it is dismissed. */
+export const warn = (text) => alarm("warning", text, { OK: () => alarm("warning") });
