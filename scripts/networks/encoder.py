@@ -85,7 +85,7 @@ class Encoder(nn.Module):
         if self.vit.cls_token is not None:
             extra.append(self.vit.cls_token)
         if hasattr(self.vit, "dist_token"):
-            extra.append(extra[0] if self.plain_embedding else self.vit.dist_token)
+            extra.append(extra[0] if self.plain_embedding else self.vit.dist_token)  # type: ignore[arg-type]
         if self.vit.reg_token is not None:
             extra.append(self.vit.reg_token)
         if self.prefix > 0:

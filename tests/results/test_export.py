@@ -3,6 +3,7 @@ import json
 import shutil
 import sysconfig
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom as hd
@@ -16,6 +17,7 @@ from pydicom.sr.coding import Code
 
 from scripts.cli import main
 from scripts.colours import COLOURS
+from scripts.flags import Flag, Kind
 from scripts.results.dicom import codes
 from scripts.results.dicom.anonymous import anonymous_images
 from scripts.results.dicom.comments import comments
@@ -180,7 +182,6 @@ def test_exports_follow_a_valve_a_corrected_name_and_an_exclusion(trained, tmp_p
     main(["correct", str(out), "bob", *valve, "--reader", "Dr Öz"])
     second = written()
     assert {"Reader: Dr Öz", "Edited: LV valve of frame 4"} <= texts(second[2])
-    assert "Dr Öz" not in str(comments(ResultFolder(out).subjects().by_name["bob"], anonymous=True))
     ml = [hd.seg.Segmentation.from_dataset(own[1]).get_volume().array[..., 2].sum() * 0.036 for own in (first, second)]
     assert ml[0] * 0.8 > ml[1] == pytest.approx(float(table(out)["bob"]["lv_esv_ml"]), rel=0.05)
     assert changed(first, second) == [False, True, True] and written() == second
@@ -292,6 +293,16 @@ def test_anonymous_uids_are_the_same_only_with_the_same_key(exported, anonymous,
     assert [*images.values()][-1].SOPInstanceUID in uids(anonymous["bob"])
     (out / ".key").unlink()
     assert len(uids(export(out, tmp_path / "other", anonymous=True)) & uids(anonymous["bob"])) == 1  # uavit's own
+
+
+def test_an_anonymous_report_has_no_users_words(exported):
+    subject = ResultFolder(exported / "out").subjects().by_name["bob"]
+    flag = Flag(Kind.RENAMED, values={"name": "Smith"})
+    cells = {"flags": [str(flag)], "reader": "Dr Öz", "accepted": "2024-03-01", "calibration": "site Bern: 9"}
+    subject = replace(subject, records=[replace(subject.records[0], flags=(flag,))], row=subject.row | cells)
+    named, bare = (" ".join(comments(subject, anonymous)) for anonymous in (False, True))
+    assert all(word in named and word not in bare for word in ("Smith", "Öz", "2024", "Bern"))
+    assert "which has a result too" in bare
 
 
 def test_anonymous_files_never_share_a_folder_with_others(exported, anonymous):

@@ -17,7 +17,7 @@ from ...faults import InputError
 from ...scans.formats.dicom.cine import Cine, Frame
 from ...scans.formats.dicom.images import Attributes, Image, frames_of, read_file, read_images
 from ..keys import Key
-from .sources import blank_image, plane_attributes, source_image, uid_of
+from .sources import blank_image, fill, plane_attributes, source_image, uid_of
 from .versions import digest_of, set_uid
 
 METHOD = "uavit: built from a list of what may leave"
@@ -120,9 +120,9 @@ def anonymous_images(cine: Cine, key: Key) -> dict[Frame, Dataset]:
             images[frame] = image = blank_image()
             del image.InstanceCreationDate, image.InstanceCreationTime
             del image.ContentDate, image.ContentTime
-            image.update(dict.fromkeys(_MAY_BE_EMPTY) | identity | plane_attributes(piece.plane))
-            image.update(_numbers(described[frame.place], attributes[frame.place]))
-            image.update(_terms(described[frame.place], header))
+            fill(image, dict.fromkeys(_MAY_BE_EMPTY) | identity | plane_attributes(piece.plane))
+            fill(image, _numbers(described[frame.place], attributes[frame.place]))
+            fill(image, _terms(described[frame.place], header))
             image.InstanceNumber, image.TemporalPositionIdentifier = len(images), number
             pixels = header.pixel_array.reshape(-1, *piece.plane.shape)[frame.place]
             shade = "MONOCHROME1" if header.get("PhotometricInterpretation") == "MONOCHROME1" else "MONOCHROME2"

@@ -1,7 +1,9 @@
 """What a report says in words."""
 
 from collections.abc import Iterator
+from typing import Any
 
+from ...measures.intervals import calibration_in_words
 from ...measures.site import COVERAGE
 from ..anonymous import anonymous_record
 from ..subjects import Subject
@@ -18,18 +20,23 @@ def _partial_slices(subject: Subject) -> Iterator[str]:
                 yield f"{name} at {when}, {' and '.join(parts)}"
 
 
-def _without_identifiers(subject: Subject) -> dict[str, object]:
+def _without_identifiers(subject: Subject) -> dict[str, Any]:
     """The cells of the row that may hold a name, a date or a series' description."""
-    pairs = (zip(x.flags, anonymous_record(x, "", "").flags, strict=True) for x in subject.records)
-    words = {str(flag): str(bare) for own in pairs for flag, bare in own}
-    flags = [words.get(text, text) for text in subject.row["flags"]]
-    return {"flags": flags, "accepted": subject.row["accepted"] and "yes", "reader": None}
+    record = subject.records[0]
+    bare = anonymous_record(record, "", "")
+    words = dict(zip(map(str, record.flags), map(str, bare.flags), strict=True))
+    return {
+        "flags": [words.get(text, text) for text in subject.row["flags"]],
+        "calibration": calibration_in_words(bare.calibration),
+        "accepted": subject.row["accepted"] and "yes",
+        "reader": None,
+    }
 
 
 def comments(subject: Subject, anonymous: bool) -> list[str]:
     row = subject.row | (_without_identifiers(subject) if anonymous else {})
     has_intervals = any(column.endswith("_low") for column in row)
-    lists = {
+    lists: dict[str, Any] = {
         "To check": row["flags"],
         "Note": row["notes"],
         "Edited": row["edited"],

@@ -17,7 +17,7 @@ from ...colours import colours
 from ...scans.formats.dicom.cine import Cine, Frame, onto
 from ...scans.formats.dicom.images import Plane
 from .codes import ANATOMY, TISSUE, structure_code
-from .sources import EQUIPMENT, by_series, plane_attributes, uid_of
+from .sources import EQUIPMENT, by_series, fill, plane_attributes, uid_of
 
 FIRST_SERIES = 9001
 
@@ -34,7 +34,7 @@ def _stand_in(image: Dataset, plane: Plane, spacing_mm: float, number: int) -> D
     own.pop("NumberOfFrames", None)
     own.SOPClassUID, own.SOPInstanceUID, own.SeriesInstanceUID = MRImageStorage, uid_of(number), uid_of()
     own.Rows, own.Columns = plane.shape
-    own.update(plane_attributes(plane))
+    fill(own, plane_attributes(plane))
     own.SliceThickness = own.SpacingBetweenSlices = DSfloat(round(spacing_mm, 4), auto_format=True)
     return own
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,11 @@ _OF_IMAGE = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanc
 def uid_of(*parts: object) -> hd.UID:
     """The same for the same parts."""
     return hd.UID(f"2.25.{int(hashlib.sha256(ascii(parts).encode()).hexdigest()[:30], 16)}")
+
+
+def fill(dataset: Dataset, values: Mapping[str, Any]) -> None:
+    for keyword, value in values.items():
+        setattr(dataset, keyword, value)
 
 
 def blank_image() -> hd.SOPClass:
@@ -81,12 +86,12 @@ def source_image(frame: Frame) -> Dataset:
     header, image = read_file(path, pixels=False), blank_image()
     own: dict[str, Any] = {key: str(header.get(key) or uid_of(key, path.parent)) for key in _OF_IMAGE}
     own |= {key: header[key].value for key in _OF_PIXELS if header.get(key)}
-    header.update(own | {"SOPClassUID": MRImageStorage})  # highdicom looks the modules up by a class that it knows
+    fill(header, own | {"SOPClassUID": MRImageStorage})  # highdicom looks the modules up by a class that it knows
     image.copy_patient_and_study_information(header)
     for element in image.iterall():
         if element.VR != "SQ" and element.VM == 1:
             element.value = _mended(element)
-    image.update(own)
+    fill(image, own)
     return image
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pydicom
 from pydicom import Dataset
+from pydicom.uid import UID
 
-from .sources import by_series, uid_of
+from .sources import by_series, fill, uid_of
 
 NO_TIME = {"ContentDate": "19000101", "ContentTime": "000000"}  # the two may not be empty
 
@@ -31,7 +32,7 @@ def read_earlier(path: Path) -> Dataset | None:
         return None
 
 
-def set_uid(dataset: Dataset, uid: str) -> None:
+def set_uid(dataset: Dataset, uid: UID) -> None:
     dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = uid
 
 
@@ -43,7 +44,7 @@ def seal(dataset: Dataset, earlier: Dataset | None, dated: bool) -> None:
     made = {keyword: dataset[keyword].value for keyword in NO_TIME}
     for keyword in ("InstanceCreationDate", "InstanceCreationTime", "ContributingEquipmentSequence"):
         dataset.pop(keyword, None)  # each holds the time of day
-    dataset.update(NO_TIME)
+    fill(dataset, NO_TIME)
     digest = digest_of(dataset)
     dataset.SeriesInstanceUID, dataset.SeriesDescription = uid_of(digest), f"{dataset.SeriesDescription} {digest[:6]}"
     replaced = None
@@ -60,4 +61,4 @@ def seal(dataset: Dataset, earlier: Dataset | None, dated: bool) -> None:
         predecessor = replaced[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
     set_uid(dataset, uid_of(digest, str(predecessor)))
     if dated:
-        dataset.update(made | {"SeriesDate": made["ContentDate"], "SeriesTime": made["ContentTime"]})
+        fill(dataset, made | {"SeriesDate": made["ContentDate"], "SeriesTime": made["ContentTime"]})

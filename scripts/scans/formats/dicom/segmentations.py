@@ -116,7 +116,8 @@ def read_segmentations(cine: Cine, structures: Structures) -> np.ndarray:
                     own[value, t].append((z, region))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = error if isinstance(error, InputError) else f"it is no whole Segmentation ({error})"
-            raise InputError(f"{path.name}: {cause}") from error
+            is_named = path == cine.segmentations[-1]  # the label goes by its latest file
+            raise InputError(str(cause) if is_named else f"{path.name}: {cause}") from error
         name = dataset.get("ContentLabel") if dataset.get("Manufacturer") == "uavit" else path
         files.pop(name, None)  # so that it comes last
         files[name] = own
