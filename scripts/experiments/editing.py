@@ -30,10 +30,11 @@ REPEATS = 3
 
 def write_study(root: Path, subjects: int) -> ResultFolder:
     """Results of one phantom cine under many names, each in a folder of its own. They share their volumes on disk."""
-    for name, array in zip(("cine", "cine_seg"), phantom(0, FRAMES, SIZE), strict=True):
+    image, label = phantom(0, FRAMES, SIZE)
+    for name, array in (("cine", image), ("cine_seg", label)):
         nib.save(nib.Nifti1Image(array, np.diag([*SPACING_MM, 1])), root / f"{name}.nii.gz")
     scan, anatomy = read_scan(root / "cine.nii.gz"), Anatomy.usual(HEART)
-    mask = scan.grid.to_stack(np.asarray(nib.Nifti1Image.load(root / "cine_seg.nii.gz").dataobj, dtype=np.uint8))
+    mask = scan.grid.to_stack(label.astype(np.uint8))
     write_automatic(root / "cine", Automatic(mask, np.zeros_like(mask)))
     record = record_of(Prediction(scan, anatomy, mask), anatomy)
     record = replace(record, predicted=True, scan_digest=scan.digest, source=describe_source(scan, stamp_of(scan.path)))

@@ -15,7 +15,7 @@ from ..faults import InputError
 from ..measures.beat import Moment
 from ..measures.view import View
 from . import tracing
-from .masks import spans
+from .masks import is_cut, spans
 from .outside import read_frame
 from .restoring import Key, left_out, removed
 from .review import Acceptance, mask_digests
@@ -95,7 +95,7 @@ class Editor(Steps):
             structure = record.anatomy.structures[value - 1]
             shares, mark = record.unedited_frames[frame].shares.get(structure), [frame, structure, index]
             in_part = shares and shares[index] < 1 and value in self._slice((name, frame), index)
-            if in_part and mark not in record.whole:
+            if in_part and mark not in record.whole and not is_cut(record, frame, structure):
                 self.records[name] = replace(record, whole=sorted([*map(list, record.whole), mark]))
 
     def _put_back(self, regions: Mapping[Key, np.ndarray], index: int, value: int) -> None:

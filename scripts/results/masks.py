@@ -22,7 +22,7 @@ from ..scans.labels import read_label
 from ..scans.reading import read_grid
 from .records import mask_digest
 from .run_lengths import Patch, patches_to
-from .valves import cut
+from .valves import BOUNDED, cut
 
 log = logging.getLogger("uavit")
 
@@ -108,6 +108,11 @@ def _measured(frame: np.ndarray, first: Frame, anatomy: Anatomy, grid: Grid) -> 
     rows, columns = (slice(max(side.start - MARGIN, 0), side.stop + MARGIN) for side in box)
     near = frame[:, rows, columns]  # only for speed; the mask reaches its edge where it reaches the image's
     return carry_over(first, measure_frame(grid.numbered(near), grid.spacing_mm, anatomy))
+
+
+def is_cut(record: Record, place: int, structure: str) -> bool:
+    """Whether a valve alone decides how much of a structure counts in that frame."""
+    return any(x.place == place and x.weight == 1 and structure in BOUNDED[x.structure] for x in record.planes)
 
 
 def counted(record: Record, mask: np.ndarray, grid: Grid) -> Record:

@@ -15,7 +15,7 @@ from ..measures.record import Record
 from ..measures.subjects import measure_subject
 from ..measures.view import View, find_view
 from ..scans.formats.opened import IDENTIFIERS
-from .masks import in_words
+from .masks import in_words, is_cut
 from .review import Review, Step
 
 T = TypeVar("T")
@@ -39,10 +39,6 @@ class Subject:
     def excluded(self) -> str | None:
         """Why it is left out of agreement, calibration and labels."""
         return self.row["excluded"]
-
-    @property
-    def last_edit(self) -> str | None:
-        return self.undo and self.undo.words
 
 
 def once_a_subject(function: Callable[..., T]) -> Callable[..., T]:
@@ -76,7 +72,8 @@ def _counted_whole(record: Record) -> list[str]:
     """A slice that was redrawn counts whole anyway, and is named among the changes to the mask."""
     places = defaultdict(list)
     for place, name, index in record.whole:
-        if record.frames[place].slice_voxels[name][index] == record.unedited_frames[place].slice_voxels[name][index]:
+        now, first = (frames[place].slice_voxels[name][index] for frames in (record.frames, record.unedited_frames))
+        if now == first and not is_cut(record, place, name):
             places[name].append((place, index))
     return [words for name in places for words in in_words(f"{name} counted whole", places[name], len(record.frames))]
 

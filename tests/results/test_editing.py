@@ -259,6 +259,13 @@ def test_a_valve_is_an_edit_like_any_other(out):
     assert correct(out, "--valve", "LV", "--frame", "ED", "--points", "none") == accepted | {"accepted": ""}
 
 
+def test_a_valve_overrules_a_slice_that_was_counted_whole(out):
+    valve = ["--valve", "RV", "--frame", "ED", "--points", "0,20,40;20,20,40;10,60,40"]  # halves slice 5
+    row = correct(out, "--whole", "RV", "--slice", 5, *valve)
+    assert (rv_voxels(row)[0], row["edited"]) == (540, "RV valve of frame 1")
+    assert rv_voxels(correct(out, "--undo"))[0] == 600
+
+
 def test_an_excluded_subject_keeps_its_row_and_gives_no_labels(out):
     accepted = correct(out, "--accept", "--reader", "007")
     row = correct(out, "--exclude", "motion, severe", "--reader", "Kim")
