@@ -1,6 +1,7 @@
 """`uavit calibrate`: how far off some weights are at a site, and a model with that site's intervals."""
 
 import logging
+import os
 import shlex
 import shutil
 import tempfile
@@ -57,6 +58,14 @@ def _weights_of(folder: ResultFolder, accepted: Sequence[Entry]) -> Path:
     )
 
 
+def _refuse_unusable(target: Path) -> None:
+    if target.exists() and (not target.is_dir() or any(target.glob("[!.]*"))):
+        raise InputError(f"{target}: already holds something; name a new or empty folder")
+    nearest = next(path for path in (target, *target.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{target}: cannot be written, as {nearest} is no folder that you may write in")
+
+
 def _refuse_too_few(scans: Path, cohort: Cohort) -> None:
     if (count := len(cohort.patients)) >= SITE_PATIENTS:
         return
@@ -82,9 +91,9 @@ def _write_model(
 ) -> None:
     """Whole or not at all. The weights' file is copied, so that results know it for the same weights."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".part-") as scratch:
-            (draft := Path(scratch, "model")).mkdir()
+        make_folder(target)
+        with tempfile.TemporaryDirectory(dir=target, prefix=".part-") as scratch:
+            draft = Path(scratch)
             with atomic_write(draft / "model.pt") as copy:
                 shutil.copyfile(weights, copy)
             write_json(draft / "model.json", description)
@@ -95,7 +104,6 @@ def _write_model(
             left_out = {reason: len(names) for reason, names in cohort.left_out.items()}
             site = description["calibration"]["site"]
             write_text(draft / PAGE, calibration_page(site, findings, left_out, WeightsId.of(weights), plots))
-            make_folder(target)
             for path in sorted(draft.iterdir(), key=lambda path: path.name == "model.json"):  # which makes it a model
                 path.rename(target / path.name)
     except OSError as error:
@@ -110,7 +118,9 @@ def _name_outliers(pairs: Sequence[Pair], findings: Sequence[Finding]) -> None:
         deviation = ((found.upper or 0) - found.bias) / 1.96
         for pair in pairs:
             ours, theirs = pair.ours.get(column), pair.theirs.get(column)
-            if finding.after and None not in (ours, theirs) and abs(ours - theirs - found.bias) > FAR_OFF * deviation:
+            if not finding.after or ours is None or theirs is None:
+                continue
+            if abs(ours - theirs - found.bias) > FAR_OFF * deviation:
                 far_off.setdefault(pair.subject, []).append(finding.measurement.label)
     for subject, labels in far_off.items():
         log.warning("%s differs far more than the others, in %s: check its contours.", subject, ", ".join(labels))
@@ -132,8 +142,7 @@ def calibrate(
 ) -> Path:
     """From labelled scans, or a results folder's accepted subjects. Returns the model's folder."""
     scans, target = as_path(scans), output_folder(output_dir, "calibrated_")
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"{target}: already holds something; name a new or empty folder")
+    _refuse_unusable(target)
     in_results = current_entries(scans) if datalist is None else None
     if entries := [entry for entry in in_results or () if "label" in entry]:
         folder = ResultFolder(scans)

@@ -15,7 +15,7 @@ STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f24; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .8rem; border-bottom: 1px solid #d5dae0; text-align: right; }
-th:first-child, td:first-child { text-align: left; padding-left: 0; }
+th:first-child, td:first-child { text-align: left; padding-left: 0; white-space: nowrap; }
 img { max-width: 100%; }
 .caution { background: #fff4d6; padding: .5rem .8rem; }
 """
@@ -42,7 +42,7 @@ def bias_in_words(finding: Finding) -> str:
     bias = f"on average {size} {unit} {'higher' if found.bias > 0 else 'lower'} than yours"
     chance = ", which may be chance" if low <= 0 <= high else ""
     error = _number(found.mae, measurement, "")
-    return f"{measurement.label}: {bias}{chance}. One patient's value is off by {error} {unit} on average."
+    return f"{measurement.label}: {bias}{chance}. The typical error, either way, is {error} {unit}."
 
 
 def cautions(site: Site, findings: Sequence[Finding]) -> Iterator[str]:
@@ -53,12 +53,9 @@ def cautions(site: Site, findings: Sequence[Finding]) -> Iterator[str]:
         )
     others = [finding for finding in findings if finding.before and not finding.after]
     if few := [x.measurement.label for x in others if x.agreement.n < SITE_PATIENTS]:
-        yield f"Fewer than {SITE_PATIENTS} patients have these, which keep the weights' intervals: {', '.join(few)}."
+        yield f"Not calibrated, as fewer than {SITE_PATIENTS} patients have them: {', '.join(few)}."
     if same := [x.measurement.label for x in others if x.agreement.n >= SITE_PATIENTS]:
-        yield (
-            "These never differ from uavit's own values, which says nothing of their errors, so they keep the "
-            f"weights' own intervals: {', '.join(same)}."
-        )
+        yield f"Not calibrated, as your values never differ from uavit's, which shows nothing: {', '.join(same)}."
     if missed := [f"{x.measurement.label} ({x.missed})" for x in findings if x.missed and x.before]:
         yield f"For some patients uavit gave no value, and no figure counts those failures: {', '.join(missed)}."
 
@@ -137,7 +134,8 @@ agreement.</p>
 <h2>The new intervals</h2>
 <p>With this folder as <code>--checkpoint</code>, masks and values stay the same. Each 90% interval moves against the
 bias and takes the width of your differences, so a value may lie outside its own interval. For "held now", each
-patient's interval was fitted to the other patients alone.</p>
+patient's interval was fitted to the other patients alone. A measurement that is not calibrated, or not listed, keeps
+the weights' own interval.</p>
 {intervals}
 <h2>How sure that is</h2>
 {_tags("p", _how_sure(site))}

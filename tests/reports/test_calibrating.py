@@ -97,6 +97,8 @@ def test_bad_input_is_refused_before_anything_is_segmented(site, phantoms, train
         calibrate(site / "scans", target, *weights, "--label_order", "LV,MYO,RV")
     with refused("already holds something"):
         calibrate(site / "scans", trained, *weights)
+    with refused("cannot be written"):
+        calibrate(site / "scans", trained / "model.pt" / "below", *weights)
     with refused("0 count here"):
         calibrate(site / "out", target, *weights)
     scans = shutil.copytree(site / "scans", tmp_path / "scans")
