@@ -49,7 +49,7 @@ function showStructures() {
   box.dataset.names = names.join();
   names.forEach((name, row) => {
     const [whole, ...toggles] = [...box.children[row].children].slice(3);
-    whole.disabled = shareAt(name, state.slice, state.moment) === 1;
+    whole.disabled = shareAt(name, state.slice, state.moment) === 100;
     toggles.forEach((button, everyFrame) => {
       const verb = verbHere(name, everyFrame);
       const words = verb === "remove" ? "Remove" : "Restore";

@@ -65,7 +65,7 @@ async function open(subject, place) {
   const opening = (state.opening = { subject });
   await saveAll();
   const answered = !cohort.editable || (await refresh(subject));
-  const views = answered && (await loadViews(subject));
+  const views = answered && state.opening === opening && (await loadViews(subject));
   if (state.opening !== opening) return;
   state.opening = false;
   if (views) show(subject, views, place);

@@ -3,9 +3,13 @@
 import { byId, element } from "dom";
 
 const alarms = new Map();
+let usual = "";
 
-/** A hint, or what has just happened. */
-export const note = (text) => (byId("note").textContent = text ?? "");
+/** What has just happened, or with no text the hint again. */
+export const note = (text = usual) => (byId("note").textContent = text);
+
+/** What the pointer does. */
+export const hint = (text) => note((usual = text));
 
 /** It stays until that `topic` is raised with no text. `actions` are its buttons, by their words. */
 export function alarm(topic, text, actions = {}) {

@@ -51,7 +51,7 @@ async function ask(path, query, body) {
 
 /** A subject's numbers and its revision change only together with the masks that are on the screen. */
 async function adopt(subject, { rank, ...described }) {
-  const views = state.subject === subject && !state.opening && (await loadViews(described));
+  const views = state.subject === subject && (await loadViews(described));
   exchanges++;
   Object.assign(subject, described);
   cohort.subjects.splice(rank, 0, ...cohort.subjects.splice(cohort.subjects.indexOf(subject), 1));
@@ -113,6 +113,7 @@ export function saveAll() {
 }
 
 export function send(edit) {
+  note();
   unsaved.push({ subject: state.subject, edit });
   change();
   showTrouble();

@@ -69,12 +69,13 @@ export const flagsAt = (slice, moment) =>
     return slices.includes(slice) && (!moments.length || moments.includes(moment));
   });
 
-export const shareAt = (structure, slice, moment) => state.subject.shares[moment][structure]?.[slice] ?? 1;
+/** In whole percent. */
+export const shareAt = (name, slice, moment) => Math.round(100 * (state.subject.shares[moment][name]?.[slice] ?? 1));
 
 /** In words, each structure of which only a part of this slice counts. */
 export function sharesAt(slice, moment) {
-  const partial = Object.keys(state.subject.shares[moment]).filter((name) => shareAt(name, slice, moment) < 1);
-  return partial.map((name) => `${name} ${Math.round(100 * shareAt(name, slice, moment))}%`);
+  const partial = Object.keys(state.subject.shares[moment]).filter((name) => shareAt(name, slice, moment) < 100);
+  return partial.map((name) => `${name} ${shareAt(name, slice, moment)}%`);
 }
 
 /** The structures of which the network is not sure that they reach this slice. */

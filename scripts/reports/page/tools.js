@@ -1,7 +1,7 @@
 // What the pointer does: move, trace, brush, erase, or set a valve.
 
 import { byId } from "dom";
-import { note } from "messages";
+import { hint } from "messages";
 import { change, frameAt, onChange, phaseOf, state } from "state";
 
 const BORDERS = { LV: "the LV's endocardium", MYO: "the LV's epicardium", RV: "the RV's endocardium" };
@@ -17,7 +17,7 @@ const HINTS = {
 export function chooseTool(tool, structure = null) {
   const toPhase = tool === "valve" && !phaseOf(state.moment) ? { moment: state.subject.ed ?? state.subject.es } : {};
   change({ tool, structure, ...(tool === "move" ? {} : { playing: false }), ...toPhase });
-  note(HINTS[tool](structure));
+  hint(HINTS[tool](structure));
 }
 
 const buttons = () => [...byId("edit-box").querySelectorAll("[data-tool]")];

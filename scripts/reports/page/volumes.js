@@ -10,8 +10,8 @@ function cell({ structure, moment, volumes, unsure }, slice, decimals) {
   const share = shareAt(structure, slice, moment);
   const flagged = flagsAt(slice, moment).some((flag) => flag.structure === structure);
   const onclick = () => goTo({ slice, moment, structure });
-  const remark = [share < 1 && `${Math.round(100 * share)}%`, unsure.includes(slice) && "?"].filter(Boolean).join(" ");
-  const volume = volumes[slice] || share < 1 ? volumes[slice].toFixed(decimals) : "–";
+  const remark = [share < 100 && `${share}%`, unsure.includes(slice) && "?"].filter(Boolean).join(" ");
+  const volume = volumes[slice] || share < 100 ? volumes[slice].toFixed(decimals) : "–";
   const button = element("button", { onclick }, remark && element("small", {}, `${remark} `), volume);
   return element("td", { class: flagged && "flagged", "data-place": [slice, moment] }, button);
 }
