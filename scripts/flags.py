@@ -96,7 +96,7 @@ class Flag:
             mostly=f", most in slice {slices}" if slices else "",
             draw=f": draw it in slice {slices}" if slices else "",
             at=at,
-            look=f"; look at {self.structure}{in_slice}{at}" if self.structure and (slices or at) else "",
+            look=f", look at {self.structure}{in_slice}{at}" if self.structure and (slices or at) else "",
             within=f" in frame {numbers}" if numbers else "",
             first=frames[0],
             last=frames[-1],

@@ -19,13 +19,13 @@ def _numbers(slices: np.ndarray) -> tuple[int, ...]:
 
 def _islands(region: np.ndarray, pixel_mm: Sequence[float]) -> tuple[int, ...]:
     """The slices with a part that lies far from the rest, as seen along the stack."""
-    shadow = region.any(axis=0)
+    shadow = region.sum(axis=0) > 0
     main = largest_component(shadow)
     if np.array_equal(main, shadow):
         return ()
     near = ndimage.distance_transform_edt(~main, pixel_mm) <= ISLAND_MM
     joined = ndimage.binary_propagation(near & shadow, np.ones((3, 3)), mask=shadow)
-    return _numbers(region[:, shadow & ~joined].any(axis=1))
+    return _numbers(region[:, shadow & ~joined].sum(axis=1))
 
 
 def _hollows(region: np.ndarray, mask: np.ndarray) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ CHANGED_BY_HAND, OUT_OF_LINE, AT_AN_END = 0.5, 0.3, 0.1
 class Suspect(NamedTuple):
     structure: str
     when: When
-    index: int  # of the slice, from 0
+    slice: int  # from 0
     change: float  # what the volume gains if that slice is put right
     chance: float
 
@@ -29,9 +29,9 @@ def _changes(moment: Moment, structure: str) -> Iterator[tuple[int, float, float
         if end["structure"] == structure:
             yield end["slice"] - 1, end["voxels"], end["chance"]
     if len(automatic) == len(counts):
-        for index in np.flatnonzero(automatic != counts):
+        for index in np.flatnonzero(automatic != counts).tolist():
             yield index, automatic[index] - counts[index], CHANGED_BY_HAND
-    if not (held := np.flatnonzero(counts)).size:
+    if not (held := np.flatnonzero(counts).tolist()):
         return
     for index in range(held[0] + 1, held[-1]):
         low, high = sorted(counts[[index - 1, index + 1]])
@@ -44,7 +44,7 @@ def _changes(moment: Moment, structure: str) -> Iterator[tuple[int, float, float
 
 def suspects(phases: Mapping[When, Moment], structures: Iterable[str]) -> list[Suspect]:
     return [
-        Suspect(name, when, int(index), float(voxels) * moment.unit, chance)
+        Suspect(name, when, index, float(voxels) * moment.unit, chance)
         for name in structures
         for when, moment in phases.items()
         for index, voxels, chance in _changes(moment, name)
@@ -56,4 +56,4 @@ def placed(flag: Flag, candidates: Iterable[Suspect], gain: Callable[[Suspect], 
     best = max(candidates, key=lambda suspect: suspect.chance * gain(suspect), default=None)
     if best is None or gain(best) <= 0:
         return flag
-    return replace(flag, structure=best.structure, slices=(best.index + 1,), frames=(best.when,))
+    return replace(flag, structure=best.structure, slices=(best.slice + 1,), frames=(best.when,))

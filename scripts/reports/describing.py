@@ -11,7 +11,7 @@ from ..measures.beat import Moment, frame_ms
 from ..measures.view import View
 from ..results.folder import ResultFolder
 from ..results.review import Step
-from ..results.subjects import Subject, once_a_subject
+from ..results.subjects import Subject
 from ..scans.formats.opened import IDENTIFIERS
 from .views import view_files
 
@@ -80,11 +80,6 @@ def _valves(view: View) -> Iterator[dict[str, Any]]:
                 yield {"structure": plane.structure, "moment": place} | cut
 
 
-@once_a_subject
-def views_of(subject: Subject) -> list[dict[str, str]]:
-    return [view_files(record) for record in subject.records]
-
-
 def moved_scans(subject: Subject, folder: ResultFolder) -> tuple[bool, ...]:
     return tuple(not folder.image_of(record) for record in subject.records)
 
@@ -103,8 +98,8 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
         "undo": subject.undo and subject.undo.words,
         "redo": subject.redo and subject.redo.words,
         "scans": [
-            views | {"source": record.scan, "moved": gone, "made": record.made and record.made.stored()}
-            for record, views, gone in zip(subject.records, views_of(subject), moved, strict=True)
+            view_files(record) | {"source": record.scan, "moved": gone, "made": record.made and record.made.stored()}
+            for record, gone in zip(subject.records, moved, strict=True)
         ],
         "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
         **{name: moment and keys.index(moment.key) for name, moment in (("ed", view.ed), ("es", view.es))},

@@ -16,13 +16,17 @@ from ..measures.table import every_measurement, has_heart
 from ..results.columns import meanings
 from ..results.folder import ResultFolder
 from ..results.subjects import Subject, Subjects, once_a_subject
-from .describing import describe_subject, moved_scans, views_of
-
-__all__ = ["LINKED", "render_page", "views_of"]
+from .describing import describe_subject, moved_scans
+from .views import view_files
 
 SOURCES = Path(__file__).with_name("page")
 LINKED = ("measurements.csv", "segments.csv", "volumes.csv", "data_dictionary.csv", "methods.md")
 OF_A_MEASUREMENT = ("column", "label", "unit", "decimals", "headline", "meaning")
+
+
+@once_a_subject
+def views_of(subject: Subject) -> list[dict[str, str]]:
+    return [view_files(record) for record in subject.records]
 
 
 def _json(content: object) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from scripts.faults import Fault
 from scripts.reports.report import write_report
 from scripts.results import ResultFolder
 from scripts.results.run_lengths import to_runs
@@ -149,6 +150,14 @@ def test_a_long_list_loads_no_images_until_a_subject_is_opened(results, page):
     page.get_by_role("link", name="case 999").click()
     expect(page.locator("#slices button")).to_have_count(6)
     assert len(loaded) == 2
+
+
+def test_the_list_names_a_damaged_record_and_flags_a_subject_with_an_unread_frame(results, page):
+    next(results.glob("cine/*_record.json")).write_text("{")
+    write_report(ResultFolder(results), [Fault("frame03.nii", "cut off", "pair")])
+    visit(page, (results / "report.html").as_uri())
+    expect(page.locator("#faults")).to_contain_text("cine_record.json")
+    expect(page.locator("#table tr.flagged", has_text="pair")).to_contain_text("not read: frame03.nii: cut off")
 
 
 def test_a_slice_that_counts_in_part_says_so(results, page):

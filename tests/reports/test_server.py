@@ -26,7 +26,8 @@ def test_nothing_is_answered_without_the_token(results):
     edit = acceptance(review_client(results))
     client = make_app(ResultFolder(results), TOKEN).test_client()
     view = next((results / "report").iterdir()).name
-    paths = ["/?", "/report.html?", "/subject?name=cine&", "/measurements.csv?", f"/report/{view}?"]
+    paths = ["/?", "/report.html?", "/subject?name=cine&", f"/report/{view}?"]
+    paths += [f"/{name}.csv?" for name in ("measurements", "segments", "volumes", "data_dictionary")]
     for path in paths:  # being let in once opens nothing later
         response = client.get(f"{path}token={TOKEN}")
         assert (response.status_code, "Set-Cookie" in response.headers) == (200, False)

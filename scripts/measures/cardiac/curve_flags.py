@@ -42,7 +42,7 @@ def _both_ways(moments: Sequence[Moment], structure: str) -> list[np.ndarray]:
 
 
 def _is_whole(volumes: np.ndarray) -> bool:
-    return np.count_nonzero(volumes.sum(axis=1)) >= CINE_FRAMES
+    return int(np.count_nonzero(volumes.sum(axis=1))) >= CINE_FRAMES
 
 
 def _steps(volumes: np.ndarray) -> np.ndarray:
@@ -81,7 +81,7 @@ def jumps(beat: Beat) -> Iterator[Flag]:
         worst = int(excess.argmax())
         if excess[worst] > share * totals.max():
             before, after = pair = beat.curve[worst : worst + 2]
-            wrong = pair[_off_the_beat(totals)[worst : worst + 2].argmax()]
+            wrong = pair[int(_off_the_beat(totals)[worst : worst + 2].argmax())]
             slices = _mostly(_beyond_neighbours(steps)[worst]) if volumes.shape[1] > 1 else ()
             values = {"volume": abs(totals[worst + 1] - totals[worst]), "unit": unit_of(after)}
             values |= {"before": before.number, "after": after.number}

@@ -95,7 +95,10 @@ export function drawScale(context, scan, field, unit) {
   const pixels = (length * Math.min(width, height)) / field.side;
   context.font = `${unit}px system-ui, sans-serif`;
   write(context, scan.sized ? `${length} mm` : "no voxel size", width - unit, height - 1.3 * unit, "right");
-  if (scan.sized) context.fillRect(width - unit - pixels, height - 0.8 * unit, pixels, unit / 5);
+  const bar = [width - unit - pixels, height - 0.8 * unit, pixels, unit / 5];
+  if (!scan.sized) return;
+  Object.assign(context, { strokeStyle: "black" }).strokeRect(...bar);
+  context.fillRect(...bar);
 }
 
 /** `look` has the `field`, `window` and `level`, a `tinted` structure, and which layers to draw. */

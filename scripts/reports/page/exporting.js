@@ -10,7 +10,7 @@ import { frameAt, frameName, sharesAt, sliceCount, sliceName, state } from "stat
 import { colourKey, look } from "viewer";
 
 const SIDE = 360; // pixels
-const ROOM = 2; // the width over the height of what a page has left for the slices
+const ROOM = 1.6; // the width over the height of what a page has left for the slices
 
 /** Every slice of the frames that are measured, as large as they fit on the one page. */
 function fillSheets() {

@@ -67,7 +67,7 @@ function row(subject) {
     element("th", { class: "text", scope: "row" }, link, small(patient)),
     element("td", { class: "text" }, badge, small(subject.reader)),
     numbers,
-    element("td", { class: "text" }, remarks.filter(Boolean).join("; ")),
+    element("td", { class: "text" }, remarks.filter(Boolean).map((text) => element("div", {}, text))),
   );
 }
 

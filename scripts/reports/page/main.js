@@ -42,7 +42,7 @@ function show(subject, views, place) {
   [byId("previous").disabled, byId("next").disabled] = [position <= 0, position === listed.length - 1];
   [byId("cohort").hidden, byId("subject").hidden, document.title] = [true, false, subject.name];
   byId("back").href = linkToSubject(null);
-  alarm("pictures", whatIsMissing(subject, views));
+  alarm("pictures", whatIsMissing(subject, views), { OK: () => alarm("pictures") });
   resetView();
   change({
     subject,
