@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..anatomy import Structures
+from ..colours import hex_colours
 from ..files import atomic_write
 from ..inference.prediction import Prediction
 from ..measures.agreement import agreement_of
 from ..measures.record import Record
 from ..measures.table import Measurement
 from ..measures.view import find_view
-from .colours import hex_colours
 from .pictures import TILE, strips
 
 # The paper's Figure 2, indexed by 2 x label + prediction.

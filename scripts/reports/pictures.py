@@ -9,8 +9,8 @@ from PIL import Image
 from scipy import ndimage
 
 from ..anatomy import ENCLOSED, PART_OF, Structures
+from ..colours import colours
 from ..inference.prediction import Prediction
-from .colours import colours
 
 TILE = 144
 MAX_TILES = 16

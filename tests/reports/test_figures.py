@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from scripts.anatomy import HEART
-from scripts.reports.colours import COLOURS
+from scripts.colours import COLOURS
 from scripts.reports.figures import outcomes
 from scripts.reports.pictures import area_around, contours
 
