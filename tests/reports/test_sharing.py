@@ -56,6 +56,11 @@ def shared(trained, tmp_path_factory):
     _write_scans(root / "scans")
     with refused("Gothel.nii"):
         segment(root / "scans", out := root / "out", trained)
+    errors = {"lv_edv_ml": {"patients": 12, "bias": 0.5, "half_width": 2.0}}
+    site = {"name": "St Gothel", "reference": "labels", "patients": 12, "errors": errors, "largest_doubt": 0.9}
+    calibration = {"coverage": 0.9, "patients": 10, "widths": {}, "high_doubt": 0.9, "site": site}
+    for path in out.rglob("*_record.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"calibration": calibration}))
     mask = voxels(out / "Zwerg_seg.nii.gz")[..., 0]
     to_mm = nib.load(out / "Zwerg_seg.nii.gz").affine
     middle = np.argwhere(mask[..., 1] == 3).mean(axis=0)
@@ -133,6 +138,7 @@ def test_the_copy_has_the_same_numbers_and_can_be_worked_on(shared, tmp_path):
     assert _numbers(copy) == _numbers(shared / "out", names)
     first, second = (table(copy)[names[name]] for name in ("Zwerg", "Rumpel"))
     assert (first["accepted"], first["reader"][:7], second["excluded"]) == ("yes", "reader_", "(withheld)")
+    assert "(withheld)" in first["calibration"]
     assert first["long_axis_views"] and "valve" in first["edited"] and "slice 5" in second["edited"]
     client = review_client(copy)
     for name in names.values():
