@@ -1,7 +1,7 @@
 """One frame of a scan, reduced to the few numbers that a subject's measurements are made of."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import TypedDict
@@ -12,7 +12,7 @@ from ..anatomy import HEART, Anatomy
 from ..flags import Flag, Kind
 from ..inference.prediction import Ends
 from .cardiac.shapes import OpenEnd, edge_flags, open_ends, ring_flags
-from .cardiac.walls import Wall, measure_wall
+from .cardiac.walls import Ring, Wall, measure_wall
 from .pieces import piece_flags
 
 DROPPED_SHARE = 0.1
@@ -94,6 +94,7 @@ def measure_frame(
     anatomy: Anatomy,
     probabilities: np.ndarray | None = None,
     ends: Ends | None = None,
+    rings: Mapping[int, Ring | None] | None = None,
 ) -> Frame:
     """`mask` is (slices, rows, columns); `probabilities` have the classes in front of that."""
     values = {name: anatomy.structures.value(name) for name in anatomy.learnt}
@@ -106,7 +107,7 @@ def measure_frame(
         lv_ends = open_ends(heart, spacing_mm)
     if "LV" in values and "MYO" in values:
         flags += ring_flags(heart, spacing_mm)
-        wall = measure_wall(heart, spacing_mm[1:]) if spacing_mm else None
+        wall = measure_wall(heart, spacing_mm[1:], rings) if spacing_mm else None
     frame = Frame(voxels, flags=tuple(flags), slice_voxels=slice_voxels, open_ends=lv_ends, wall=wall)
     if probabilities is None:
         return frame

@@ -103,11 +103,14 @@ def _changes(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy, grid: Gr
     return [words for value, name in named for words in in_words(name, places[value], len(mask))]
 
 
-def _measured(frame: np.ndarray, first: Frame, anatomy: Anatomy, grid: Grid) -> Frame:
+def _measured(frame: np.ndarray, first: Frame, same: Iterable[int], anatomy: Anatomy, grid: Grid) -> Frame:
+    """`same` are the slices, in the file's order, that are as they were in `first`."""
+    wall = first.wall  # one with no pixel size is only an estimate, from an earlier format
+    rings = {index: wall["rings"][index] for index in same} if wall and wall["pixel_mm"] else None
     [box] = ndimage.find_objects(frame.any(axis=0).view(np.uint8)) or [(slice(0, 1),) * 2]
     rows, columns = (slice(max(side.start - MARGIN, 0), side.stop + MARGIN) for side in box)
     near = frame[:, rows, columns]  # only for speed; the mask reaches its edge where it reaches the image's
-    return carry_over(first, measure_frame(grid.numbered(near), grid.spacing_mm, anatomy))
+    return carry_over(first, measure_frame(grid.numbered(near), grid.spacing_mm, anatomy, rings=rings))
 
 
 def is_cut(record: Record, place: int, structure: str) -> bool:
@@ -142,8 +145,9 @@ def remeasured(
     if len(first) != len(mask):
         raise InputError(f"it has {len(mask)} frames, and the mask that it replaces had {len(first)}")
     for n in range(len(mask)) if changed is None else changed:
-        as_drawn = automatic and np.array_equal(mask[n], automatic.mask[n])
-        frames[n] = first[n] if as_drawn else _measured(mask[n], first[n], anatomy, grid)
+        equal = grid.numbered(mask[n] == automatic.mask[n]).all(axis=(1, 2)) if automatic else []
+        same = np.flatnonzero(equal).tolist()
+        frames[n] = first[n] if len(same) == mask.shape[1] else _measured(mask[n], first[n], same, anatomy, grid)
     edited = _changes(mask, automatic.mask, anatomy, grid) if automatic else ["corrected mask"]
     return counted(
         replace(record, frames=frames, mask_digest=digest, edited=edited, automatic_frames=first), mask, grid

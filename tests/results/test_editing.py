@@ -194,6 +194,14 @@ def test_restore_adds_all_that_was_left_out(out):
     assert rv_voxels(automatic_row(subject(out))) == [510, 480]
 
 
+def test_the_wall_follows_a_contour_in_its_slice_alone(out):
+    with editing(ResultFolder(out), "ann") as editor:
+        rows, columns = np.nonzero(editor.stored["ann"].slice(0, 1) == LV)
+        editor.trace("MYO", 1, editor.moment("ED"), circle(15, columns.mean() + 0.5, rows.mean() + 0.5))
+    thickness_mm = [np.mean(ring["thickness_mm"]) for ring in subject(out).view.ed.frame.wall["rings"]]
+    assert thickness_mm == pytest.approx([6, 12, 6, 6, 6], abs=0.5)
+
+
 def test_edited_names_each_place(out):
     for number, frame in ((1, 1), (3, 2), (4, 2)):
         row = correct(out, "--remove", "RV", "--slice", number, "--frame", frame)

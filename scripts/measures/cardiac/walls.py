@@ -1,6 +1,6 @@
 """The LV's wall in one frame: in each slice, its thickness by direction, its length, and where the RV lies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -109,9 +109,11 @@ def _thickest(rings: Sequence[Ring]) -> float | None:
     return round(float(np.nanmax(eighths)), 2) if closed.size else None
 
 
-def measure_wall(mask: np.ndarray, pixel_mm: Sequence[float]) -> Wall | None:
-    """Of (slices, rows, columns), or None if no slice has a wall to measure."""
-    by_slice = [_ring(piece, pixel_mm) for piece in mask]
+def measure_wall(
+    mask: np.ndarray, pixel_mm: Sequence[float], known: Mapping[int, Ring | None] | None = None
+) -> Wall | None:
+    """Of (slices, rows, columns), or None if no slice has a wall to measure. `known` rings are not measured again."""
+    by_slice = [known[n] if known and n in known else _ring(piece, pixel_mm) for n, piece in enumerate(mask)]
     if not (rings := [ring for ring in by_slice if ring and ring["weight"]]):
         return None
     return Wall(rings=by_slice, thickest_mm=_thickest(rings), pixel_mm=round(float(max(pixel_mm)), 3))
