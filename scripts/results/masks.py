@@ -145,8 +145,9 @@ def remeasured(
     if len(first) != len(mask):
         raise InputError(f"it has {len(mask)} frames, and the mask that it replaces had {len(first)}")
     for n in range(len(mask)) if changed is None else changed:
-        equal = grid.numbered(mask[n] == automatic.mask[n]).all(axis=(1, 2)) if automatic else []
-        same = np.flatnonzero(equal).tolist()
+        same: list[int] = []
+        if automatic:
+            same = np.flatnonzero(grid.numbered(mask[n] == automatic.mask[n]).all(axis=(1, 2))).tolist()
         frames[n] = first[n] if len(same) == mask.shape[1] else _measured(mask[n], first[n], same, anatomy, grid)
     edited = _changes(mask, automatic.mask, anatomy, grid) if automatic else ["corrected mask"]
     return counted(
