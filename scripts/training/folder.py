@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 
 from .. import parallel
 from ..faults import InputError
-from ..files import RUNS, output_folder, write_json
+from ..files import RUNS, output_folder, write_json, write_text
+from ..modes import make_folder
 
 log = logging.getLogger("uavit")
 
@@ -53,8 +54,10 @@ class RunFolder:
         if parallel.rank():
             return
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            make_folder(self.path)
             held.enter_context(FileLock(self.path / ".lock", timeout=0))
+            if not (self.path / "log.txt").exists():
+                write_text(self.path / "log.txt", "")  # which gives it its mode
             handler = logging.FileHandler(self.path / "log.txt", encoding="utf-8")
         except Timeout as error:
             raise InputError(f"{self.path}: another run is using this folder; choose another --output_dir") from error

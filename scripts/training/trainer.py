@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from ..anatomy import anatomy_of
 from ..events import StepEvents
 from ..faults import InputError
 from ..hardware import autocast
+from ..modes import derived_from
+from ..results.sources import source_files
+from ..scans.scan import Entry
 from .batches.sampling import Sampler
 from .checkpoints import Checkpoint
 from .folder import RunFolder
@@ -37,6 +41,7 @@ class SemiSupervisedTrainer(Trainer):
     Args:
         data: what `describe_data` says of the scans.
         checkpointed: by name, further objects whose state a resumed run needs.
+        scans: lists of the entries that it reads. None of the run's files is more open than theirs.
         wrapper: makes the network train in step with the other processes' copies of it.
     """
 
@@ -61,12 +66,14 @@ class SemiSupervisedTrainer(Trainer):
         precision: str = "fp32",
         seed: int = 0,
         train_handlers: Sequence[Any] = (),
+        scans: Sequence[Sequence[Entry]] = (),
         wrapper: Callable[[nn.Module], nn.Module] | None = None,
     ) -> None:
         super().__init__(device, max_epochs, range(epoch_length), event_names=[StepEvents], decollate=False)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error
         self.folder = folder
         self.data = data
+        self.scans = scans
         self.history = history
         self.sampler = sampler
         if parallel.size() > 1 and wrapper is None:
@@ -114,7 +121,8 @@ class SemiSupervisedTrainer(Trainer):
         return source.used(self) if hasattr(source, "used") else {}
 
     def run(self) -> None:  # type: ignore[override]
-        with self.cleanup:
+        files = (file for entries in self.scans for entry in entries for file in source_files(Path(entry["image"])))
+        with derived_from(files, into=self.folder.path), self.cleanup:
             self.folder.open(self.cleanup, self.precision)
             super().run()
 

@@ -1,6 +1,7 @@
 """A rewritten file keeps its mode, and nothing is more open than what it came from."""
 
 import os
+import shutil
 import stat
 
 import pytest
@@ -12,7 +13,7 @@ from scripts.reports.correcting import correct
 from scripts.results import ResultFolder, commits
 from scripts.results.editing import Editor
 
-from ..helpers import refused, save, segment, table, voxels
+from ..helpers import refused, save, segment, table, train, voxels
 from ..phantoms import phantom
 
 
@@ -127,3 +128,11 @@ def test_a_damaged_record_or_list_is_named_and_stops_nothing(results, junk):
     correct(results, "pair", accept=True)
     assert table(results)["pair"]["accepted"] and "cine_record.json" in table(results)["cine"]["flags"]
     assert "unread.json" in (results / "report.html").read_text()
+
+
+def test_a_run_on_a_private_scan_is_private(pair, tmp_path):
+    scans = shutil.copytree(pair, tmp_path / "scans")
+    scans.chmod(0o755), (scans / "b.nii").chmod(0o600)
+    found = modes(run := train(scans, tmp_path / "run", epochs=1))
+    assert {found[name] for name in ("model.pt", "checkpoint.pt", "config.json", "log.txt")} == {0o600}
+    assert mode(run) == 0o700

@@ -13,11 +13,9 @@ from torch import nn
 from ... import parallel
 from ...files import write_json
 from ...inference.model import Model
-from ...modes import derived_from
 from ...reports.changes import describe_change, draw_changes
 from ...reports.figures import save_figure
 from ...results.changes import Change, compare_models
-from ...results.sources import source_files
 from ...scans.entries import EntryReader
 from ...weights import WeightsId
 from ..trainer import SemiSupervisedTrainer
@@ -73,10 +71,8 @@ class BeforeAndAfter:
         if change is None:
             log.info("There is no before and after: the initial weights know none of these structures.")
             return
-        files = (file for entries in self.subjects for x in entries for file in source_files(Path(x["image"])))
-        with derived_from(files, into=trainer.folder.path):
-            write_json(trainer.folder.path / "comparison.json", change.stored())
-            save_figure(draw_changes(change), trainer.folder.path / "comparison.png")
+        write_json(trainer.folder.path / "comparison.json", change.stored())
+        save_figure(draw_changes(change), trainer.folder.path / "comparison.png")
         for line in describe_change(change):
             log.info("%s", line)
         log.info("The most changed cases: %s", trainer.folder.path / "comparison.png")
