@@ -195,6 +195,22 @@ def test_exports_follow_a_valve_a_corrected_name_and_an_exclusion(trained, tmp_p
     assert written() == list((out / "dicom").iterdir()) == []
 
 
+def test_an_export_replaces_and_deletes_only_its_own_files(exported, tmp_path):
+    out, target = shutil.copytree(exported / "out", tmp_path / "out"), tmp_path / "dicom"
+    target.mkdir()
+    shutil.copy(exported / "dicom" / "ann_report.dcm", target / "bob_report.dcm")  # another study's bob
+    (target / "ann_seg_ed.dcm").write_text("saved by a viewer")
+    before = {path: path.read_bytes() for path in target.iterdir()}
+    shutil.copy(exported / "dicom" / "bob_seg_ed.dcm", target)
+    with refused("bob_report.dcm is no export of this study"):
+        export(out, target)
+    main(["correct", str(out), "bob", "--exclude", "motion"])
+    (out / "ann_record.json").write_text("{")
+    with refused("ann_record.json"):
+        export(out, target)
+    assert {path: path.read_bytes() for path in target.iterdir()} == before
+
+
 def test_one_subject_never_stops_the_rest(exported, tmp_path, monkeypatch):
     def odd(frame):
         return 1 / 0 if "ann" in Path(frame.path).parts else source_image(frame)

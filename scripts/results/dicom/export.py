@@ -3,8 +3,9 @@
 import glob
 import logging
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from pydicom import Dataset
@@ -94,12 +95,17 @@ def _datasets(subject: Subject, stored: StoredMask, cine: Cine, base: Path, key:
     return datasets
 
 
-def _remove_earlier(base: Path, but: Container[Path] = ()) -> None:
-    """Beside today's files, a subject's earlier ones would pass for current."""
+def _own_files(base: Path, cine: Callable[[], Cine] | None) -> list[Path]:
+    """A subject's earlier export. With `cine`, only those of its study: other results may have used the same name."""
+    found = {}
     for path in base.parent.glob(f"{glob.escape(base.name)}_*.dcm"):
         kind = path.stem.removeprefix(f"{base.name}_")
-        if path not in but and re.fullmatch(r"seg(_ed|_es)?|report|image_\d+", kind) and read_earlier(path):
-            path.unlink()
+        if re.fullmatch(r"seg(_ed|_es)?|report|image_\d+", kind) and (earlier := read_earlier(path)):
+            found[path] = earlier.get("StudyInstanceUID")
+    if not (found and cine):
+        return list(found)
+    study = source_image(cine().slices[0].frames[0]).StudyInstanceUID
+    return [path for path, own in found.items() if own == study]
 
 
 def _export(folder: ResultFolder, name: str, target: Path, key: Key | None) -> list[Path]:
@@ -108,18 +114,23 @@ def _export(folder: ResultFolder, name: str, target: Path, key: Key | None) -> l
         subject = folder.subjects().by_name[name]
     record = subject.records[0]
     base = target / (key.pseudonym(name) if key else record.name)
+    cine = cache(lambda: _cine_of(folder, record))
+    earlier = _own_files(base, None if key or target.resolve().is_relative_to(folder.path.resolve()) else cine)
     if subject.row.get("excluded"):
-        log.warning("%s is skipped: it is excluded.", name)
-        _remove_earlier(base)
+        log.warning("%s is skipped: it is excluded.%s", name, " Its earlier export is deleted." if earlier else "")
+        for path in earlier:
+            path.unlink()
         return []
-    cine = _cine_of(folder, record)
-    datasets = _datasets(subject, editor.stored[record.name], cine, base, key)
+    datasets = _datasets(subject, editor.stored[record.name], cine(), base, key)
+    if foreign := [path for path in datasets if path.exists() and path not in earlier]:
+        raise InputError(f"{foreign[0]} is no export of this study; move it, or choose another --output_dir")
     contents = {path: encoded(dataset) for path, dataset in datasets.items()}  # all or none
-    with derived_from([*folder.results(), *map(on_disk, cine.files)], into=target):
+    with derived_from([*folder.results(), *map(on_disk, cine().files)], into=target):
         for path, content in contents.items():
             with atomic_write(path) as draft:
                 draft.write_bytes(content)
-    _remove_earlier(base, but=contents)
+    for path in set(earlier) - contents.keys():  # beside today's files, they would pass for current
+        path.unlink()
     if key:
         print(f"{name} is {base.name}")
     return list(contents)
@@ -140,8 +151,9 @@ def export(results: str | Path, output_dir: str | Path | None = None, anonymous:
     target = folder.path / "dicom" if output_dir is None else as_path(output_dir)
     _refuse_mixing(target, anonymous)
     key = folder.key() if anonymous else None
-    written, faults = [], []
-    for name, records in sorted(folder.by_subject().items()):
+    subjects, written = folder.by_subject(), []
+    faults = [str(fault) for fault in folder.left_out]
+    for name, records in sorted(subjects.items()):
         if reason := _why_not_dicom(folder, records[0]):
             log.warning("%s is skipped: %s.", name, reason)
             continue
