@@ -89,6 +89,8 @@ def compare(results: str | Path, readings: str | Path, **options: str | None) ->
     if path.resolve() in {(folder.path / name).resolve() for name in (AGREEMENT, PAIRS)}:
         raise InputError(f"{path}: would be overwritten with the results; give it another name")
     subjects = folder.subjects() if folder.read_only else write_report(folder)  # a source may have changed
+    for fault in folder.left_out:
+        log.warning("Warning: %s is left out: %s.", fault.subject, fault)
     measurements = every_measurement(subjects.structures)
     theirs = read_readings(path, measurements, subjects.rows, Options(**options))
     print("Columns:", *(f"  {heading}: {role}" for heading, role in theirs.columns), sep="\n", flush=True)

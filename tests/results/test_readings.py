@@ -79,7 +79,13 @@ def test_tables_as_people_type_them(read, text):
         ("Name;Datum;LVEF\nSmith;20190304;50", None),
         ("Name;Reading date;LVEF\nSmith;2019;50", None),
         ("Name;Exam;LVEF\nSmith;Mar 2019;50", None),
-        ("Name;Calories;LVEF\nSmith;2019;50", "Smith"),
+        ("Name;Calories;LVEF\nSmith;2400;50", "Smith"),
+        ("Name;Jahr;LVEF\nSmith;2019;50", None),
+        ("Name;Visit;LVEF\nSmith;2019-03-04;50", None),
+        ("Name;Date;LVEF\nSmith;03/2012;50", "Smith"),
+        ("No;LVEF\n1;50", "patient001"),
+        ("Study;Patient;LVEF\nACDC;4;50", "patient004"),
+        ("Hospital number;LVEF\n0815;50", "Smith"),
         ("ID;Subject;LVEF\n4;patient001;50", "patient001"),
         ("Patient ID;LVEF\n815;50", "Smith"),
         ("Patient ID;Date;LVEF\n0815;2019-03-04;50", None),
@@ -138,6 +144,13 @@ def test_a_row_is_paired_on_identity(read, text, whose):
             "Subject;Scar (%);Thymus volume (mm3);MAPSE (cm)\nSmith;0;2500;1,2",
             {"scar_percent": 0, "thymus_ml": 2.5, "mapse_mm": 12},
         ),
+        ("Subject;Structure name;EDV\nSmith;RV;100", {"rv_edv_ml": 100}),
+        (
+            "Subject;EF;EDV;RVEF;Comment\nSmith;50;155¹;n.d.\nKim;;;;RV not seen",
+            {"lv_ef_percent": 50, "lv_edv_ml": 155},
+        ),
+        ("Subject;LVED volume;LV mass (ED);LV mass/volume\nSmith;100;80;0,8", {"lv_edv_ml": 100, "lv_mass_g": 80}),
+        ("Subject,ESV,EF\nSmith,45,62,\nMiller,60,60,", {"lv_esv_ml": 45, "lv_ef_percent": 62}),
         ("Subject,EDV,ESV\nSmith,142.375,99", {"lv_edv_ml": 142.375, "lv_esv_ml": 99}),
     ],
 )
@@ -148,7 +161,10 @@ def test_a_heading_is_read_in_its_context(read, text, values):
 @pytest.mark.parametrize(
     ("text", "cause", "options", "settled"),
     [
-        ("Nr;LVEF\n1;50", "may be in 'Nr'", {"columns": "Nr=subject"}, "patient001 lv_ef_percent"),
+        ("Nr;Proband;LVEF\n1;77;50", "may be in 'Nr'", {"columns": "Nr=subject"}, "patient001 lv_ef_percent"),
+        ("ID;EF\nSmith;50\npatient001;x", "--missing x", {"missing": "X"}, "Smith lv_ef_percent"),
+        ("ID;RV EF;ESV\nSmith;;50", "the right one's", {"columns": "ESV=rv_esv_ml"}, "Smith rv_esv_ml"),
+        ("ID;Einheit;LVEDV\nSmith;ml/m2;50", "has 'ml/m2'", {"columns": "Einheit=chamber"}, "Smith lv_edv_ml_m2"),
         (
             "ID;Name;LVEF\n4;Miller;50",
             "may be in 'ID' or 'Name'",
@@ -210,6 +226,17 @@ def test_what_is_ambiguous_is_named_with_the_option_that_settles_it(read, text, 
         ("id,LVEDV\npatient001,150\nid,RVEDV\npatient002,150", "second table"),
         (",indexed to height\nid,LVEDV\npatient001,80", "may be indexed"),
         ("", "no row names"),
+        ("Nr,LVEF\n1,50\n2,50\n3,50", "may be in 'Nr'"),
+        ("ID,Proband,LVEF\n1,Miller,50\n2,Meier,50", "may be in 'ID'"),
+        ("Proband,Reader,LVEF\nMiller,Smith,50", "no column names"),
+        ("id,Chamber,EDV\npatient001,RV,150\npatient002,,150", "'Chamber empty' may say"),
+        (",,RV\nid,EDV,ESV\npatient001,150,60", "the right one's"),
+        ("id,EF,EDV,Note\npatient001,55,52,142", "decimal commas"),
+        *(
+            (f"{title}\nid,EDV\npatient001,150", "may say which")
+            for title in ("Rechter Ventrikel", "Ventricule droit", "右心室", "Table 2. Right-ventricular volumes")
+        ),
+        ("Indexiert\nid,EDV\npatient001,80", "may be indexed"),
     ],
 )
 def test_it_does_not_guess(read, text, cause):
@@ -223,6 +250,12 @@ def test_a_number_is_a_name_only_among_subjects_that_are_numbered_alike(read):
         assert not read(
             "ID;LVEF\n1;50", subjects=[{"subject": x, "patient_id": None, "study_date": None} for x in names]
         )
+
+
+def test_subjects_that_are_numbers_are_not_taken_from_a_count(read):
+    subjects = [{"subject": x, "patient_id": None, "study_date": None} for x in "1234"]
+    assert not read("Name;Scan;LVEF\nSmith;4;50", subjects=subjects)
+    assert read("ID;Subject;LVEF\n1;3;50", subjects=subjects) == {"3 lv_ef_percent": 50}
 
 
 def test_a_patients_id_is_not_the_number_of_a_folder(read):

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 
 from ...faults import InputError
 from ...measures.table import Measurement
-from .headings import Ambiguous, is_other_chamber, meaning, named, parse, split_unit, words_of
+from .headings import Ambiguous, is_index, is_other_chamber, meaning, named, parse, split_unit, words_of
 from .numbers import is_empty
 from .sheets import Row
 from .tables import Table
 
-_QUALIFIES = re.compile(r"(cardiac |heart )?(chamber|ventricle|side|structure|cavity)|units?|(bsa )?indexed( to bsa)?")
-_OF_PEOPLE = re.compile(r"read|observer|rater|initials|name|patient|subject|\b(id|by)\b|group|diagnos")
+_QUALIFIES = re.compile(
+    r"(cardiac |heart )?(chamber|ventri[ck]\w+|side|structure|cavity)( name| id| label| type)?|"
+    r"units?|(bsa )?indexed( to bsa)?"
+)
+_OF_PEOPLE = re.compile(r"read|observer|rater|initials|name|patient|subject|\b(id|by)\b|group|diagnos|pathol|disease")
 _ANSWERS = {"yes": "indexed", "y": "indexed", "true": "indexed", "l": "left", "r": "right"}
 
 
@@ -47,39 +50,46 @@ class Columns:
     def _refuse_body_mass(self) -> None:
         headings = " ".join(self.table.header.cells).lower()
         for place in self.headed if "weight" not in headings else ():
-            among_body = "height" in headings or (place == self.headed[0] and re.search(r"\b(age|sex)\b", headings))
+            among_body = "height" in headings or (place == self.headed[0] and re.search(r"\b(age|sex|bmi)\b", headings))
             if among_body and words_of(self.table.header.at(place)) == "mass" and not self.table.context(place)[0]:
                 raise self._fault(place, "stands with a height, an age or a sex, and may be the body's")
 
     def _refuse_other_sections(self) -> None:
         """A footnote, a section's title or a second header may change what a column holds."""
-        for row in self.table.rows:
+        for row in self.table.rows if self.headed else ():
             cells = list(filter(None, row.cells))
+            has_numbers = any(re.search(r"\d", words_of(row.at(n)).replace("m2", "")) for n in self.measured)
+            # A text after the measurements is a remark on the row's subject.
+            is_note = not has_numbers and len(cells) <= (1 if any(row.cells[self.measured[-1] + 1 :]) else 2)
             for place in self.headed:
                 cell, heading = row.at(place), self.table.header.at(place)
                 is_heading = re.match(r"[^\W\d]", cell) and named(cell, self.measurements)
-                is_note = not re.search(r"\d", "".join(words_of(row.at(n)).replace("m2", "") for n in self.measured))
                 if is_heading and parse(cell) != parse(heading):
                     raise InputError(f"line {row.line} is the header of a second table; give each a file of its own")
-                if is_note and len(cells) <= 2 and self._meaning(place, notes=cells) != self._meaning(place):
+                if is_note and self._meaning(place, notes=cells) != self._meaning(place):
                     raise self._fault(place, f"may change its meaning with line {row.line}, {' '.join(cells)!r}")
 
     def _refuse_unnamed_chambers(self) -> None:
         """Under an unknown heading, RV may be the chamber that was measured, or where a pacing lead lies."""
-        if all(parse(self.table.header.at(place)).side for place in self.headed):
-            return
+        have_sides = all(parse(self.table.header.at(place)).side for place in self.headed)
         for place in self.free:
-            cell, name = next(filter(is_other_chamber, self.table.column(place)), None), self.table.name(place)
+            cells = (
+                x for x in set(self.table.column(place)) if is_index(x) or (not have_sides and is_other_chamber(x))
+            )
+            cell, name = min(cells, default=None), self.table.name(place)
             if cell and not _OF_PEOPLE.search(name.lower()):
                 raise InputError(
-                    f"the column {name!r} has {cell!r}, and not every heading names its ventricle; "
+                    f"the column {name!r} has {cell!r}, which may say what its row's readings are of; "
                     f'add --columns "{name}=chamber" or "{name}=ignore"'
                 )
 
     def _labels(self, row: Row) -> tuple[str, ...]:
-        """A code keeps its heading, so that `Chamber 2` is not understood."""
-        cells = ((self.table.header.at(place), row.at(place)) for place in self.qualifiers)
-        return tuple(f"{head} {cell}" if cell.isdecimal() else _ANSWERS.get(cell.lower(), cell) for head, cell in cells)
+        """A code or a gap keeps its heading, so that `Chamber 2` is not understood."""
+        cells = ((self.table.header.at(n), row.at(n)) for n in self.qualifiers if self.table.column(n))
+        return tuple(
+            f"{head} {cell or 'empty'}" if re.fullmatch(r"\d*", cell) else _ANSWERS.get(cell.lower(), cell)
+            for head, cell in cells
+        )
 
     def of_row(self, row: Row) -> dict[int, Measurement]:
         """By their places. A column of what uavit does not measure is not among them."""
@@ -95,7 +105,21 @@ class Columns:
                 both = " and ".join(self.table.header.at(n) for n in (first[measurement], place))
                 option = f'--columns "{self.table.name(place)}=ignore"'
                 raise InputError(f"{both} both give {measurement.label}; leave one out, as in {option}")
+        self._refuse_run_on(found)
         return found
+
+    def _refuse_run_on(self, found: Mapping[int, Measurement]) -> None:
+        """In `RV EDV;ESV;EF`, or under one centred `RV`, all may be the right ventricle's."""
+        right = {place: m.column[3:] for place, m in found.items() if m.column.startswith("rv_")}
+        left = {place: m.column[3:] for place, m in found.items() if m.column.startswith("lv_")}
+        if not right or set(right.values()) & set(left.values()):
+            return
+        is_labelled = any(self.table.context(place)[0] for place in right)
+        for place, quantity in left.items():
+            if place in self.given or parse(self.table.header.at(place)).side or self.table.context(place)[0]:
+                return
+            if (is_labelled or place > min(right)) and any(m.column == f"rv_{quantity}" for m in self.measurements):
+                raise self._fault(place, "names no ventricle, and stands with the right one's columns")
 
     def roles(self) -> dict[int, str]:
         """In words, for each column that is used or that might have been."""

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 
 _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y")
 _WITH_NAMES = tuple(order.replace("%m", month) for order in _ORDERS for month in ("%b", "%B"))
+_BARE_NUMBER = re.compile(r"(?!199\d$|20[0-3]\d$)\d{1,5}([.,]\d+)?")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
@@ -15,7 +16,7 @@ def _by_format(cell: str) -> dict[str, str]:
     text, found = " ".join(re.findall(r"\d+|[^\W\d]+", re.sub(r"[ T]\d\d?:\d\d.*", "", cell))), {}
     if re.fullmatch(r"(19|20)\d{6}", text):
         text = f"{text[:4]} {text[4:6]} {text[6:]}"
-    for layout in (*_ORDERS, *_WITH_NAMES, "%b %Y", "%B %Y") if re.fullmatch(r"\w+( \w+)? \d+", text) else ():
+    for layout in (*_ORDERS, *_WITH_NAMES, "%m %Y", "%b %Y", "%B %Y") if re.fullmatch(r"\w+( \w+)? \d+", text) else ():
         with suppress(ValueError):
             if layout.count(" ") == text.count(" "):
                 found[layout] = datetime.strptime(text, layout).strftime("%Y-%m-%d" if "%d" in layout else "%Y-%m")
@@ -36,11 +37,10 @@ def dates_of(cells: Sequence[str]) -> dict[str, set[str]]:
 
 
 def holds_dates(heading: str, cells: Sequence[str]) -> bool:
-    """Most cells do. A year or a spreadsheet's count of days is a date only under a heading that says so."""
+    """Most cells do. A bare number is a date only if it is a year of MRI's time, or under a heading that says so."""
     dates, is_headed = dates_of(cells), re.search(r"date|datum|year", heading.lower())
-    return 2 * sum(bool(dates[x] and (is_headed or not re.fullmatch(r"\d{4,5}([.,]\d+)?", x))) for x in cells) > len(
-        cells
-    )
+    dated = [cell for cell in cells if dates[cell] and (is_headed or not _BARE_NUMBER.fullmatch(cell))]
+    return 2 * len(dated) > len(cells)
 
 
 def is_same_day(first: str, second: str) -> bool:

@@ -11,12 +11,14 @@ _SHORT = {
     "left ventric(le|ular)": "lv",
     "right ventric(le|ular)": "rv",
     "ejection fraction": "ef",
-    "end ?diastolic vol(ume)?": "edv",
-    "end ?systolic vol(ume)?": "esv",
+    "([lr]v)?(end ?diastolic|ed) vol(ume)?": r"\2 edv",
+    "([lr]v)?(end ?systolic|es) vol(ume)?": r"\2 esv",
     "stroke vol(ume)?": "sv",
     "cardiac output": "co",
     "cardiac index": "co index",
     "myo(cardi(al|um))? mass": "mass",
+    "(end ?diastolic|ed) mass|mass (at )?ed": "mass",
+    r"mass\W+vol(ume)?": "ratio",
     "lvm": "lv mass",
     "lvmi": "lv mass index",
     "peak ejection rate": "per",
@@ -55,11 +57,16 @@ _CHAMBERS = {
     "rv": r"rv|right( ventric(le|ular))?",
 }
 _CHAMBER = re.compile("|".join(rf"\b(?P<{name}>{words})\b" for name, words in _CHAMBERS.items()))
-_NOT_THE_LV = re.compile(r"(?<![^\W_])([LR]A|(?i:rv|right (ventric|heart)\w*|(left|right) atri\w*))(?![^\W_])")
-_PER_SURFACE = re.compile(
-    r"(\b(per|to|by|for) |/ ?)(bsa|body surface|m2)|bsa (index|normali)|^index(ed)?( values| volumes)?$"
+# These never choose a chamber. They only stop a heading from being taken as the left ventricle's.
+_NOT_THE_LV = re.compile(
+    r"(?<![^\W_])([LR]AA?|RVOT|VD|(?i:rv|r(ight)?[\W_]+(ventric|heart|side)\w*|(left|right)[\W_]+atri\w*|atri(um|o)|"
+    r"recht\w*|vorh[oö]f\w*|droite?|oreillette|derech[oa]|aur[ií]cula|destr[oa]|direit[oa]|прав\w*))(?![^\W_])|右|心房"
 )
-_PER_ANYTHING = re.compile(r"\b(indexed|normali[sz]ed)\b|^bsa$")
+_PER_SURFACE = re.compile(
+    r"(\b(per|to|by|for) |/ ?)(bsa|body surface|m2)|bsa (index|normali|correct|adjust)|^index(ed)?( values| volumes)?$"
+)
+_PER_ANYTHING = re.compile(r"\b(index[eéia]\w*|indiz\w+|normali[sz]\w+|kof)\b|^bsa$|/m\ufffd")
+_VENTRICLE = re.compile(r"\w+ (ventr|kammer)\w*|ventr\w+ \w+")
 # Over a column, these say nothing of which chamber it is.
 _NEUTRAL = re.compile(
     r"sheet\d*|heart|volum\w*|function\w*|results?|measure\w*|values?|readings?|reader|manual|reference|absolute|global|cardiac|"
@@ -134,8 +141,13 @@ def _chambers(text: str) -> set[str]:
     return {str(match.lastgroup) for match in _CHAMBER.finditer(words_of(text))}
 
 
-def is_other_chamber(text: str) -> bool:
-    return bool(_NOT_THE_LV.fullmatch(text))
+def is_other_chamber(cell: str) -> bool:
+    """Whether it says no more than that."""
+    return bool(_NOT_THE_LV.fullmatch(cell) or (_NOT_THE_LV.search(cell) and _VENTRICLE.fullmatch(words_of(cell))))
+
+
+def is_index(cell: str) -> bool:
+    return bool(_PER_SURFACE.search(words_of(cell)) or _PER_ANYTHING.fullmatch(words_of(cell)))
 
 
 def _is_understood(text: str) -> bool:

@@ -21,9 +21,10 @@ _VISIT = re.compile(rf" (({'|'.join(_VISIT_WORDS)}) \d+|baseline|follow ?up( \d+
 _HEADINGS = {
     "patient_id": r"pat(ient)?id|pid|mrn",
     "subject": rf"subj(ect)?{_NUMBERED}?|folder|file(name)?",
-    "counter": r"no|nr|num|number",
-    "subject or patient_id": rf"(patient|pat|pt|case|participant|study|scan|exam|record){_NUMBERED}?|s?id|code|"
-    r"(last|sur|full)?name|pseudonym",
+    "person": rf"(patient|pat|pt|case|participant){_NUMBERED}?|(last|sur|full)?name|pseudonym",
+    "counter": r"(study|scan|exam|record)?(no|nr|num|number)|study|scan|exam|record",
+    "id": rf"(study|scan|exam|record){_NUMBERED}|s?id|code",
+    "reader": r".*(reader|observer|rater|readby).*",
     "study_date": rf"{_SCAN}?(date(time)?|year)|(date|year)of{_SCAN}",
     "visit": rf"(visit|session|timepoint){_NUMBERED}?",
     "birth": r".*(birth|born|dob|geb|naiss|nacim).*",
@@ -99,7 +100,7 @@ class Identities:
         def having(role: str) -> list[int]:
             return [n for n in given if given[n] == role] or [n for n in roles if roles[n] == role]
 
-        self.visits = having("visit")
+        self.visits = [n for n in having("visit") if n in given or not holds_dates("", table.column(n))]
         self.keys = [_Key(n, role, by_number=True) for n, role in given.items() if role in ("subject", "patient_id")]
         self.keys = self.keys or self._find_keys(roles)
         # With no column that is headed as the scan's date, any other date but the birth's may be it.
@@ -120,33 +121,44 @@ class Identities:
     def _find_keys(self, roles: Mapping[int, str | None]) -> list[_Key]:
         table = self.table
 
-        def finds(key: _Key, rows: Sequence[Row] = table.rows) -> bool:
-            return any(self._meant(row, key) for row in rows)
+        def having(*wanted: str | None) -> list[_Key]:
+            return [_Key(place, role or "") for place, role in roles.items() if role in wanted]
 
-        headed = [_Key(n, role) for n, role in roles.items() if role and role.startswith(("subject", "patient_id"))]
-        if by_name := list(filter(finds, headed)):
+        def finds(key: _Key, pattern: str = "") -> bool:
+            return any(self._meant(row, key) for row in table.rows if re.search(pattern, row.at(key.place)))
+
+        headed, counters = having("subject", "patient_id", "person", "id"), having("counter")
+        # Under any other heading a name or a long number still shows whose the row is. A short one may be anything.
+        unknown = [key for key in having(None, "counter") if finds(key, r"[^\W\d]|\d{4}")]
+        if headed[1:]:
+            headed = [key for key in headed if key.role != "id" or not self._counts_rows(key.place)] or headed
+        if by_name := [key for key in headed if finds(key)]:
             return [key._replace(by_number=len(headed) == 1) for key in by_name]
-        # Under an unknown heading a name still shows whose the row is, but a number may be anything.
-        unknown = [_Key(n, "subject or patient_id") for n, role in roles.items() if not role]
-        unknown = [
-            key for key in unknown if finds(key, [x for x in table.rows if re.search(r"[^\W\d]", x.at(key.place))])
-        ]
-        if len(unknown) == 1 and not headed:
+        if len(unknown) == 1 and (not headed or unknown[0] in counters):
             return unknown
-        counters = [_Key(n, "subject or patient_id") for n, role in roles.items() if role == "counter"]
         numbered = [key._replace(by_number=True) for key in headed or counters]
-        if len(numbered) == 1 and not unknown and (headed or self._is_only_name(numbered[0].place, roles)):
+        if len(numbered) == 1 and not unknown and self._are_names(numbered[0], [key.place for key in having(None)]):
             return numbered
-        maybe = [table.name(key.place) for key in (*unknown, *headed, *counters)]
+        maybe = list(dict.fromkeys(table.name(key.place) for key in (*unknown, *headed, *counters)))
         cause = f"the subjects may be in {' or '.join(map(repr, maybe))}" if maybe else "no column names the subjects"
         raise InputError(f'{cause}; say which with --columns "{next(iter(maybe), "HEADING")}=subject"')
 
-    def _is_only_name(self, place: int, roles: Mapping[int, str | None]) -> bool:
-        """Whether a column of numbers does more than count the rows, and no other has a different text in each."""
+    def _counts_rows(self, place: int) -> bool:
         numbers = self.table.column(place)
-        others = (self.table.column(n) for n in roles if n != place and not roles[n])
-        has_names = any(len({cell for cell in own if re.match(r"[^\W\d]", cell)}) >= len(numbers) for own in others)
-        return not has_names and list(map(_plain, numbers)) != [str(n + 1) for n in range(len(numbers))]
+        return list(map(_plain, numbers)) == [str(n + 1) for n in range(len(numbers))]
+
+    def _are_names(self, key: _Key, others: Sequence[int]) -> bool:
+        """Whether a column's numbers are the subjects'. One of the `others` that differs in every row may name them."""
+        rows = [row for row in self.table.rows if row.at(key.place)]
+
+        def has_rival(pattern: str) -> bool:
+            return any(len({x for x in self.table.column(n) if re.match(pattern, x)}) >= len(rows) for n in others)
+
+        if not self._counts_rows(key.place):
+            return key.role != "counter" or not has_rival(r"[^\W\d]")
+        if key.role == "counter":
+            return not has_rival(r"\w") and all(self._meant(row, key) for row in rows)
+        return key.role != "id" or not has_rival(r"[^\W\d]\w")
 
     def roles(self) -> dict[int, str]:
         """In words, for each column that is used."""

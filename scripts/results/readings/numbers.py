@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from ...measures.table import HEART_RATE, Measurement
 from .headings import Unit, split_unit
 
 _EMPTY = re.compile(
-    r"[-\u2013\u2014?.]*|n[./]?a\.?|nan|none|null|missing|unknown|#(n/a|div/0!|value!|ref!|num!|name\?)", re.IGNORECASE
+    r"[-\u2013\u2014?.]*|n[./]?[ad]\.?|nan|none|null|missing|unknown|not \w+|#(n/a|div/0!|value!|ref!|num!|name\?)",
+    re.IGNORECASE,
 )
 _NUMBER = re.compile(r"([+-]?)(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?\s*(.*)")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
@@ -32,7 +34,7 @@ class MissingCode(Exception):
 
 class Conventions(NamedTuple):
     marks: Collection[str]  # the decimal marks in use; a cell that could have either needs just one
-    missing: Collection[float]  # the user's own codes
+    missing: Collection[str]  # the user's own codes, in small letters
 
 
 def is_empty(cell: str) -> bool:
@@ -70,8 +72,12 @@ def reading(cell: str, measurement: Measurement, factor: float, conventions: Con
     """In the measurement's unit, by `factor` unless the cell has its own. A `ValueError` says why it is none."""
     numbers, rest = _split(cell)
     words, own_unit = split_unit(rest)
+    codes = {number for code in conventions.missing for number in _split(code)[0].values()}
+    if cell.lower() in conventions.missing or codes & set(numbers.values()):
+        raise MissingCode
+    if_none = f"if it means none, add --missing {shlex.quote(cell)}"
     if not numbers or words:
-        raise ValueError("is no number")
+        raise ValueError(f"is no number; {if_none}")
     unit = own_unit or Unit(measurement.unit, factor)
     if unit.name != measurement.unit:
         raise ValueError(f"is not in {measurement.unit}")
@@ -79,10 +85,10 @@ def reading(cell: str, measurement: Measurement, factor: float, conventions: Con
     possible = {mark: value for mark, value in values.items() if _is_possible(value, measurement)}
     for number in numbers.values():
         is_usual_code = re.fullmatch(r"-?([789])\1\1+(\.9+)?" if possible else r"-?[789.]+|-1|0", f"{number:.12g}")
-        if number in conventions.missing or (is_usual_code and len(set(numbers.values())) == 1):
+        if is_usual_code and len(set(numbers.values())) == 1:
             raise MissingCode
     if not possible:
-        raise ValueError(f"cannot be {measurement.label} in {measurement.unit}; if it means none, add --missing {cell}")
+        raise ValueError(f"cannot be {measurement.label} in {measurement.unit}; {if_none}")
     if len(set(possible.values())) > 1:
         possible = {mark: value for mark, value in possible.items() if mark in conventions.marks}
         if len(possible) != 1:

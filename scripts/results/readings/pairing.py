@@ -58,10 +58,7 @@ def _conventions(table: Table, places: Sequence[int], options: Options) -> dict[
     """A column's decimal mark is the one that its own cells show, or else the table's."""
     if options.decimal not in (marks := {None: None, "comma": ",", "point": ".", ",": ",", ".": "."}):
         raise InputError(f"--decimal is {options.decimal!r}; use comma or point")
-    try:
-        missing = {float(code) for code in (options.missing or "").split(",") if code.strip()}
-    except ValueError:
-        raise InputError(f"--missing is {options.missing!r}; give numbers, as in 0,555") from None
+    missing = {tidy(code).lower() for code in (options.missing or "").split(",")}
     shown = {place: decimal_marks(table.column(place)) for place in places}
     anywhere = set[str]().union(*shown.values())
     # In a workbook or between commas, a point is not the mark of thousands.
@@ -141,7 +138,7 @@ def _read(
         return is_given or bool(named(heading, measurements))
 
     table = find_table(read_sheets(path), options.sheet, is_measurement)
-    refuse_shifted_rows(table)
+    refuse_shifted_rows(table, is_measurement)
     roles = {table.place(name): role for name, role in given.items()}
     columns = Columns(table, measurements, roles)
     identities = Identities(table, subjects, roles, columns.free)

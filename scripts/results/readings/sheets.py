@@ -2,6 +2,8 @@
 
 import csv
 import io
+import logging
+import re
 import unicodedata
 import warnings
 import zipfile
@@ -12,6 +14,8 @@ from typing import Any, NamedTuple
 import openpyxl
 
 from ...faults import InputError
+
+log = logging.getLogger("uavit")
 
 MAX_BYTES = 2**25
 
@@ -31,7 +35,8 @@ class Sheet(NamedTuple):
 
 
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    """A footnote's mark after a number is dropped, or NFKC would make 1551 of 155¹."""
+    return " ".join(unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[¹²³⁴-⁹]+$", "", text)).split())
 
 
 def _filled(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Row]:
@@ -83,4 +88,6 @@ def read_sheets(path: Path) -> list[Sheet]:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
     if "\0" in text[:20]:
         raise InputError("not a UTF-8 table; save it as .xlsx or as CSV UTF-8")
+    if "\ufffd" in text:
+        log.warning("Warning: %s is not UTF-8, so names and units with other letters than A to Z are not read.", path)
     return [Sheet(_filled(_split(text, separator)), separator=separator) for separator in ",;\t|"]

@@ -11,6 +11,7 @@ from .numbers import is_empty
 from .sheets import Row, Sheet, tidy
 
 HEADER_WITHIN = 50  # rows
+_REMARKS = r"note|comment|remark"
 
 
 @dataclass(frozen=True)
@@ -114,14 +115,16 @@ def find_table(sheets: Sequence[Sheet], name: str | None, is_measurement: Callab
     return _table(sheet, top, index, is_measurement)
 
 
-def refuse_shifted_rows(table: Table) -> None:
+def refuse_shifted_rows(table: Table, is_measurement: Callable[[str], bool]) -> None:
     """A decimal comma that is not in quotes makes two cells of one, and moves all that follow."""
     named = max(place + 1 for place in table.places if table.header.at(place))
-    last = [cell for cell in table.column(named - 1) if not is_empty(cell)]
-    ends_in_words = 2 * sum(cell[0].isalpha() for cell in last) >= len(last)
+    heading, last = table.header.at(named - 1), [cell for cell in table.column(named - 1) if not is_empty(cell)]
+    ends_in_words = 2 * sum(cell[0].isalpha() for cell in last) >= len(last) or re.match(_REMARKS, heading.lower())
+    # Some programs end every row with a separator. Had all rows moved, the last measurement would be empty in each.
+    all_trail = is_measurement(heading) and table.rows[1:] and len({len(row.cells) for row in table.rows}) == 1
     for row in table.rows if table.sheet.separator else ():
         spills = any(row.cells[named:]) or (ends_in_words and row.at(named - 1).isdecimal())
-        too_long = len(row.cells) > len(table.places) or spills
+        too_long = spills or (len(row.cells) > len(table.places) and not all_trail)
         may_be_split = table.sheet.separator == "," and re.search(r",-?\d+,\d+%?,", f"{','.join(row.cells)},")
         if any(row.cells[len(table.places) :]) or (too_long and may_be_split):
             raise InputError(f"line {row.line} seems to have more cells than the header; put decimal commas in quotes")
