@@ -87,7 +87,7 @@ def frame_ms(curve: Sequence[Moment]) -> float | None:
 
 def _other_grid(moments: Sequence[Moment]) -> Flag | None:
     grids = [moment.record.grid for moment in moments if moment.record.grid]
-    differences = (grid_difference(grids[0], grid) for grid in grids[1:])
+    differences = (grid_difference(grids[0], grid) for grid in grids if grid != grids[0])
     difference = next(filter(None, differences), None)
     return Flag(Kind.TWO_GRIDS, values={"difference": difference}) if difference else None
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..flags import NOTES, Flag, by_priority
-from .cardiac.regional import measure_regions
+from .cardiac.regional import Regional, measure_regions
 from .cardiac.valves import measure_valves, valve_flags
 from .flags import subject_flags
 from .intervals import calibration_in_words, estimates, interval_notes, with_intervals
@@ -34,13 +34,16 @@ def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, f
 
 def measure_subject(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | None = None) -> Measured:
     view = find_view(records, chosen)
+    return measure_view(records, view, measure_regions(view))
+
+
+def measure_view(records: Sequence[Record], view: View, regional: Regional) -> Measured:
     moments = list(view.phases.values())
     calibration = next(filter(None, (moment.record.calibration for moment in moments)), None)
     found = estimates(view)
     row: dict[str, Any] = with_intervals(found, calibration)
     notes = list(view.notes)
     if has_heart(view.structures):
-        regional = measure_regions(view)
         row |= regional.values
         notes += regional.notes
         row |= measure_valves(view.beat) if view.beat else {}

@@ -1,6 +1,7 @@
 """Masks that a person has corrected or drawn, read back to be measured."""
 
 import logging
+import shutil
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -12,10 +13,11 @@ from monai.transforms import Transform
 from ..anatomy import HEART, Anatomy, LabelOrder, parse_label_order
 from ..events import CaseEvents
 from ..faults import InputError
-from ..files import as_path
+from ..files import as_path, atomic_write
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
 from ..measures.record import Record
+from ..modes import derived_from
 from ..scans.formats.opened import Facts
 from ..scans.grid import Grid
 from ..scans.info import read_info
@@ -26,9 +28,10 @@ from ..scans.names import SUFFIXES, labels_among, stem, subjects_of, without_lab
 from ..scans.reading import naming, read_scan
 from ..scans.scan import Entry, Sample, Scan
 from ..scans.walking import walk
-from .commits import UNCERTAINTY_ENDING
+from .commits import UNCERTAINTY_ENDING, Draft
 from .folder import ResultFolder
-from .masks import grid_of_result, mask_path, read_automatic, remeasured, with_walls
+from .long_axes import LONG_AXES_ENDING, has_long_axes, write_long_axes
+from .masks import counted, grid_of_result, mask_path, read_automatic, remeasured, with_walls
 from .records import SavedMask, record_of
 from .refreshing import withdraw_acceptance
 from .review import Review
@@ -56,13 +59,19 @@ def find_masks(dataset_dir: str | Path | None) -> list[Sample]:
             log.info("%s is of a long-axis view, and is not measured.", path)
         else:
             by_name[path.with_name(without_label_ending(stem(path)))].append(path)
+    records = ResultFolder(given).records()
+    for record in records:
+        if record.mask_file and (mask := mask_path(given, record)).is_file() and not mask.is_relative_to(given):
+            by_name.setdefault(given / record.name, [mask])  # it was measured into this folder from another
     if not by_name:
         raise InputError(f"{given}: holds no masks, such as NAME_seg.nii.gz")
-    labelled: dict[str, Entry] = {}
+    scans: list[Entry] = []
     with suppress(InputError):  # a folder of masks alone holds no scans
-        labelled = {entry["label"]: entry for entry in survey(given).entries if "label" in entry}
+        scans = survey(given).entries
+    labelled = {scan["label"]: scan for scan in scans if "label" in scan}
+    views = {scan["subject"]: scan["long_axes"] for scan in scans if "long_axes" in scan}
     subjects = subjects_of([Path(f"{base}.nii") for base in by_name], given)
-    outdated = {given / record.name for record in ResultFolder(given).records() if record.outdated}
+    outdated = {given / record.name for record in records if record.outdated}
     entries = []
     for base, masks in by_name.items():
         if base in outdated:
@@ -70,9 +79,9 @@ def find_masks(dataset_dir: str | Path | None) -> list[Sample]:
         mask = max(masks, key=lambda path: path.stat().st_mtime_ns)
         if len(masks) > 1:
             log.warning("%s is the newest of %d masks of that scan, and is the one measured.", mask, len(masks))
-        entry = {"name": base.relative_to(given).as_posix(), "subject": subjects[Path(f"{base}.nii")]}
+        entry: Sample = {"name": base.relative_to(given).as_posix(), "subject": subjects[Path(f"{base}.nii")]}
         if scan := labelled.get(str(mask)):
-            entry |= {"image": scan["image"], "subject": scan["subject"]}
+            entry |= {"image": scan["image"], "subject": scan["subject"], "long_axes": views.pop(scan["subject"], [])}
         entries.append(entry | {"mask": str(mask), "base": str(base)})
     return entries
 
@@ -132,7 +141,8 @@ class LoadMaskd(Transform):
             else:
                 record = replace(record, without_scan=True)
         record = replace(record, name=scan.name, mask_file=self._mask_file(path, scan.name))
-        return {"prediction": SavedMask(scan, anatomy, mask, record=record, states=states)}
+        views = data.get("long_axes", [])
+        return {"prediction": SavedMask(scan, anatomy, mask, record=record, states=states, base=base, long_axes=views)}
 
 
 def _same_source(first: Record, second: Record) -> bool:
@@ -157,6 +167,26 @@ class MaskSaver:
         if other.exists() and other.parent != own.parent:
             raise InputError(f"{own}: {other} has a result of that name here; choose another --output_dir")
 
+    def _with_long_axes(self, draft: Draft, record: Record, mask: SavedMask) -> Record:
+        """Those that lie beside its scan, or else those of the result that it comes from."""
+        entry = Entry(image=record.scan, name=record.name, subject=record.subject, long_axes=mask.long_axes)
+        source = Path(f"{mask.base}{LONG_AXES_ENDING}")
+        with derived_from([source, *map(Path, mask.long_axes)], self.folder.path):
+            if not has_long_axes(self.folder.path, record, entry):
+                return write_long_axes(draft, record, entry, mask)
+            if record.long_axes and source.is_file() and source != self.folder.file(record.name, LONG_AXES_ENDING):
+                with atomic_write(draft.file(record.name, LONG_AXES_ENDING)) as path:
+                    shutil.copyfile(source, path)
+        return record
+
+    def _with_valves(self, record: Record, earlier: Record, mask: SavedMask) -> Record:
+        """Those that were set here outlast measuring another folder's masks again."""
+        if not earlier.planes or not Review.read(self.folder.path, earlier.subject).history:
+            return record
+        if (earlier.grid, len(earlier.frames)) != (record.grid, len(record.frames)):
+            raise InputError(f"{record.name}: its valves were set on another grid; choose another --output_dir")
+        return counted(replace(record, valves=earlier.valves, planes=earlier.planes), mask.mask, mask.scan.grid)
+
     def save(self, mask: SavedMask, record: Record) -> None:
         with self.folder.commit() as draft:
             earlier = self.folder.record(record.name)
@@ -164,9 +194,10 @@ class MaskSaver:
                 return  # another command has changed it since it was read, and has measured it
             if earlier:
                 self._refuse_a_namesake(record, earlier)
+                record = self._with_valves(record, earlier, mask)
                 if not _same_source(earlier, record):
                     withdraw_acceptance(self.folder, draft, earlier.subject)
-            draft.write_record(record)
+            draft.write_record(self._with_long_axes(draft, record, mask))
             changed = earlier and earlier.mask_digest != record.mask_digest
             if earlier and changed and (review := Review.read(self.folder.path, earlier.subject)).history:
                 review.masks.setdefault(record.name, earlier.mask_digest)  # a review of 0.3 does not have it

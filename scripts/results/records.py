@@ -30,6 +30,8 @@ class SavedMask(Prediction):
 
     record: Record
     states: tuple[tuple[Path, tuple[int, ...]], ...]  # of its file and its record's, before they were read
+    base: Path  # its path without the ending
+    long_axes: list[str]  # the files of the views beside its scan
 
 
 def mask_digest(mask: np.ndarray, structures: Structures) -> str:

@@ -12,7 +12,7 @@ from ..flags import Flag, priority
 from ..measures.cardiac.regional import measure_regions
 from ..measures.cardiac.segments import Segment
 from ..measures.record import Record
-from ..measures.subjects import measure_subject
+from ..measures.subjects import measure_subject, measure_view
 from ..measures.view import View, find_view
 from ..scans.formats.opened import IDENTIFIERS
 from .masks import in_words, is_cut
@@ -78,14 +78,13 @@ def _counted_whole(record: Record) -> list[str]:
     return [words for name in places for words in in_words(f"{name} counted whole", places[name], len(record.frames))]
 
 
-def _edits(records: Sequence[Record], view: View) -> list[str]:
+def _edits(records: Sequence[Record], view: View, automatic: View) -> list[str]:
     words = []
     for record in records:
         where = f" of frame {record.phase}" if record.phase and len(record.frames) == 1 else ""
         cine = len(record.frames) > 1
         valves = [f"{x.structure} valve" + (f" of frame {x.place + 1}" if cine else "") for x in record.valves]
         words += [edit + where for edit in (*record.edited, *_counted_whole(record), *valves)]
-    automatic = find_view(records)
     moved = (("ED", view.ed, automatic.ed), ("ES", view.es, automatic.es))
     return words + [
         f"{name} set to frame {now.number}" for name, now, was in moved if now and (not was or now.key != was.key)
@@ -103,13 +102,16 @@ def _origin(records: Sequence[Record]) -> dict[str, object]:
 
 def make_subject(paths: list[Path], records: list[Record], review: Review) -> Subject:
     decisions, accepted = review.decisions, review.accepted(records)
-    row, view, flags = measure_subject(records, decisions.phases)
+    view = find_view(records, decisions.phases)
+    regional = measure_regions(view)
+    row, _, flags = measure_view(records, view, regional)
+    automatic = find_view(records) if decisions.phases else view
     row = {"subject": review.subject} | row | _origin(records)
-    row |= {"edited": _edits(records, view), "accepted": accepted and accepted["date"]}
+    row |= {"edited": _edits(records, view, automatic), "accepted": accepted and accepted["date"]}
     row |= {"reader": "; ".join(decisions.readers) or None, "excluded": decisions.excluded}
-    segments, frames = measure_regions(view).segments, accepted["frames"] if accepted else {}
+    frames = accepted["frames"] if accepted else {}
     undo, redo = (steps[-1] if steps else None for steps in (review.history, review.redoable(records)))
-    return Subject(paths, records, row, view, flags, segments, frames, review.revision(records), undo, redo)
+    return Subject(paths, records, row, view, flags, regional.segments, frames, review.revision(records), undo, redo)
 
 
 def _urgency(subject: Subject) -> tuple[float, float, str]:

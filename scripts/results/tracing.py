@@ -105,5 +105,6 @@ def paint(pixels: np.ndarray, stroke: Sequence[int], anatomy: Anatomy, value: in
     """Set the pixels at these flat indices. A ventricle has no hole, so what its stroke closes around is filled."""
     enclosed = ndimage.binary_fill_holes(pixels == value)
     pixels.flat[list(stroke)] = value
-    if value and anatomy.structures[value - 1] in VENTRICLES:
-        pixels[ndimage.binary_fill_holes(pixels == value) & ~enclosed & (pixels == 0)] = value
+    if value and (name := anatomy.structures[value - 1]) in VENTRICLES:
+        yields = (pixels == 0) | _where(pixels, anatomy, WALL if name in ENCLOSED else ())
+        pixels[ndimage.binary_fill_holes(pixels == value) & ~enclosed & yields] = value

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -23,13 +24,16 @@ if TYPE_CHECKING:
     from .masks import StoredMask
 
 BOUNDED = {"LV": ("LV", *WALL), "RV": ("RV",)}  # what each valve cuts
+IN_LPS = "They fit as DICOM's LPS, and must be in the mask's RAS: negate x and y"
 MOST_POINTS = 1000
 FAR_MM = 50  # from the ventricle: a mask that lacks two slices at the base is nearer
 LEAST_SPAN_MM = 5  # points that lie closer together, or closer to one line, leave the plane's tilt to chance
+DEEPEST_MM = 20  # twice the height of a valve's saddle
 IN_VIEW_MM = 4  # half a slice's thickness
 STEEPEST_DEGREES = 50  # between a valve and the slices
 LEAST_KEPT = 0.1  # of the ventricle
 LEAST_GAP_MM = 3
+PLAINLY_NEARER_MM = 10
 
 
 def _parsed(points: Any) -> np.ndarray:
@@ -52,17 +56,10 @@ def _in_mm(voxels: Any, grid: Grid) -> np.ndarray:
     return apply_affine(grid.true_stack_affine, voxels)
 
 
-def _refuse_far(points: np.ndarray, inside: np.ndarray, structure: str, grid: Grid) -> None:
-    def distances_mm(own: np.ndarray) -> np.ndarray:
-        places = _in_mm(apply_affine(np.linalg.inv(grid.stack_affine), own.clip(-1e9, 1e9)), grid)
-        return np.array([np.linalg.norm(heart_mm - place, axis=1).min() for place in places])
-
+def _distances_mm(voxels: np.ndarray, inside: np.ndarray, grid: Grid) -> np.ndarray:
+    """From each of the `voxels` to the nearest of those `inside`."""
     heart_mm = _in_mm(inside, grid)
-    if (found := distances_mm(points)).max() > FAR_MM:
-        mirrored = distances_mm(points * (-1, -1, 1)).max() <= FAR_MM
-        advice = "These fit DICOM's LPS: negate x and y" if mirrored else "Points are in the mask's RAS, in mm"
-        where = f"point {found.argmax() + 1} lies {found.max():.0f} mm from the {structure}"
-        raise InputError(f"{where}, too far from the heart for a valve. {advice}")
+    return np.array([np.linalg.norm(heart_mm - place, axis=1).min() for place in _in_mm(voxels, grid)])
 
 
 def _off_view_mm(points: np.ndarray, view: LongAxis) -> float:
@@ -74,12 +71,14 @@ def _normal(points: np.ndarray, views: Sequence[LongAxis], grid: Grid) -> np.nda
     to_mm = grid.true_stack_affine @ np.linalg.inv(grid.stack_affine)
     places = apply_affine(to_mm, points)
     ways = np.linalg.svd(places - places.mean(axis=0))[2]
-    length_mm, width_mm, _ = np.ptp(places @ ways.T, axis=0)
+    length_mm, width_mm, depth_mm = np.ptp(places @ ways.T, axis=0)
     if length_mm < LEAST_SPAN_MM:
         raise InputError(f"the points lie within {length_mm:.1f} mm of each other, and give no plane")
     if len(points) > 2:
         if width_mm < LEAST_SPAN_MM:
             raise InputError("the points lie on one line, and give no plane; add one to the side of it")
+        if depth_mm > DEEPEST_MM:
+            raise InputError(f"the points lie {depth_mm:.0f} mm apart across their best plane, and give none")
         return ways[2]
     if not views:
         raise InputError("two points give a plane only in a long-axis view, and this subject has none; give three")
@@ -95,10 +94,9 @@ def _height(voxels: np.ndarray, normal: np.ndarray, grid: Grid) -> list[float]:
     """As `Plane.height`."""
     tilt = np.degrees(np.arccos(min(abs(normal @ grid.normal), 1.0)))
     if tilt > STEEPEST_DEGREES:
-        raise InputError(
-            f"the points' plane is tilted {tilt:.0f} degrees from the slices, and a valve's is under "
-            f"{STEEPEST_DEGREES}. Give points around the valve's ring, and of one long-axis view only two"
-        )
+        steep = f"tilted {tilt:.0f} degrees from the slices, and a valve's is under {STEEPEST_DEGREES}"
+        advice = ". Give points around the valve's ring, and of one long-axis view only two" if len(voxels) > 2 else ""
+        raise InputError(f"the points' plane is {steep}{advice}")
     slopes = normal @ grid.true_stack_affine[:3, :3]
     return (np.array([slopes @ voxels.mean(axis=0), -slopes[1], -slopes[2]]) / slopes[0]).tolist()
 
@@ -123,14 +121,34 @@ def make_valve(structure: Any, points: Any, moment: Moment, stored: "StoredMask"
     mask, given = grid.numbered(stored.mask), _parsed(points)
     if not len(inside := np.argwhere(_where(mask[moment.place], record, [name]))):
         raise InputError(f"{record.name} has no {name} in that frame; draw it first")
-    _refuse_far(given, inside, name, grid)
-    voxels = apply_affine(np.linalg.inv(grid.stack_affine), given)
-    height = _height(voxels, _normal(given, [view for own in records for view in own.long_axes], grid), grid)
-    above = _kept(height, 1, *inside.T).mean()
-    apex = apex_side(_where(mask, record, HEART)) or (1 if above > 0.5 else -1)
-    if (above if apex > 0 else 1 - above) < LEAST_KEPT:
-        raise InputError(f"the points lie at the apex: their plane leaves under {LEAST_KEPT:.0%} of the {name}")
-    valve = Valve(name, record.name, moment.place, voxels.tolist(), height, apex)
+    views = [view for own in records for view in own.long_axes]
+
+    def through(points: np.ndarray) -> Valve:
+        voxels = apply_affine(np.linalg.inv(grid.stack_affine), points.clip(-1e9, 1e9))
+        if (off_mm := _distances_mm(voxels, inside, grid)).max() > FAR_MM:
+            where = f"point {off_mm.argmax() + 1} lies {off_mm.max():.0f} mm from the {name}"
+            raise InputError(f"{where}, too far from the heart for a valve")
+        height = _height(voxels, _normal(points, views, grid), grid)
+        above = _kept(height, 1, *inside.T).mean()
+        apex = apex_side(_where(mask, record, HEART)) or (1 if above > 0.5 else -1)
+        if (above if apex > 0 else 1 - above) < LEAST_KEPT:
+            raise InputError(f"the points lie at the apex: their plane leaves under {LEAST_KEPT:.0%} of the {name}")
+        return Valve(name, record.name, moment.place, voxels.tolist(), height, apex)
+
+    def aside_mm(valve: Valve) -> float:
+        """As seen along the long axis, so that slices which the mask lacks do not count."""
+        return _distances_mm(np.multiply(valve.voxels, (0, 1, 1)), inside * (0, 1, 1), grid).mean()
+
+    # A heart lies near the scanner's origin, so points in DICOM's coordinates may well give a plane, and a wrong one.
+    negated = None
+    with suppress(InputError):
+        negated = through(given * (-1, -1, 1))
+    try:
+        valve = through(given)
+    except InputError as error:
+        raise InputError(f"{error}. {IN_LPS}" if negated else str(error)) from error
+    if negated and aside_mm(valve) - aside_mm(negated) > PLAINLY_NEARER_MM:
+        raise InputError(f"the points lie {aside_mm(valve):.0f} mm beside the {name}. {IN_LPS}")
     return _placed(valve, record, mask[moment.place], grid)
 
 

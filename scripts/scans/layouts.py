@@ -86,20 +86,22 @@ def _without_copies(volumes: Sequence[Path]) -> list[Path]:
     return kept
 
 
-def _pair(images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[str]) -> dict[Path, Path]:
+def _labels_by_image(
+    images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[str]
+) -> dict[Path, list[Path]]:
     by_key, by_folder = defaultdict(list), defaultdict(list)
     for image in images:
         by_key[pairing_key(image, root)].append(image)
         by_folder[image.parent].append(image)
-    pairs: dict[Path, Path] = {}
+    pairs: dict[Path, list[Path]] = {}
     for label in labels:
         key = pairing_key(label, root, label=True)
         matches = by_key[key] if key[-1] else by_key[key] or by_folder[label.parent]  # a bare `Segmentation.seg.nrrd`
         if len(matches) != 1:
             cause = f"fits both {matches[0]} and {matches[1]}" if matches else "has no image of the same name"
             faults.append(f"{label}: this label {cause}")
-        elif pairs.setdefault(matches[0], label) != label:
-            faults.append(f"{matches[0]}: it has two labels, {pairs[matches[0]]} and {label}")
+        else:
+            pairs.setdefault(matches[0], []).append(label)
     return pairs
 
 
@@ -117,12 +119,15 @@ def _file_subjects(found: Survey, files: list[Path], root: Path, named: set[Path
     if copies := sorted(in_hdf5.difference(*(stack.files for stack in stacks.values()))):
         log.info("Slices of a volume that is here too, and passed over: %s", _some(copies))
     images = sorted({*files} - in_hdf5 | {*stacks})
-    pairs = _pair(images, found.labels, root, found.bad_pairs)
+    labels = _labels_by_image(images, found.labels, root, found.bad_pairs)
     views = find_long_axes(sorted({*files} - in_hdf5), root)
     # Weights can be trained on long-axis images, and then segment them.
-    are_the_scans = len(views) == len(images) and (pairs or named.issuperset(views))
+    are_the_scans = len(views) == len(images) and (labels or named.issuperset(views))
     found.long_axes = {} if are_the_scans else views
-    found.view_labels = {pairs[view] for view in found.long_axes if view in pairs}
+    found.view_labels = {label for view in found.long_axes for label in labels.pop(view, ())}
+    pairs = {image: own[0] for image, own in labels.items()}
+    for image, (first, *others) in labels.items():
+        found.bad_pairs += [f"{image}: it has two labels, {first} and {other}" for other in others]
     subjects = find_subjects([image for image in images if image not in found.long_axes], root, _is_cine_of)
     names = names_of({subject.place for subject in subjects}, root)
     sharing = Counter(folder for subject in subjects for folder in {image.parent for image in subject.images})

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial.transform import Rotation
 
 from scripts.measures.subjects import measure_subject
 from scripts.measures.view import find_view
@@ -161,6 +162,7 @@ def test_acdcs_header_takes_points_in_its_affine_and_measures_true_millimetres(t
         ([(-20, 0, 80), (0, 1, 80), (20, 0, 80)], "on one line"),
         ([(0, -15, 80), (0, 15, 80)], "15 mm off the nearest (4ch)"),
         ([(-15, 0, 80), (15, 0, 80), (0, 0, 60)], "tilted 90 degrees"),
+        ([*ring(80), *ring(56), (-30, -30, 68), (30, 30, 68)], "apart across their best plane"),
         (ring(200), "too far from the heart"),
         (ring(14), "at the apex"),
     ],
@@ -174,6 +176,16 @@ def test_points_in_lps_are_told(cine):
     lps = apply_affine(cine.placed, ring(80)) * (-1, -1, 1)
     with refused("negate x and y"):
         cine.valve("LV", "ed", ";".join(",".join(map(str, point)) for point in lps))
+
+
+@pytest.mark.parametrize(("degrees", "aside_mm", "cause"), [(33, 0, "tilted 66 degrees"), (0, 22, "beside the LV")])
+def test_points_in_lps_are_told_near_the_origin_too(tmp_path, degrees, aside_mm, cause):
+    turn = Rotation.from_euler("y", degrees, degrees=True).as_matrix()
+    placed = from_matvec(turn, (0, aside_mm, 0) - turn @ (0, 0, 80))
+    write_stack(tmp_path / "ann" / "sa.nii", placed, beat(2))
+    heart = Heart(segmented(tmp_path / "ann", tmp_path / "out")[0], np.diag([-1, -1, 1, 1]) @ placed)
+    with refused(cause, "negate x and y"):
+        heart.valve("LV", "ed", ring(80))
 
 
 @needs_data

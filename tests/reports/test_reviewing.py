@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import threading
 from dataclasses import replace
 
@@ -169,6 +170,7 @@ def test_a_tab_that_is_out_of_date_accepts_nothing_and_loses_nothing(results, se
     click(page, "Refresh")
     expect(alarm).to_be_empty()
     assert table(results)["pair"]["accepted"] == ""
+    expect(page.locator("#note")).not_to_contain_text("your last edit")
 
     remove_elsewhere(results, 4)
     page.keyboard.press("e")
@@ -235,9 +237,12 @@ def test_a_long_axis_view_leads_to_a_slice_and_two_clicks_set_a_valve(results, s
         assert shown(page) == f"Slice {number} · Frame 1 (ED)"
     page.keyboard.press("ArrowDown")
     button(page, "LV valve").click()
-    for spot in spots_on_screen(page):
-        page.mouse.click(*spot)
-    saved(page)
+    spots = spots_on_screen(page)
+    for pair, words in (([spots[0], spots[0] + (0, 40)], "tilted 90 degrees"), (spots, re.compile("^$"))):
+        for spot in pair:
+            page.mouse.click(*spot)
+        saved(page)
+        expect(page.get_by_role("alert")).to_contain_text(words)
     [valve] = [valve for record in ResultFolder(results).by_subject()["pair"] for valve in record.valves]
     assert (valve.structure, np.array(valve.points)) == ("LV", pytest.approx(hinges_mm, abs=0.8))
     assert float(table(results)["pair"]["lv_edv_ml"]) < 0.8 * before

@@ -145,6 +145,14 @@ def test_a_closed_stroke_fills_a_ventricle_but_not_a_wall(value):
     np.testing.assert_array_equal(pixels > 0, RADIUS < 11 if value == RV else ring)
 
 
+def test_a_stroke_into_the_wall_leaves_no_island_of_it_in_the_cavity():
+    pixels, wanted = heart(), (RADIUS < 8) | ((RADIUS < 11) & (COLUMNS > 34))
+    stroke = wanted & ~((abs(ROWS - 20) < 1) & (abs(COLUMNS - 39) < 1))
+    pixels[20, 30] = MYO  # a papillary muscle, which stays
+    tracing.paint(pixels, np.flatnonzero(stroke & (RADIUS > 7)), Anatomy.usual(HEART), LV)
+    assert np.argwhere((pixels == LV) != wanted).tolist() == [[20, 30]]
+
+
 def test_undo_and_redo_walk_through_every_state_and_say_where(out):
     states = [(mask(out), subject(out).row)]
     edits = [
@@ -265,6 +273,19 @@ def test_a_valve_is_an_edit_like_any_other(out):
     main(["measure", str(out)])
     assert table(out)["ann"] == row
     assert correct(out, "--valve", "LV", "--frame", "ED", "--points", "none") == accepted | {"accepted": ""}
+
+
+def test_a_valve_on_another_folders_mask_outlasts_measuring_it_again(tmp_path):
+    masks, out = tmp_path / "masks", tmp_path / "out"
+    save(masks / "ann_seg.nii.gz", np.array([[heart(cavity)] * 5 for cavity in (9, 6)]).T)
+    main(measuring := ["measure", str(masks), "--output_dir", str(out)])
+    before = table(out)["ann"]
+    row = correct(out, "--valve", "LV", "--frame", "ED", "--points", "40,20,35;80,20,35;60,60,35")
+    assert float(row["lv_edv_ml"]) == pytest.approx(0.8 * float(before["lv_edv_ml"]), abs=0.01)
+    for command in (measuring, ["measure", str(out)]):
+        main(command)
+        assert table(out)["ann"] == row
+    assert correct(out, "--undo") == before
 
 
 def test_a_valve_overrules_a_slice_that_was_counted_whole(out):

@@ -4,11 +4,14 @@ import logging
 import shutil
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine
 
+from scripts.cli import main
 from scripts.results.editing import Editor
+from scripts.results.folder import ResultFolder
 from scripts.results.long_axes import read_long_axes
 from scripts.scans.check import check_scans
 from scripts.scans.layouts import find_scans
@@ -43,7 +46,7 @@ def layout(folder, stacks, views):
             {"001": "001_LA_CINE 001_LA_ED"},
         ),
         ("001_SA_CINE 002_SA_CINE", "001_LA_CINE 003_LA_CINE", {"001": "001_LA_CINE", "002": ""}),
-        ("7/sa 8/sa", "7/la_2ch 7/la_4ch 7/seg_la_4ch 8/la_3ch", {"7": "la_2ch la_4ch", "8": "la_3ch"}),
+        ("7/sa 8/sa", "7/la_2ch 7/la_4ch 7/seg_la_4ch 7/label_la_4ch 8/la_3ch", {"7": "la_2ch la_4ch", "8": "la_3ch"}),
         ("SA/ann SA/bob", "LA/bob", {"ann": "", "bob": "bob"}),
         ("ann/short_axis", "ann/Four-Chamber ann/HLA", {"ann": "Four-Chamber HLA"}),
         ("ann/cine_trufi_SAX_7", "ann/cine_trufi_4CH_14", {"ann": "cine_trufi_4CH_14"}),
@@ -117,6 +120,19 @@ def test_a_rerun_adds_views_and_keeps_edits(tmp_path):
     (out / "sa_long_axes.npz").unlink()
     [record] = segmented(scans, out)[0].records()
     assert record.edited and len(read_long_axes(out, record)) == 1
+
+
+def test_measuring_masks_into_another_folder_keeps_the_views(tmp_path):
+    stack = write_stack(tmp_path / "ann" / "sa.nii", PLACED, beat(2))
+    image = nib.load(stack)
+    save(tmp_path / "ann" / "label_sa.nii", (image.get_fdata() // 100).clip(0, 3).astype(np.uint8), image.affine)
+    write_view(tmp_path / "ann" / "la_4ch.nii", PLACED, beat(2), 0).chmod(0o600)
+    segmented(tmp_path / "ann", tmp_path / "segmented")
+    for masks in ("ann", "segmented"):
+        main(["measure", str(tmp_path / masks), "--output_dir", str(out := tmp_path / f"of_{masks}")])
+        [record] = ResultFolder(out).records()
+        assert ([view.name for view in record.long_axes], len(read_long_axes(out, record))) == (["4ch"], 1)
+        assert not (out / "sa_long_axes.npz").stat().st_mode & 0o077
 
 
 def test_a_view_that_was_once_a_subject_is_put_aside(tmp_path, monkeypatch):

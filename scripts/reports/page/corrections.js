@@ -97,8 +97,9 @@ function mayDecide() {
 }
 
 function accept() {
-  if (unsaved.some(({ subject }) => subject === state.subject)) note("Not accepted: your last edit is not shown yet.");
-  else if (mayDecide()) send({ kind: "accept" });
+  const waiting = unsaved.findLast(({ subject }) => subject === state.subject);
+  if (waiting && waiting.edit.kind !== "accept") note("Not accepted: your last edit is not shown yet.");
+  if (!waiting && mayDecide()) send({ kind: "accept" });
 }
 
 function exclude() {

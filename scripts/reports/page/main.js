@@ -10,7 +10,7 @@ import { startExporting } from "exporting";
 import { loadViews } from "files";
 import { startKeys } from "keys";
 import { chooseListed, listed, showList, startList } from "list";
-import { alarm } from "messages";
+import { alarm, warn } from "messages";
 import { startPanel } from "panel";
 import { startSegments } from "segments";
 import { refresh, saveAll, showTrouble, startServer } from "server";
@@ -42,7 +42,7 @@ function show(subject, views, place) {
   [byId("previous").disabled, byId("next").disabled] = [position <= 0, position === listed.length - 1];
   [byId("cohort").hidden, byId("subject").hidden, document.title] = [true, false, subject.name];
   byId("back").href = linkToSubject(null);
-  alarm("pictures", whatIsMissing(subject, views), { OK: () => alarm("pictures") });
+  warn(whatIsMissing(subject, views), "pictures");
   resetView();
   change({
     subject,

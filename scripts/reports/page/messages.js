@@ -25,4 +25,4 @@ export function alarm(topic, text, actions = {}) {
 }
 
 /** It stays until it is dismissed. */
-export const warn = (text) => alarm("warning", text, { OK: () => alarm("warning") });
+export const warn = (text, topic = "warning") => alarm(topic, text, { OK: () => alarm(topic) });

@@ -94,7 +94,8 @@ async function saveFirst() {
   const shown = answer.subject ? await adopt(subject, answer.subject) : {};
   unsaved.shift();
   change(shown);
-  if (answer.error) warn(`${subject.name}: ${answer.error}.`);
+  if (answer.error) warn(`${subject.name}: ${answer.error}.`, edit.kind);
+  else if (edit.kind === "valve") alarm(edit.kind); // a second try mends a refused valve, but no stroke mends another
   if (answer.note) note(`No edit: ${answer.note}.`);
   if (answer.step && shown.subject) showStep(edit.kind, answer.step);
 }

@@ -6,8 +6,10 @@ import { change, frameAt, onChange, phaseOf, state } from "state";
 
 const BORDERS = { LV: "the LV's endocardium", MYO: "the LV's epicardium", RV: "the RV's endocardium" };
 const VALVES = { LV: "mitral", RV: "tricuspid" };
+const WHEEL = "The wheel steps through the slices.";
+const IN_AXES = "Click a long-axis view to go to that slice. Its dots are the contours, and should lie on its borders.";
 const HINTS = {
-  move: () => "Drag to move, or with the right button for window and level. The wheel steps through the slices.",
+  move: () => `Drag to move, or with the right button for window and level. ${state.axes.length ? IN_AXES : WHEEL}`,
   trace: (name) => `Drag around ${BORDERS[name] ?? name}, or click points along it. It replaces ${name} in this slice.`,
   brush: (name) => `Drag to add to ${name}. [ and ] change the size.`,
   erase: () => "Drag to erase any structure. [ and ] change the size.",
