@@ -7,9 +7,11 @@ from pathlib import Path
 from ..faults import InputError, raise_faults
 from ..files import as_path, write_csv
 from ..modes import PRIVATE, Sources
+from ..results.anonymous import anonymous_fault
 from ..results.copies import copy_subject
 from ..results.folder import ResultFolder
 from ..results.lists import open_results
+from ..results.unread import read_unread, write_unread
 from .report import write_report
 
 WHO_IS_WHO = "shared_as.csv"
@@ -57,11 +59,15 @@ def share(results: str | Path, output_dir: str | Path | None = None) -> Path:
         except InputError as error:
             faults.append(f"{subject} is not in the copy: {error}")
     if pseudonyms:
+        # Subjects that could not be read keep their rows, and their place in the methods' counts.
+        unread = {fault.subject: key.pseudonym(fault.subject) for fault in read_unread(folder.path) if fault.subject}
+        with target.locked():
+            write_unread(target.path, list(map(anonymous_fault, sorted(unread.values()))))
         excluded = sum(bool(row["excluded"]) for row in write_report(target).rows)
         print(f"The copy is in {target.path}, with {len(pseudonyms)} of {len(subjects.keys() | damaged)} subjects.")
         if excluded:
             print(f"Excluded subjects are in it too, without the reason: {excluded}.")
-        _tell_who_is_who(folder, dict(sorted(pseudonyms.items())))
+        _tell_who_is_who(folder, dict(sorted((pseudonyms | unread).items())))
         print(LIMITS)
     raise_faults(faults)
     return target.path

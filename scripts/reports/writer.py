@@ -9,7 +9,7 @@ from ignite.engine import Events
 from .. import parallel
 from ..events import CaseEvents
 from ..faults import Fault
-from ..results.anonymous import kept_anonymous
+from ..results.anonymous import WITHHELD, anonymous_fault, kept_anonymous
 from ..results.folder import ResultFolder
 from ..results.planning import Plan
 from ..results.refreshing import refresh
@@ -22,7 +22,6 @@ from .views import fill_views, write_images
 log = logging.getLogger("uavit")
 
 MOST_DOUBTED = 5
-UNNAMED = "a file could not be read; the command's own messages name it"
 
 
 class ReportWriter:
@@ -58,7 +57,7 @@ class ReportWriter:
         refresh(self.folder)
         if self.folder.anonymous or (self.plan and self.plan.anonymous):
             pseudonyms = {*self.folder.by_subject(), *(self.plan.subjects if self.plan else ())}
-            faults = [Fault("", UNNAMED, fault.subject if fault.subject in pseudonyms else None) for fault in faults]
+            faults = [anonymous_fault(fault.subject if fault.subject in pseudonyms else None) for fault in faults]
         if self.plan is None:
             return write_report(self.folder, faults)
         with self.folder.locked():
@@ -70,7 +69,7 @@ class ReportWriter:
         for fault in self.folder.left_out:
             log.warning("Warning: %s.", fault)
         for record in (record for subject in subjects.by_name.values() for record in subject.records):
-            if record.predicted and not self.folder.image_of(record):
+            if record.predicted and record.scan != WITHHELD and not self.folder.image_of(record):
                 log.warning("Warning: the scan of %s has moved: it is no longer at %s.", record.name, record.scan)
         flagged = sum(bool(row["warnings"]) for row in subjects.rows)
         log.info("%d subjects, %d to check. Report: %s", len(subjects.rows), flagged, self.folder.path / "report.html")

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from ..faults import Fault
 from ..flags import Flag
 from ..measures.record import Calibration, Made, Record, SourceState
 from ..scans.anonymous import open_facts
@@ -38,6 +39,11 @@ def _open_calibration(calibration: Calibration | None) -> Calibration | None:
     if calibration and "site" in calibration:
         return calibration | {"site": calibration["site"] | {"name": WITHHELD}}
     return calibration
+
+
+def anonymous_fault(pseudonym: str | None) -> Fault:
+    """Its words name the subject, as faults with the same words count as one."""
+    return Fault(pseudonym or "", "a file could not be read; the messages of uavit segment name it", pseudonym)
 
 
 def anonymous_record(record: Record, name: str, subject: str) -> Record:

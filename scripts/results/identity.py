@@ -13,7 +13,8 @@ from ..measures.record import Record
 from ..scans.names import as_name, phase_of
 from ..scans.reading import read_scan
 from ..scans.scan import Entry
-from .sources import WITHHELD, cine_key, is_gone, is_source
+from .anonymous import WITHHELD
+from .sources import cine_key, is_gone, is_source
 
 
 def place_of(entry: Entry) -> str:

@@ -20,6 +20,7 @@ from ..scans.entries import EntryReader
 from ..scans.reading import check_header
 from ..scans.scan import Entry
 from ..weights import WeightsId
+from .anonymous import WITHHELD
 from .commits import UNCERTAINTY_ENDING, Draft
 from .folder import LOCK, ResultFolder
 from .identity import Claims
@@ -28,7 +29,7 @@ from .long_axes import LONG_AXES_ENDING, has_long_axes
 from .masks import AUTOMATIC_ENDING
 from .pseudonyms import pseudonymised
 from .review import review_path, short_digest
-from .sources import WITHHELD, is_source, source_files, stamp_of
+from .sources import is_source, source_files, stamp_of
 from .stored_records import RECORD_ENDING
 from .table import TABLES
 from .unread import UNREAD

@@ -46,7 +46,8 @@ def _write_scans(scans):
             scan.header[field] = b"Rumpel"
         scan.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"ID7781"))
         nib.save(scan, scans / "Rumpel" / f"Rumpel_frame0{number}.nii")
-    (scans / "Gothel.nii").write_text("?")
+    for name in ("Gothel.nii", "Hansel.nii"):
+        (scans / name).write_text("?")
 
 
 @pytest.fixture(scope="module")
@@ -135,13 +136,14 @@ def test_the_copy_has_the_same_numbers_and_can_be_worked_on(shared, tmp_path):
     names, copy = _names(shared), shutil.copytree(shared / "copy", tmp_path / "sent")
     assert _numbers(copy) == _numbers(shared / "out", names)
     main(["measure", str(copy)])
+    assert "Of 4 subjects, 2 were read" in (copy / "methods.md").read_text() and names["Gothel"] in table(copy)
     assert _numbers(copy) == _numbers(shared / "out", names)
     first, second = (table(copy)[names[name]] for name in ("Zwerg", "Rumpel"))
     assert (first["accepted"], first["reader"][:7], second["excluded"]) == ("yes", "reader_", "(withheld)")
     assert "(withheld)" in first["calibration"]
     assert first["long_axis_views"] and "valve" in first["edited"] and "slice 5" in second["edited"]
     client = review_client(copy)
-    for name in names.values():
+    for name in (names["Zwerg"], names["Rumpel"]):
         for scan in client.get(f"/subject?name={name}").json["scans"]:
             assert {client.get(scan[kind]).status_code for kind in scan.keys() & {"images", "masks", "axes"}} == {200}
     for _ in range(3):
@@ -156,7 +158,8 @@ def test_pseudonyms_are_the_same_under_one_key_only(shared, tmp_path):
         with refused("Zwerg is not in the copy", "Zwerg_seg.nii.gz"):
             main(["share", str(out), "--output_dir", str(tmp_path / folder)])
         (out / ".key").unlink()
-    assert list(table(tmp_path / "again")) == [_names(shared)["Rumpel"]] != list(table(tmp_path / "other"))
+    assert set(table(tmp_path / "again")) == {_names(shared)[name] for name in ("Rumpel", "Gothel", "Hansel")}
+    assert not table(tmp_path / "again").keys() & table(tmp_path / "other").keys()
     assert (out / "shared_as.csv").stat().st_mode & 0o077 == 0
 
 

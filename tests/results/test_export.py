@@ -327,6 +327,11 @@ def test_anonymous_files_never_share_a_folder_with_others(exported, anonymous):
             export(exported / "out", exported / folder, anonymous=asked)
 
 
+def test_a_sex_of_several_values_is_left_blank(tmp_path):
+    [entry] = survey(write(tmp_path, cine(beating(), PatientSex=["M", "F"]))).entries
+    assert not source_image(entry["source"].slices[0].frames[0]).PatientSex
+
+
 def test_burnt_in_text_is_not_called_anonymous(tmp_path):
     write(tmp_path, cine(beating()[..., :16, :16], BurnedInAnnotation="YES"))
     with refused("burnt"):

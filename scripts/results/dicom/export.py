@@ -18,12 +18,13 @@ from ...scans.archives import on_disk
 from ...scans.formats.dicom.cine import Cine, Frame
 from ...scans.formats.dicom.images import lenient
 from ...scans.reading import read_scan
+from ..anonymous import WITHHELD
 from ..editing import Editor
 from ..folder import ResultFolder
 from ..keys import Key
 from ..lists import open_results
 from ..masks import StoredMask
-from ..sources import WITHHELD, is_gone, read_source
+from ..sources import is_gone, read_source
 from ..subjects import Subject
 from ..valves import cut_mask
 from .anonymous import METHOD, anonymous_images

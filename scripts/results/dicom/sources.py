@@ -89,7 +89,7 @@ def source_image(frame: Frame) -> Dataset:
     fill(header, own | {"SOPClassUID": MRImageStorage})  # highdicom looks the modules up by a class that it knows
     image.copy_patient_and_study_information(header)
     for element in image.iterall():
-        if element.VR != "SQ" and element.VM == 1:
+        if element.VR != "SQ" and element.VM:
             element.value = _mended(element)
     fill(image, own)
     return image

@@ -59,8 +59,8 @@ class Columns:
         for row in self.table.rows if self.headed else ():
             cells = list(filter(None, row.cells))
             has_numbers = any(re.search(r"\d", words_of(row.at(n)).replace("m2", "")) for n in self.measured)
-            # A text after the measurements is a remark on the row's subject.
-            is_note = not has_numbers and len(cells) <= (1 if any(row.cells[self.measured[-1] + 1 :]) else 2)
+            is_remark = len(cells) == 2 and any(row.cells[self.measured[-1] + 1 :])  # on the row's subject
+            is_note = len(cells) <= 2 and not has_numbers and not is_remark
             for place in self.headed:
                 cell, heading = row.at(place), self.table.header.at(place)
                 is_heading = re.match(r"[^\W\d]", cell) and named(cell, self.measurements)
