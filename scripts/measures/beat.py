@@ -21,6 +21,8 @@ PLAIN_STROKE = 0.25  # of the largest volume: a curve that falls so far and come
 STRAY_STEP = 1.5
 STRAY_SHARE = 0.03  # of the largest volume
 
+Key = tuple[str, int]  # a scan's name, and a frame's place there
+
 
 class Moment(NamedTuple):
     """One frame of one of a subject's scans."""
@@ -33,8 +35,7 @@ class Moment(NamedTuple):
         return self.record.frames[self.place]
 
     @property
-    def key(self) -> tuple[str, int]:
-        """Its scan's name, and its place there."""
+    def key(self) -> Key:
         return self.record.name, self.place
 
     @property

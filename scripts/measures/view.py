@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..anatomy import VENTRICLES
 from ..flags import Flag, Kind, When
-from .beat import Beat, Moment, NotOneBeat, strays
+from .beat import Beat, Key, Moment, NotOneBeat, strays
 from .record import Record
 
 
@@ -23,12 +24,31 @@ class View:
     flags: Sequence[Flag] = ()
     notes: Sequence[str] = ()
 
-    @property
+    def place_of(self, key: Key) -> int | None:
+        """The curve's frame that shows the same moment. ED and ES may be files of their own, beside a cine."""
+        keys, numbers = [moment.key for moment in self.curve], [moment.number for moment in self.curve]
+        if key in keys:
+            return keys.index(key)
+        ed, es = (moment if moment and moment.key in keys else None for moment in (self.ed, self.es))
+        for moment, extreme in zip((self.ed, self.es), _extremes(self.curve, ed, es), strict=True):
+            if moment and moment.key == key:
+                if moment.number in numbers:
+                    return numbers.index(moment.number)
+                return keys.index(extreme.key) if self.beat and isinstance(moment.number, str) else None
+        return None
+
+    @cached_property
     def timeline(self) -> list[Moment]:
         """The curve, in which a frame that is measured from a file of its own stands for the cine's."""
-        keys = [moment.key for moment in self.curve]
-        apart = {moment.number: moment for moment in (self.ed, self.es) if moment and moment.key not in keys}
-        return [*(apart.pop(moment.number, moment) for moment in self.curve), *apart.values()]
+        timeline = list(self.curve)
+        for moment in filter(None, (self.ed, self.es)):
+            place = self.place_of(moment.key)
+            taken = place is not None and moment is self.es and timeline[place] is self.ed
+            if place is None or taken:
+                timeline.append(moment)
+            else:
+                timeline[place] = moment
+        return timeline
 
     @property
     def structures(self) -> list[str]:
@@ -39,7 +59,7 @@ class View:
         """With none to tell the phases by, `ed` is just the frame that is measured."""
         return _has_ventricle(self.curve[0])
 
-    @property
+    @cached_property
     def phases(self) -> dict[When, Moment]:
         """ED and ES, as far as they are there."""
         if self.ed and not self.has_ventricle:

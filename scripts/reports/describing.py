@@ -28,7 +28,8 @@ def _places(view: View, keys: Sequence[Sequence[Any]]) -> list[int]:
 
 
 def _moment(view: View, when: When) -> Moment | None:
-    return view.phases.get(when) or next((x for x in view.timeline if x.number == when.number), None)
+    shown = (x for own, x in zip(view.curve, view.timeline, strict=False) if own.number == when.number)
+    return view.phases.get(when) or next(shown, None)
 
 
 def _flag(flag: Flag, view: View) -> dict[str, Any]:

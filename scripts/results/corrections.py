@@ -22,7 +22,7 @@ from ..scans.formats.opened import Facts
 from ..scans.grid import Grid
 from ..scans.info import read_info
 from ..scans.labels import read_label
-from ..scans.layouts import survey
+from ..scans.layouts import RESULT_ENDINGS, survey
 from ..scans.long_axes import is_long_axis_label
 from ..scans.names import SUFFIXES, labels_among, stem, subjects_of, without_label_ending
 from ..scans.reading import naming, read_scan
@@ -66,8 +66,9 @@ def find_masks(dataset_dir: str | Path | None) -> list[Sample]:
     if not by_name:
         raise InputError(f"{given}: holds no masks, such as NAME_seg.nii.gz")
     scans: list[Entry] = []
-    with suppress(InputError):  # a folder of masks alone holds no scans
-        scans = survey(given).entries
+    if any(not path.name.endswith(RESULT_ENDINGS) for path in volumes):
+        with suppress(InputError):  # a folder of masks alone holds no scans
+            scans = survey(given).entries
     labelled = {scan["label"]: scan for scan in scans if "label" in scan}
     views = {scan["subject"]: scan["long_axes"] for scan in scans if "long_axes" in scan}
     subjects = subjects_of([Path(f"{base}.nii") for base in by_name], given)

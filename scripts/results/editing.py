@@ -12,12 +12,12 @@ import numpy as np
 
 from ..anatomy import LabelOrder, split_names
 from ..faults import InputError
-from ..measures.beat import Moment
+from ..measures.beat import Key, Moment
 from ..measures.view import View
 from . import tracing
 from .masks import is_cut, spans
 from .outside import read_frame
-from .restoring import Key, left_out, removed
+from .restoring import left_out, removed
 from .review import Acceptance, mask_digests
 from .steps import NoChange, Steps, plain_text
 from .valves import make_valve

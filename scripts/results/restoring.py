@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..measures.beat import Key
 from .masks import StoredMask
 from .review import Step
 from .run_lengths import from_runs
-
-Key = tuple[str, int]  # a scan's name, and a frame of it
 
 
 def _earlier_slices(

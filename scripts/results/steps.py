@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..faults import InputError, raise_faults
+from ..measures.beat import Key
 from ..measures.record import Record, Valve
 from ..measures.view import View, find_view
 from ..scans.formats.nifti import save_nifti
@@ -116,7 +117,7 @@ class Steps:
         patches = {name: patches_to(mask, self.stored[name].mask) for name, mask in masks.items()}
         return replace(state, patches={name: own for name, own in patches.items() if own})
 
-    def _places(self, before: State) -> tuple[list[tuple[str, int]], list[int]]:
+    def _places(self, before: State) -> tuple[list[Key], list[int]]:
         """The frames and the slices that have changed since."""
         places = set()
         for name, record in self.records.items():
@@ -173,9 +174,7 @@ class Steps:
         self._save(with_review=steps != (self.review.history, self.review.undone))
 
     @contextmanager
-    def _edit(
-        self, kind: str, words: str, frames: Sequence[tuple[str, int]] = (), every_frame: bool = False
-    ) -> Iterator[None]:
+    def _edit(self, kind: str, words: str, frames: Sequence[Key] = (), every_frame: bool = False) -> Iterator[None]:
         """Make a step of what the block changes. It is seen in `frames`, or else where masks have changed."""
         state, masks = self._state(), {name: stored.mask.copy() for name, stored in self.stored.items()}
         yield

@@ -35,13 +35,14 @@ def inside(points: Any, shape: tuple[int, ...]) -> np.ndarray:
     return region
 
 
-def _where(pixels: np.ndarray, anatomy: Anatomy, names: Iterable[str]) -> np.ndarray:
+def where(pixels: np.ndarray, anatomy: Anatomy, names: Iterable[str]) -> np.ndarray:
+    """The pixels of any of these structures."""
     return np.isin(pixels, [value for value in map(anatomy.structures.value, names) if value])
 
 
 def _trace_cavity(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
     """The wall follows the cavity inwards, except through an opening such as the outflow tract."""
-    wall, cavity = _where(pixels, anatomy, WALL), _where(pixels, anatomy, [name])
+    wall, cavity = where(pixels, anatomy, WALL), where(pixels, anatomy, [name])
     within = ndimage.binary_fill_holes(wall | cavity)
     pixels[cavity] = 0
     if wall.any():
@@ -52,14 +53,14 @@ def _trace_cavity(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name
 
 def _trace_wall(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
     """It is all that lies within the contour, but for its cavity and its scar."""
-    pixels[_where(pixels, anatomy, WALL) & ~region] = 0
-    pixels[region & ~_where(pixels, anatomy, [*ENCLOSED, *WALL])] = anatomy.structures.value(name)
+    pixels[where(pixels, anatomy, WALL) & ~region] = 0
+    pixels[region & ~where(pixels, anatomy, [*ENCLOSED, *WALL])] = anatomy.structures.value(name)
 
 
 def _trace_part(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
     """A scar takes from its wall alone, and gives back to it."""
-    pixels[_where(pixels, anatomy, [name])] = anatomy.structures.value(PART_OF[name])
-    pixels[region & _where(pixels, anatomy, [PART_OF[name]])] = anatomy.structures.value(name)
+    pixels[where(pixels, anatomy, [name])] = anatomy.structures.value(PART_OF[name])
+    pixels[region & where(pixels, anatomy, [PART_OF[name]])] = anatomy.structures.value(name)
 
 
 def _trace_other(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
@@ -67,7 +68,7 @@ def _trace_other(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name:
     value = anatomy.structures.value(name)
     left = (pixels == value) & ~region
     pixels[pixels == value] = 0
-    spared = _where(pixels, anatomy, [*ENCLOSED, *WALL])
+    spared = where(pixels, anatomy, [*ENCLOSED, *WALL])
     for other in np.unique(pixels[pixels > 0]):
         own = pixels == other
         parts, _ = ndimage.label(own, np.ones((3, 3)))
@@ -80,7 +81,7 @@ def _close_pinholes(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, va
     """A sliver between two contours that were meant to meet becomes blood, so that no wall is thicker than traced."""
     holes, _ = ndimage.label(ndimage.binary_fill_holes(pixels > 0) & (pixels == 0))
     wide = holes[ndimage.binary_erosion(holes > 0, np.ones((3, 3)))]
-    blood = (pixels > 0) & ~_where(pixels, anatomy, WALL)
+    blood = (pixels > 0) & ~where(pixels, anatomy, WALL)
     for number in np.setdiff1d(holes[ndimage.binary_dilation(region, iterations=2)], [0, *wide]):
         beside = pixels[ndimage.binary_dilation(holes == number) & blood]
         pixels[holes == number] = np.bincount(beside).argmax() if beside.size else value
@@ -93,7 +94,7 @@ def trace(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, value: int) 
         _trace_cavity(pixels, region, anatomy, name)
     elif name in ENCLOSED.values():
         _trace_wall(pixels, region, anatomy, name)
-    elif name in PART_OF and _where(pixels, anatomy, [PART_OF[name]]).any():
+    elif name in PART_OF and where(pixels, anatomy, [PART_OF[name]]).any():
         _trace_part(pixels, region, anatomy, name)
     else:
         _trace_other(pixels, region, anatomy, name)
@@ -106,5 +107,5 @@ def paint(pixels: np.ndarray, stroke: Sequence[int], anatomy: Anatomy, value: in
     enclosed = ndimage.binary_fill_holes(pixels == value)
     pixels.flat[list(stroke)] = value
     if value and (name := anatomy.structures[value - 1]) in VENTRICLES:
-        yields = (pixels == 0) | _where(pixels, anatomy, WALL if name in ENCLOSED else ())
+        yields = (pixels == 0) | where(pixels, anatomy, WALL if name in ENCLOSED else ())
         pixels[ndimage.binary_fill_holes(pixels == value) & ~enclosed & yields] = value

@@ -19,6 +19,7 @@ from ..measures.frames import Frame, carry_over
 from ..measures.record import LongAxis, Plane, Record, Valve
 from ..measures.view import View
 from ..scans.grid import Grid
+from .tracing import where
 
 if TYPE_CHECKING:
     from .masks import StoredMask
@@ -84,8 +85,8 @@ def _normal(points: np.ndarray, views: Sequence[LongAxis], grid: Grid) -> np.nda
         raise InputError("two points give a plane only in a long-axis view, and this subject has none; give three")
     view = min(views, key=lambda view: _off_view_mm(points, view))
     if (off_mm := _off_view_mm(points, view)) > IN_VIEW_MM:
-        where = f"these lie up to {off_mm:.0f} mm off the nearest ({view.name})"
-        raise InputError(f"two points give a plane only in one long-axis view, and {where}; give three")
+        cause = f"these lie up to {off_mm:.0f} mm off the nearest ({view.name})"
+        raise InputError(f"two points give a plane only in one long-axis view, and {cause}; give three")
     normal = np.cross(ways[0], to_mm[:3, :3] @ np.array(view.affine)[:3, 0])
     return normal / max(np.linalg.norm(normal), 1e-12)
 
@@ -106,11 +107,6 @@ def _kept(height: Sequence[float], apex: int, slices: Any, rows: Any, columns: A
     return np.clip(0.5 + apex * (slices - height[0] - height[1] * rows - height[2] * columns), 0, 1)
 
 
-def _where(mask: np.ndarray, record: Record, names: Sequence[str]) -> np.ndarray:
-    values = [record.anatomy.structures.value(name) for name in names]
-    return np.isin(mask, [value for value in values if value])
-
-
 def make_valve(structure: Any, points: Any, moment: Moment, stored: "StoredMask", records: Sequence[Record]) -> Valve:
     """From points in the mm of the mask's affine, as text or as a list. `records` are all of the subject's."""
     name, record, grid = str(structure).upper(), moment.record, stored.grid
@@ -119,18 +115,18 @@ def make_valve(structure: Any, points: Any, moment: Moment, stored: "StoredMask"
     if not grid.spacing_mm or record.slices < 2:
         raise InputError(f"{record.name} has one slice or no voxel size, so it has no volume that a valve could cut")
     mask, given = grid.numbered(stored.mask), _parsed(points)
-    if not len(inside := np.argwhere(_where(mask[moment.place], record, [name]))):
+    if not len(inside := np.argwhere(where(mask[moment.place], record.anatomy, [name]))):
         raise InputError(f"{record.name} has no {name} in that frame; draw it first")
     views = [view for own in records for view in own.long_axes]
 
     def through(points: np.ndarray) -> Valve:
         voxels = apply_affine(np.linalg.inv(grid.stack_affine), points.clip(-1e9, 1e9))
         if (off_mm := _distances_mm(voxels, inside, grid)).max() > FAR_MM:
-            where = f"point {off_mm.argmax() + 1} lies {off_mm.max():.0f} mm from the {name}"
-            raise InputError(f"{where}, too far from the heart for a valve")
+            cause = f"point {off_mm.argmax() + 1} lies {off_mm.max():.0f} mm from the {name}"
+            raise InputError(f"{cause}, too far from the heart for a valve")
         height = _height(voxels, _normal(points, views, grid), grid)
         above = _kept(height, 1, *inside.T).mean()
-        apex = apex_side(_where(mask, record, HEART)) or (1 if above > 0.5 else -1)
+        apex = apex_side(where(mask, record.anatomy, HEART)) or (1 if above > 0.5 else -1)
         if (above if apex > 0 else 1 - above) < LEAST_KEPT:
             raise InputError(f"the points lie at the apex: their plane leaves under {LEAST_KEPT:.0%} of the {name}")
         return Valve(name, record.name, moment.place, voxels.tolist(), height, apex)
@@ -156,7 +152,7 @@ def _placed(valve: Valve, record: Record, mask: np.ndarray, grid: Grid) -> Valve
     """With what depends on the grid, and on its frame's mask."""
     points_mm, to_apex = _in_mm(valve.voxels, grid), valve.apex * grid.normal
     hinge_mm, tip_mm = points_mm.mean(axis=0), None
-    if len(lv := np.argwhere(_where(mask, record, BOUNDED["LV"]))):
+    if len(lv := np.argwhere(where(mask, record.anatomy, BOUNDED["LV"]))):
         last = lv[valve.apex * lv[:, 0] == (valve.apex * lv[:, 0]).max()]
         tip_mm = _in_mm(last.mean(axis=0) + np.array([valve.apex / 2, 0, 0]), grid).tolist()
         if valve.structure == "RV":  # TAPSE is that of the free wall's hinge
@@ -235,6 +231,6 @@ def cut_mask(record: Record, mask: np.ndarray, grid: Grid) -> np.ndarray:
     mask = mask.copy() if planes else mask
     for plane in planes:
         frame = grid.numbered(mask)[plane.place]
-        places = np.array(np.nonzero(_where(frame, record, BOUNDED[plane.structure])))
+        places = np.array(np.nonzero(where(frame, record.anatomy, BOUNDED[plane.structure])))
         frame[*places[:, _kept(plane.height, plane.apex, *places) < 0.5]] = 0
     return mask

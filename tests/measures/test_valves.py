@@ -136,6 +136,7 @@ def test_files_of_ed_and_es_cut_the_cine_beside_them(tmp_path):
     heart = Heart(segmented(tmp_path / "001", tmp_path / "out")[0], placed)
     row, view, _ = measure_subject(heart.cut(heart.valve("LV", "ed", ring(84)), heart.valve("LV", "es", ring(68))))
     assert [view.curve[n].volume("LV") for n in (2, 6)] == pytest.approx([row["lv_edv_ml"], row["lv_esv_ml"]])
+    assert [moment.number for moment in view.timeline] == [1, 2, "ED", 4, 5, 6, "ES", 8]
 
 
 def test_acdcs_header_takes_points_in_its_affine_and_measures_true_millimetres(tmp_path):

@@ -114,7 +114,7 @@ def test_the_brush_has_its_size_in_mm_and_a_traced_contour_is_filled(results, se
     drag(page, circle(centre - 120, 100, 24))
     assert_disc(100)
     points = circle(centre - 120, 70, 6)  # as a hexagon it would be a sixth smaller
-    for point in points:
+    for point in (*points, centre):  # Z takes the last back
         page.mouse.click(*point)
     page.mouse.wheel(0, 100)
     for key in ("ArrowDown", "s", "n", "p", "z"):

@@ -275,7 +275,7 @@ def test_a_valve_is_an_edit_like_any_other(out):
     assert correct(out, "--valve", "LV", "--frame", "ED", "--points", "none") == accepted | {"accepted": ""}
 
 
-def test_a_valve_on_another_folders_mask_outlasts_measuring_it_again(tmp_path):
+def test_a_valve_on_another_folders_mask_outlasts_measuring_it_again(tmp_path, caplog):
     masks, out = tmp_path / "masks", tmp_path / "out"
     save(masks / "ann_seg.nii.gz", np.array([[heart(cavity)] * 5 for cavity in (9, 6)]).T)
     main(measuring := ["measure", str(masks), "--output_dir", str(out)])
@@ -285,6 +285,7 @@ def test_a_valve_on_another_folders_mask_outlasts_measuring_it_again(tmp_path):
     for command in (measuring, ["measure", str(out)]):
         main(command)
         assert table(out)["ann"] == row
+    assert "Not scans" not in caplog.text
     assert correct(out, "--undo") == before
 
 

@@ -37,8 +37,10 @@ def _both_ways(moments: Sequence[Moment], structure: str) -> list[np.ndarray]:
     A reader corrects ED and ES alone. That sets them apart from the other frames, and is no fault. So a finding about
     the curve must hold both ways.
     """
-    now, automatic = [x.frame for x in moments], [x.record.unedited_frames[x.place] for x in moments]
-    return [_by_slice(frames, structure) * moments[0].unit for frames in (now, automatic)]
+    now = _by_slice([x.frame for x in moments], structure) * moments[0].unit
+    if not any(x.record.automatic_frames for x in moments):
+        return [now, now]
+    return [now, _by_slice([x.record.unedited_frames[x.place] for x in moments], structure) * moments[0].unit]
 
 
 def _is_whole(volumes: np.ndarray) -> bool:

@@ -7,25 +7,11 @@ import numpy as np
 
 from ...anatomy import VENTRICLES
 from ...flags import Flag, Kind
-from ..beat import Beat, Moment
+from ..beat import Beat, Key, Moment
 from ..record import Plane, Valve
 from ..view import View
 
-Key = tuple[str, int]  # as `Moment.key`
-
 LEAST_CHANGE = 0.1  # of the stroke volume: between frames that differ by less, the LV's size does not tell the time
-
-
-def _in_curve(beat: Beat, key: Key) -> int | None:
-    """The curve's frame that shows the same moment. ED and ES may be files of their own, beside a cine."""
-    keys, numbers = [moment.key for moment in beat.curve], [moment.number for moment in beat.curve]
-    if key in keys:
-        return keys.index(key)
-    sizes = [moment.size or np.nan for moment in beat.curve]
-    for moment, extreme in ((beat.ed, np.nanargmax), (beat.es, np.nanargmin)):
-        if moment.key == key and not np.isnan(sizes).all():
-            return numbers.index(moment.number) if moment.number in numbers else int(extreme(sizes))
-    return None
 
 
 def _progress(sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -45,10 +31,10 @@ def _between(first: Valve | None, last: Valve | None, progress: float, place: in
     return Plane(valve.structure, place, valve.height, valve.apex, weight) if valve and weight else None
 
 
-def _around_the_beat(beat: Beat, valves: Mapping[Key, Valve]) -> Iterator[tuple[Moment, Plane | None]]:
+def _around_the_beat(view: View, beat: Beat, valves: Mapping[Key, Valve]) -> Iterator[tuple[Moment, Plane | None]]:
     """ED and ES are cut only by valves of their own, so no number in the table rests on a guess."""
     keys = sorted({beat.ed.key, beat.es.key, *valves}, key=lambda key: (key in valves, key))
-    anchors = {place: valves.get(key) for key in keys if (place := _in_curve(beat, key)) is not None}
+    anchors = {place: valves.get(key) for key in keys if (place := view.place_of(key)) is not None}
     sizes, starts = np.array([moment.size for moment in beat.curve]), sorted(anchors)
     for start, stop in zip(starts, [*starts[1:], starts[0] + len(sizes)] if starts else [], strict=True):
         places = np.arange(start, stop + 1) % len(sizes)
@@ -62,7 +48,7 @@ def planes_through(valves: Sequence[Valve], view: View) -> dict[str, list[Plane]
     planes: dict[str, list[Plane]] = {}
     for structure in VENTRICLES:
         own = {valve.key: valve for valve in valves if valve.structure == structure}
-        found = {m.key: plane for m, plane in _around_the_beat(view.beat, own)} if view.beat and own else {}
+        found = {m.key: plane for m, plane in _around_the_beat(view, view.beat, own)} if view.beat and own else {}
         found |= {key: Plane(structure, valve.place, valve.height, valve.apex) for key, valve in own.items()}
         for (name, _), plane in sorted(found.items()):
             if plane:

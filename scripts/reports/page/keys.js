@@ -43,7 +43,7 @@ const EDITING = {
   l: () => cycleTool("valve"),
   v: () => cycleTool("move"),
 };
-const WHILE_DRAWING = { escape: "cancel", enter: "finish", backspace: "back" };
+const WHILE_DRAWING = { escape: "cancel", enter: "finish", backspace: "back", z: "back" };
 let tabbed = false; // only a control that was reached by the keyboard keeps space and the arrows to itself
 
 function actionFor(event, key) {
