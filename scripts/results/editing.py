@@ -130,7 +130,10 @@ class Editor(Steps):
         name, pixels = moment.record.name, self._slice(moment.key, index)
         value, region = self._values(name, [structure])[0], tracing.inside(points, pixels.shape)
         with self._edit("trace", f"trace {structure} in slice {index + 1} of {_frame_words(moment)}"):
-            tracing.trace(pixels, region, self.records[name].anatomy, value)
+            tracing.trace(traced := pixels.copy(), region, self.records[name].anatomy, value)
+            if value not in traced:
+                raise InputError(f"that contour lies within another structure, and would leave no {structure}")
+            pixels[:] = traced
             self._count_whole([moment.key], index, value)
 
     def paint(self, structure: str | None, index: int, moment: Moment, pixels: Sequence[int]) -> None:

@@ -10,6 +10,7 @@ from ..anatomy import ENCLOSED, PART_OF, VENTRICLES, WALL, Anatomy
 from ..faults import InputError
 
 MOST_POINTS = 20_000
+WIDEST_GAP = 10  # pixels, between the ends of a stroke that was meant to close
 
 
 def inside(points: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -102,10 +103,26 @@ def trace(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, value: int) 
         _close_pinholes(pixels, region, anatomy, value)
 
 
-def paint(pixels: np.ndarray, stroke: Sequence[int], anatomy: Anatomy, value: int) -> None:
-    """Set the pixels at these flat indices. A ventricle has no hole, so what its stroke closes around is filled."""
-    enclosed = ndimage.binary_fill_holes(pixels == value)
-    pixels.flat[list(stroke)] = value
+def _gone_around(stroke: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """What a stroke encloses but for a gap, alone or against `others`, and borders more than they do."""
+    fence = stroke | others
+    far = ndimage.distance_transform_edt(~fence) > WIDEST_GAP / 2
+    within = ndimage.distance_transform_edt(ndimage.binary_fill_holes(~far)) > WIDEST_GAP / 2
+    parts, _ = ndimage.label(within & ~fence)
+    found = np.zeros_like(stroke)
+    for number in np.setdiff1d(parts[far], 0):
+        border = ndimage.binary_dilation(parts == number) & fence
+        if 2 * stroke[border].sum() > border.sum():
+            found |= parts == number
+    return found
+
+
+def paint(pixels: np.ndarray, indices: Sequence[int], anatomy: Anatomy, value: int) -> None:
+    """Set the pixels at these flat indices. A ventricle has no hole, so what its stroke goes around is filled."""
+    enclosed, stroke = ndimage.binary_fill_holes(pixels == value), np.zeros(pixels.shape, dtype=bool)
+    stroke.flat[list(indices)] = True
+    pixels[stroke] = value
     if value and (name := anatomy.structures[value - 1]) in VENTRICLES:
+        pixels[_gone_around(stroke, (pixels > 0) & (pixels != value))] = value
         yields = (pixels == 0) | where(pixels, anatomy, WALL if name in ENCLOSED else ())
         pixels[ndimage.binary_fill_holes(pixels == value) & ~enclosed & yields] = value

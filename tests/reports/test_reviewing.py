@@ -61,7 +61,9 @@ def test_buttons_and_keys_edit_and_undo_shows_its_place(results, served, page):
         saved(page)
         assert (shown(page), np.array_equal(mask(), expected)) == (place, True)
     expect(page.locator("#note")).to_contain_text("Redone: remove RV in slice 3")
-    click(page, "Restore RV")
+    button(page, "Restore RV").evaluate("button => (button.click(), button.click())")
+    saved(page)
+    expect(page.locator("#note")).not_to_contain_text("No edit")  # the second click was not sent
     for key in (" ", "Digit1"):  # which frame is meant cannot be known while they play
         page.keyboard.press(key)
     expect(page.locator("#note")).to_contain_text("Paused")

@@ -145,6 +145,31 @@ def test_a_closed_stroke_fills_a_ventricle_but_not_a_wall(value):
     np.testing.assert_array_equal(pixels > 0, RADIUS < 11 if value == RV else ring)
 
 
+@pytest.mark.parametrize(("gap", "filled"), [(6, 1), (16, 0)])
+def test_a_stroke_that_nearly_closes_fills_a_ventricle(gap, filled):
+    pixels = np.zeros(ROWS.shape, np.uint8)
+    arc = (RADIUS > 10) & (RADIUS < 13) & ((abs(ROWS - 20) > gap / 2) | (COLUMNS < 30))
+    tracing.paint(pixels, np.flatnonzero(arc), Anatomy.usual(HEART), RV)
+    assert (pixels[RADIUS < 10] == RV).mean() == pytest.approx(filled, abs=0.03)
+    assert not pixels[RADIUS > 13].any()
+
+
+def test_a_stroke_along_the_free_wall_fills_the_rv_up_to_the_septum():
+    pixels, off_centre = heart() * (RADIUS < 12), np.hypot(ROWS - 20, COLUMNS - 18)
+    wanted = np.where((off_centre < 15) & (pixels == 0), RV, pixels)
+    tracing.paint(pixels, np.flatnonzero((wanted == RV) & (off_centre > 13)), Anatomy.usual(HEART), RV)
+    np.testing.assert_array_equal(pixels, wanted)
+
+
+@pytest.mark.parametrize("structure", ["RV", "MYO"])
+def test_the_endocardium_traced_with_another_tool_is_refused(out, structure):
+    before = mask(out)
+    with refused(f"would leave no {structure}"), editing(ResultFolder(out), "ann") as editor:
+        y, x = np.argwhere(editor.stored["ann"].mask[0, 1] == LV).mean(axis=0)
+        editor.trace(structure, 1, editor.moment("ED"), circle(6, x, y))
+    np.testing.assert_array_equal(mask(out), before)
+
+
 def test_a_stroke_into_the_wall_leaves_no_island_of_it_in_the_cavity():
     pixels, wanted = heart(), (RADIUS < 8) | ((RADIUS < 11) & (COLUMNS > 34))
     stroke = wanted & ~((abs(ROWS - 20) < 1) & (abs(COLUMNS - 39) < 1))

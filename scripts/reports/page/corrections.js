@@ -20,8 +20,12 @@ function verbFor(name, moments) {
 const verbHere = (name, everyFrame) =>
   verbFor(name, [state.moment]) || (everyFrame && verbFor(name, [...state.subject.timeline.keys()]));
 
-const inSlice = (kind, structure, everyFrame) =>
-  send({ kind, structure, slice: state.slice, moment: everyFrame ? null : state.moment });
+/** A double click is one edit: a second Restore would go on to add what the network left out. */
+function inSlice(kind, structure, everyFrame) {
+  const edit = { kind, structure, slice: state.slice, moment: everyFrame ? null : state.moment };
+  const last = unsaved.at(-1);
+  if (last?.subject !== state.subject || JSON.stringify(last.edit) !== JSON.stringify(edit)) send(edit);
+}
 
 export function toggle(name, everyFrame) {
   const verb = name && verbHere(name, everyFrame);
