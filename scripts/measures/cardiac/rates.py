@@ -12,7 +12,7 @@ from scipy import ndimage, special
 
 from ..beat import strays
 
-STAYS = 0.7  # a slice near the base stays if its least volume is this share of the largest such volume
+STAYS = np.linspace(0.6, 0.8, 21)  # a slice stays if its least volume is such a share of the largest such volume
 STILL = 0.004  # slices whose radii vary by this share of their size say little about time
 CROSSING = 0.13  # of a beat: the standard deviation that a step is spread over if nothing else moves
 STEP_ERROR = 0.2  # slices: about the error of a descent that is fitted to steps
@@ -76,11 +76,9 @@ def _ellipsoid_descent(ends: np.ndarray, valve: float) -> tuple[float, float]:
     return float(descent * widening), 4 * (valve - apex_ed) * max(misfit, AREA_ERROR)
 
 
-def stepless_curve(volumes: np.ndarray) -> np.ndarray:
-    """The LV's volume by frame, from (frames, slices)."""
-    volumes = _from_apex(_without_flicker(volumes))
+def _with_even_descent(volumes: np.ndarray, top: int) -> np.ndarray:
+    """The sum of `volumes` (frames, slices from the apex), of which those up to `top` stay through the beat."""
     least, total = volumes.min(axis=0), volumes.sum(axis=1)
-    top = np.flatnonzero(least >= STAYS * least.max())[-1]
     if top < 2 or not least[top - 1]:  # too few slices stay to tell the time by
         return total
     # The top slice that stays may yet be grazed by the valve, so it counts with the base.
@@ -96,6 +94,14 @@ def stepless_curve(volumes: np.ndarray) -> np.ndarray:
     if is_cut_off and by_shape > LEAST_DESCENT and abs(by_shape - descent) < 1:
         descent += (by_shape - descent) / (1 + (error / STEP_ERROR) ** 4)
     return body.sum(axis=1) + section * (height.mean() + descent * (course - course.mean()))
+
+
+def stepless_curve(volumes: np.ndarray) -> np.ndarray:
+    """The LV's volume by frame, from (frames, slices). It is a mean over `STAYS`, so that no one limit decides it."""
+    volumes = _from_apex(_without_flicker(volumes))
+    least = volumes.min(axis=0)
+    tops, counts = np.unique([np.flatnonzero(least >= share * least.max())[-1] for share in STAYS], return_counts=True)
+    return np.average([_with_even_descent(volumes, top) for top in tops], axis=0, weights=counts)
 
 
 def smooth_slopes(curve: np.ndarray) -> np.ndarray:
