@@ -1,6 +1,6 @@
 """Predicting a stack of slices: find the structures, then look at them closely from several sides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -24,16 +24,36 @@ IN_DOUBT = (0.03, 0.95)  # chances that a slice holds a structure
 LEAST_STAKE = 0.02  # of a structure's volume
 MOST_IN_DOUBT = 3  # slices of a frame
 VIEWS_IN_DOUBT = 4  # times the views of other slices
+DOUBT_REACH = 2  # frames
 
 
-def _in_doubt(probabilities: Tensor) -> Tensor:
+def _in_doubt(probabilities: Tensor) -> list[int]:
     """The indices of the slices on whose doubtful ends a structure's volume depends most."""
     chances, areas = slice_chances(probabilities), probabilities[1:].sum((2, 3)).T
     # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
     stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
     stakes = stakes.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), 0).amax(1)
     highest = stakes.topk(min(MOST_IN_DOUBT, len(stakes)))
-    return highest.indices[highest.values >= LEAST_STAKE]
+    return highest.indices[highest.values >= LEAST_STAKE].tolist()
+
+
+def _second_looks(frames: Sequence[Tensor], anatomy: Anatomy, views: int) -> Iterator[tuple[list[int], range]]:
+    """For each frame of a cine that was seen once: the slices to look at again, and in which views.
+
+    The measurements rest on the fullest and the emptiest frame, and on those beside them. One view can be sure and
+    wrong, so there a slice is also doubted if it is so a little earlier or later. The other frames take the views in
+    turn, and the rules over time average them.
+    """
+    count, doubted = len(frames), list(map(_in_doubt, frames))
+    sizes = torch.stack([frame[anatomy.structures.value("LV")].sum() for frame in frames])  # or else the background's
+    measured = {(int(extreme) + step) % count for extreme in (sizes.argmax(), sizes.argmin()) for step in (-1, 0, 1)}
+    for place in range(count):
+        if place in measured:
+            near = (doubted[(place + step) % count] for step in range(-DOUBT_REACH, DOUBT_REACH + 1))
+            yield sorted(set().union(*near)), range(VIEWS_IN_DOUBT * views)
+        else:
+            first = place % VIEWS_IN_DOUBT * views
+            yield doubted[place], range(first, first + views)
 
 
 class Windows:
@@ -45,7 +65,7 @@ class Windows:
             that are not one piece may lie anywhere, and are predicted on whole slices.
         views: how many views are averaged: up to four quarter-turns, then their mirror images, each shifted by a few
             pixels. Upright structures are only shifted. With more than one, slices in doubt get four times as many.
-            In a cine the frames next to a slice are further views of it, so it gets one, and `views` if in doubt.
+            A cine's other slices get one, as the frames next to them are further views: see `_second_looks`.
     """
 
     def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
@@ -107,27 +127,28 @@ class Windows:
         views = views or self.views
         return (first + self._sum(box.cut(volume), network, range(1, views), anatomy.upright)) / views, box
 
-    def _frame(self, volume: Tensor, network: Network, box: Box | None, place: int | None) -> tuple[Tensor, Box]:
-        """`place` is the frame's in a cine."""
-        anatomy = anatomy_of(network)
-        window, box = self.predict(volume, network, box, anatomy, self.views if place is None else 1)
-        doubted = _in_doubt(window)
-        if self.views > 1 and len(doubted):
-            if place is None:
-                seen, further = self.views, range(self.views, VIEWS_IN_DOUBT * self.views)
-            else:  # other views in each frame, so that their errors cancel over time
-                seen, further = 0, range(place * self.views, (place + 1) * self.views)
-            added = self._sum(box.cut(volume[doubted]), network, further, anatomy.upright)
-            window[:, doubted] = (seen * window[:, doubted] + added) / (seen + len(further))
-        return window.cpu(), box
+    def _look_again(self, image: Tensor, windows: list[tuple[Tensor, Box]], seen: int, network: Network) -> None:
+        """Average further views into the slices in doubt, which have had the first `seen`."""
+        anatomy, frames = anatomy_of(network), [window for window, _ in windows]
+        looks: Iterable[tuple[list[int], range]] = [(_in_doubt(own), range(VIEWS_IN_DOUBT * seen)) for own in frames]
+        if len(frames) >= CINE_FRAMES:
+            looks = _second_looks(frames, anatomy, self.views)
+        for volume, (window, box), (doubted, views) in zip(image, windows, looks, strict=True):
+            if doubted:
+                known = 0 if views.start else seen
+                added = self._sum(box.cut(volume[doubted].float()), network, views[known:], anatomy.upright)
+                window[:, doubted] = (known * window[:, doubted] + torch.as_tensor(added).cpu()) / len(views)
 
     @torch.no_grad()
     def predict_frames(self, image: Tensor, network: Network) -> Crop:
         """Of a scan (frames, slices, rows, columns). The structures stay in place from frame to frame."""
+        image, views = image.as_subclass(Tensor), 1 if len(image) >= CINE_FRAMES else self.views
         box, windows = None, []
-        for place, volume in enumerate(image.as_subclass(Tensor)):
-            window, box = self._frame(volume.float(), network, box, place if len(image) >= CINE_FRAMES else None)
-            windows.append((window, box))
+        for volume in image:
+            window, box = self.predict(volume.float(), network, box, views=views)
+            windows.append((window.cpu(), box))
+        if self.views > 1:
+            self._look_again(image, windows, views, network)
         kept = Box.covering([box for _, box in windows], *image.shape[2:])
         result = torch.empty(len(window), *image.shape[:2], kept.height, kept.width)
         for frame in result.unbind(1):

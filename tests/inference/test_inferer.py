@@ -50,14 +50,30 @@ def test_a_heart_outside_the_middle_slices_or_none_at_all():
     assert torch.equal(WindowInferer(32)(scan, reader).argmax(1), scan.long())
 
 
-@pytest.mark.parametrize(("frames", "passes"), [(2, 4 + 4 + 16), (10, 1 + 1 + (1 + 4))])
-def test_a_doubtful_slice_gets_more_views_and_a_cines_others_fewer(frames, passes):
-    scan, seen = torch.zeros(1, frames, 3, 16, 16), []
-    scan[..., 4:12, 4:12] = torch.tensor([20.0, 20, 10])[:, None, None]
+def passes_over(scan):
+    """The LV's probabilities by frame and slice, and how many slices the network saw. A pixel's value is its logit."""
+    seen = []
 
     def network(slices):
         seen.append(len(slices))
         return torch.cat([0 * slices + 10, 0 * slices, 0 * slices, slices], dim=1)
 
-    assert WindowInferer(None, views=4)(scan, network)[0, 3, 0, :, 8, 8] == pytest.approx([1, 1, 0.5], abs=1e-3)
-    assert sum(seen) == frames * passes
+    return WindowInferer(None, views=4)(scan, network)[0, 3, :, :, 8, 8], sum(seen)
+
+
+def test_a_doubtful_slice_gets_more_views():
+    scan = torch.zeros(1, 2, 3, 16, 16)
+    scan[..., 4:12, 4:12] = torch.tensor([20.0, 20, 10])[:, None, None]
+    probabilities, passes = passes_over(scan)
+    torch.testing.assert_close(probabilities, torch.tensor([[1, 1, 0.5]] * 2), atol=1e-3, rtol=0)
+    assert passes == 2 * (4 + 4 + 16)
+
+
+def test_a_cine_spends_its_views_around_its_fullest_and_emptiest_frames():
+    scan = torch.zeros(1, 20, 3, 16, 16)
+    scan[..., 4:12, 4:12] = 20
+    scan[:, 0, 0, 3:13, 3:13], scan[:, 10, :2, :8] = 20, 0  # the fullest and the emptiest
+    scan[:, [3, 5], 2, 4:12, 4:12] = 10  # in doubt
+    probabilities, passes = passes_over(scan)
+    assert probabilities[:6, 2].tolist() == pytest.approx([1, 1, 1, 0.5, 1, 0.5], abs=1e-3)
+    assert passes == 20 * 3 + 15 + 4 + 4  # frame 1 for its neighbour's doubt, and frames 3 and 5 in their turns

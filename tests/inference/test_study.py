@@ -137,8 +137,9 @@ def test_corrected_masks_are_measured_and_never_lost(phantoms, trained, tmp_path
     assert float(corrected["lv_esv_ml"]) == pytest.approx((voxels(mask) == 3).sum() * 0.04, abs=0.01)
     assert (corrected["lv_esv_ml_low"], corrected["doubt"]) == ("", "")
     assert corrected["notes"] == "anterior cannot be told from inferior: the segments may be mirrored about the septum"
-    [flag] = corrected["flags"].split("; ")  # the phantom's own ventricles do not pump the same
-    assert flag.startswith("stroke volumes far apart")
+    # The phantom's own LV is stout, and its ventricles do not pump the same.
+    kinds = [flag.partition(":")[0] for flag in corrected["flags"].split("; ")]
+    assert kinds == ["the stack misses the base", "stroke volumes far apart"]
     assert after == {subject: row for subject, row in before.items() if subject != "phantom001"}
     assert "LV in slice 1-6 of frame 8" in corrected["edited"]
     assert table(segment(phantoms, out, trained))["phantom001"] == corrected
