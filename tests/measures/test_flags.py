@@ -168,3 +168,14 @@ def test_most_of_acdcs_labels_are_flagged_without_three_basal_slices_and_few_wit
             frames = [frame(int((mask == 3).sum()), open_ends=own) for mask, own in zip(masks, ends, strict=True)]
             flagged[cut] += "misses the base" in str(measure_subject([record(*frames)]).row["flags"])
     assert flagged[0] <= 2 < 15 <= flagged[3]
+
+
+def test_the_base_of_a_cavity_that_closes_early_is_not_taken_for_its_apex():
+    """The areas are those of a hypertrophic heart at ES, whose basal slice has lost the RV."""
+    mask = np.zeros((7, 40, 40), np.uint8)
+    for piece, cavity, heart in zip(
+        mask, (111, 94, 70, 94, 31, 0, 0), (517, 1015, 1168, 993, 673, 448, 242), strict=True
+    ):
+        piece.flat[:heart], piece.flat[:cavity] = 2, 3
+    assert [(end["end"], end["slice"]) for end in open_ends(mask, None)] == [("base", 1)]
+    assert [(end["end"], end["slice"]) for end in open_ends(mask[::-1], None)] == [("base", 7)]

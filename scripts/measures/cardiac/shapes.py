@@ -9,6 +9,7 @@ from scipy import ndimage
 from ...anatomy import HEART, LV, MYO, RV
 from ...flags import Flag, Kind
 from ...scans.heart_shapes import SMALL_LV_PIXELS, elongation, length_over_width
+from .chambers import apex_side
 
 OPEN_SHARE = 0.1  # of the LV's border without myocardium, from which the ring counts as broken
 ELONGATED = 1.7  # the LV's length over its width; across the short axis it is nearly round
@@ -45,13 +46,12 @@ class OpenEnd(TypedDict):
 
 
 def open_ends(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[OpenEnd]:
-    """The base is the end of the half in which the whole heart is wider."""
+    """The apex is the end towards which the whole heart tapers."""
     areas = np.count_nonzero(mask == LV, axis=(1, 2))
     held, edges = np.flatnonzero(areas), (0, len(mask) - 1)
     if len(mask) < 2 or not held.size:
         return []
-    half, heart = (len(held) + 1) // 2, np.count_nonzero(mask, axis=(1, 2))
-    base, apex = held[[0, -1]] if heart[held[:half]].sum() >= heart[held[-half:]].sum() else held[[-1, 0]]
+    base, apex = held[[0, -1]] if apex_side(mask, least_taper=0) >= 0 else held[[-1, 0]]
     blunt = apex in edges and areas[apex] > APEX_SHARE * areas.max()
     short = spacing_mm is not None and length_over_width(areas, spacing_mm) < SHORTEST
     ends = []
