@@ -61,10 +61,17 @@ def _torso(points: Points, radius_mm: float, coarse: np.ndarray, fine: np.ndarra
 
 
 def _atria(torso: np.ndarray, x: np.ndarray, y: np.ndarray, blood: np.ndarray) -> np.ndarray:
-    """Above the base: both atria, the aortic root and the pulmonary trunk, with thin walls, in fat."""
-    places = ((5, 6, 22, 24), (-40, 20, 22, 23), (-25, -10, 14, 13), (-32, -33, 15, 13))  # centre and half axes
-    pools = np.min([ellipse(x - at_x, y - at_y, *halves) for at_x, at_y, *halves in places], axis=0)
-    return _paint(torso, (pools - 6, FAT), (pools - 2, MUSCLE), (pools, blood))
+    """Above the base: both atria, the pulmonary trunk and the aortic root, each in a thin wall of its own, in fat."""
+    veins = np.minimum(ellipse(x - 18, y - 26, 16, 6), ellipse(x - 20, y + 8, 15, 6))
+    left = np.minimum(ellipse(x - 8 + 0.2 * y, y - 10, 17, 30), veins)
+    right, trunk, aorta = (
+        ellipse(x + 36, y - 24, 25, 22),
+        ellipse(x + 30 - 0.3 * (y + 36), y + 36, 19, 13),
+        ellipse(x + 22, y + 8, 15, 15),
+    )
+    pools = (left, right, trunk, aorta)
+    layers = (layer for pool in pools for layer in ((pool - 1.5, MUSCLE), (pool, blood)))
+    return _paint(torso, (np.min(pools, axis=0) - 6, FAT), *layers)
 
 
 def _ventricles(torso: np.ndarray, shapes: Ventricles, blood: np.ndarray, trabeculae_mm: np.ndarray) -> np.ndarray:
