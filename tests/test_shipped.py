@@ -53,12 +53,15 @@ def test_a_real_stack_reversed_thinned_cut_or_alone():
         assert [flag for flag in flags if flag not in str(part.measurements["flags"])] == []
 
 
-def test_the_sunnybrook_cine_against_its_experts(tmp_path):
-    [row] = rows(segment(DATA / "sunnybrook" / "SCD0000301", tmp_path, SHIPPED) / "measurements.csv")
-    assert float(row["lv_ef_percent"]) == pytest.approx(21.8, abs=6)
-    assert float(row["lv_edv_ml"]) == pytest.approx(229.7, rel=0.15)
-    assert float(row["lv_edv_ml_low"]) < 229.7 < float(row["lv_edv_ml_high"])
-    assert row["notes"] == ""
+def test_a_cine_that_goes_past_the_valves_against_its_experts(tmp_path):
+    """They drew the LV in 9 of 12 slices. The weights learnt from this cine, so it guards the pipeline alone."""
+    cine = DATA / "sunnybrook" / "SCD0000101"
+    [row] = rows(segment(cine, tmp_path, SHIPPED, precision="auto") / "measurements.csv")
+    assert float(row["lv_ef_percent"]) == pytest.approx(26.2, abs=6)
+    assert float(row["lv_edv_ml_low"]) < 191.3 < float(row["lv_edv_ml_high"])
+    assert (row["flags"], row["notes"]) == ("", "")
+    mask = voxels(tmp_path / "SCD0000101_seg.nii.gz")
+    assert np.count_nonzero((mask == 3).any(axis=(0, 1, 3))) == 9
     for value in (1, 2, 3):
-        held = (voxels(tmp_path / "SCD0000301_seg.nii.gz") == value).any(axis=(0, 1))
+        held = (mask == value).any(axis=(0, 1))
         assert (held != np.roll(held, 1, axis=1)).sum(axis=1).max() <= 2

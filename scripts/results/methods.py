@@ -11,7 +11,7 @@ from ..measures.table import INDEXED, TISSUE_G_PER_ML
 from .subjects import Subject, Subjects, automatic_row
 
 # By their digests. Any other weights may have learnt other conventions.
-RELEASED_WEIGHTS = {"80a5f50d70f7c1d6", "f19f5370eb982e22"}
+RELEASED_WEIGHTS = {"80a5f50d70f7c1d6", "f19f5370eb982e22", "8606eca1dc1a6725"}
 
 _PREFACE = (
     "# Methods\n\nuavit writes this file again after every change, so edit a copy. Add what it cannot know: "
