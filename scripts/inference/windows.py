@@ -1,6 +1,6 @@
 """Predicting a stack of slices: find the structures, then look at them closely from several sides."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -130,9 +130,10 @@ class Windows:
     def _look_again(self, image: Tensor, windows: list[tuple[Tensor, Box]], seen: int, network: Network) -> None:
         """Average further views into the slices in doubt, which have had the first `seen`."""
         anatomy, frames = anatomy_of(network), [window for window, _ in windows]
-        looks: Iterable[tuple[list[int], range]] = [(_in_doubt(own), range(VIEWS_IN_DOUBT * seen)) for own in frames]
         if len(frames) >= CINE_FRAMES:
             looks = _second_looks(frames, anatomy, self.views)
+        else:
+            looks = ((_in_doubt(own), range(VIEWS_IN_DOUBT * seen)) for own in frames)
         for volume, (window, box), (doubted, views) in zip(image, windows, looks, strict=True):
             if doubted:
                 known = 0 if views.start else seen
