@@ -19,6 +19,7 @@ from .inference import model
 from .inference.prediction import Prediction
 from .measures.record import Record
 from .measures.subjects import measure_subject
+from .options import given_options
 from .reports.figures import draw_prediction
 from .reports.writer import ReportWriter
 from .results.folder import ResultFolder
@@ -85,10 +86,6 @@ def _entry(scan: Any, voxel_size_mm: Sequence[float] | None) -> Any:
     return entries[0]
 
 
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items() if v is not None}
-
-
 class Model(model.Model):
     """Weights that are loaded once, for any number of scans."""
 
@@ -110,7 +107,9 @@ class Model(model.Model):
         """
         entry = _entry(scan, voxel_size_mm)
         read = EntryReader(None).read(entry)
-        prediction = self.predict_scan(read, **_given({"label_order": label_order, "device": device, "views": views}))
+        prediction = self.predict_scan(
+            read, **given_options({"label_order": label_order, "device": device, "views": views})
+        )
         assert prediction.file_mask is not None and prediction.uncertainty is not None
         record = Measurer(label_order, calibration=self.description.get("calibration")).measure(prediction)
         long_axes = tuple(view for view, _ in views_of(entry, prediction))
@@ -152,7 +151,7 @@ def segment_all(
     """
     places = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else list(folder_or_paths)
     with unwrapped():
-        overrides = _given(settings | {"output_dir": output_dir}) | {"scans": tuple(map(str, places))}
+        overrides = given_options(settings | {"output_dir": output_dir}) | {"scans": tuple(map(str, places))}
         workflow = load_config("inference", ["inference"], overrides | {"evaluator#title": None}, log=False)
         part = workflow.parser.get_parsed_content
         refuse_misspelt(workflow.parser.get())
@@ -173,7 +172,7 @@ def segment_all(
 def train(scans: PathLike, overlays: Sequence[PathLike] | str = (), **settings: Any) -> Model:
     """Do what `uavit train` does, and return the model. `settings` are ids of `train.json`."""
     with unwrapped():
-        overrides = _given(settings | {"dataset_dir": scans})
+        overrides = given_options(settings | {"dataset_dir": scans})
         workflow = load_config("training", ["train", *overlay_names(overlays)], overrides, log=False)
         run_workflow(workflow)
         return Model.load(workflow.parser.get_parsed_content("run_folder").path)

@@ -6,7 +6,7 @@ import inspect
 import logging.config
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from fire.decorators import SetParseFn
 from . import __version__
 from .faults import InputError, report_plainly
 from .files import bundle_root
-from .options import MEANINGS, PATHS, config_options, converted, option_lines
+from .options import MEANINGS, PATHS, config_options, converted, given_options, option_lines
 
 # fire would turn a folder named 1e3, or a reason such as a,b, into a number or a tuple.
 _paths_stay_text = SetParseFn(
@@ -54,15 +54,11 @@ def _import_monai() -> None:
         gc.enable()
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
     _import_monai()
     from .bundle.workflows import overlay_names, run_config
 
-    run_config(run_id, [*configs, *overlay_names(overlays)], _given(overrides))
+    run_config(run_id, [*configs, *overlay_names(overlays)], given_options(overrides))
 
 
 @_paths_stay_text
@@ -206,10 +202,9 @@ def compare(
     uavit compare OUT READINGS.xlsx
     uavit compare OUT READINGS.csv --columns "Nr=subject;EDV=rv_edv_ml" --where Reader=AB
     """
-    options = _given({"columns": columns, "where": where, "decimal": decimal, "missing": missing, "sheet": sheet})
     from .reports import comparing
 
-    comparing.compare(folder, readings, **options)
+    comparing.compare(folder, readings, columns=columns, where=where, decimal=decimal, missing=missing, sheet=sheet)
 
 
 @_paths_stay_text
@@ -256,7 +251,7 @@ def check(scans: str | None = None, **overrides: Any) -> None:
     uavit check SCANS
     """
     defaults: dict[str, Any] = config_options(["check"]) | {"dataset_dir": ""}
-    given = _given({"dataset_dir": scans} | overrides)
+    given = given_options({"dataset_dir": scans} | overrides)
     computed = (str(value).startswith(("$", "@", "%")) for key, value in given.items() if key not in PATHS)
     if given.keys() - defaults.keys() or any(computed):
         _run("checking", ["check"], **given)

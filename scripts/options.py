@@ -1,6 +1,7 @@
 """The options: their types, and what `--help` says of them. Their names and defaults are read from the configs."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,11 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "cine": ("the scan on which segment is timed", "a phantom of 200 images"),
 }
 _OF_SCORING = {"datalist", "ignore_value", "complete_labels", "device", "precision", "output_dir"}
+
+
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not None, with their paths as text."""
+    return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items() if v is not None}
 
 
 def converted(config: dict[str, Any]) -> dict[str, Any]:
