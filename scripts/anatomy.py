@@ -54,6 +54,7 @@ PART_OF = {"SCAR": "MYO"}
 WALL = ("MYO", "SCAR")
 VENTRICLES = ("LV", "RV")  # the first that there is tells the phase of the beat
 ENCLOSED = {"LV": "MYO"}  # a cavity has a wall
+LIES_AGAINST = {"RV": "MYO"}  # a stomach may look like an RV, and be larger
 CONTRACTS = "LV"  # the cavity that augmentation may shrink and widen
 
 # What people call the segments that they draw. What lies within the epicardium and not in the LV is myocardium.

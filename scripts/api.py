@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .bundle.settings import refuse_misspelt
-from .bundle.workflows import load_config, overlay_names, run_workflow
 from .faults import InputError, raise_faults, unwrapped
 from .hardware import choose_device, choose_precision
 from .inference import model
@@ -149,6 +147,9 @@ def segment_all(
 
     A file that cannot be read stops nothing: it gives a warning, and its subject's `flags` name the cause.
     """
+    from .bundle.settings import refuse_misspelt  # here, as a `Model` alone needs no MONAI
+    from .bundle.workflows import load_config, run_workflow
+
     places = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else list(folder_or_paths)
     with unwrapped():
         overrides = given_options(settings | {"output_dir": output_dir}) | {"scans": tuple(map(str, places))}
@@ -171,6 +172,8 @@ def segment_all(
 
 def train(scans: PathLike, overlays: Sequence[PathLike] | str = (), **settings: Any) -> Model:
     """Do what `uavit train` does, and return the model. `settings` are ids of `train.json`."""
+    from .bundle.workflows import load_config, overlay_names, run_workflow
+
     with unwrapped():
         overrides = given_options(settings | {"dataset_dir": scans})
         workflow = load_config("training", ["train", *overlay_names(overlays)], overrides, log=False)

@@ -1,4 +1,4 @@
-"""The `uavit` command. It only composes the bundle's configs, and imports nothing heavy until one runs."""
+"""The `uavit` command. It imports nothing heavy until a command runs."""
 
 import gc
 import importlib
@@ -6,7 +6,7 @@ import inspect
 import logging.config
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from fire.decorators import SetParseFn
 
 from . import __version__
 from .faults import InputError, report_plainly
-from .files import bundle_root
-from .options import MEANINGS, PATHS, config_options, converted, given_options, option_lines
+from .files import PACKAGE, bundle_root
+from .options import MEANINGS, config_options, converted, given_options, option_lines, plain_options
 
 # fire would turn a folder named 1e3, or a reason such as a,b, into a number or a tuple.
 _paths_stay_text = SetParseFn(
@@ -27,6 +27,7 @@ _paths_stay_text = SetParseFn(
     "subject",
     "mask",
     "cine",
+    "against",
     "readings",
     "series",
     "dataset_dir",
@@ -45,20 +46,29 @@ _paths_stay_text = SetParseFn(
 )
 
 
-def _import_monai() -> None:
-    """With no search for garbage among its objects and torch's, which would take a third of the time."""
-    if "monai" not in sys.modules:
-        gc.disable()
-        importlib.import_module("monai.bundle")
+def _imported(module: str) -> Any:
+    """With no search for garbage among the objects of torch and MONAI, which would take a third of the time."""
+    if "torch" in sys.modules:
+        return importlib.import_module(module, PACKAGE)
+    gc.disable()
+    try:
+        return importlib.import_module(module, PACKAGE)
+    finally:
         gc.freeze()
         gc.enable()
 
 
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
-    _import_monai()
-    from .bundle.workflows import overlay_names, run_config
+    workflows = _imported(".bundle.workflows")
+    workflows.run_config(run_id, [*configs, *workflows.overlay_names(overlays)], given_options(overrides))
 
-    run_config(run_id, [*configs, *overlay_names(overlays)], given_options(overrides))
+
+def _run_plainly(run_id: str, config: str, module: str, function: str, overrides: Mapping[str, Any]) -> None:
+    """Call the function that does what the config does, unless an option needs MONAI, which takes seconds to import."""
+    if (options := plain_options(config, overrides)) is None:
+        return _run(run_id, [config], **overrides)
+    logging.config.fileConfig(Path(bundle_root(), "configs", "logging.conf"), disable_existing_loggers=False)
+    getattr(_imported(module), function)(**options)
 
 
 @_paths_stay_text
@@ -100,7 +110,7 @@ def segment(scans: str | None = None, **overrides: Any) -> None:
     """
     if scans is None and "dataset_dir" not in overrides:
         raise InputError("name the folder or file to segment: uavit segment SCANS --output_dir OUT")
-    _run("inference", ["inference"], **{"dataset_dir": scans} | overrides)
+    _run_plainly("inference", "inference", ".reports.segmenting", "segment_scans", {"dataset_dir": scans} | overrides)
 
 
 @_paths_stay_text
@@ -109,7 +119,7 @@ def measure(masks: str | None = None, **overrides: Any) -> None:
 
     uavit measure OUT
     """
-    _run("measuring", ["measure"], **{"dataset_dir": masks} | overrides)
+    _run_plainly("measuring", "measure", ".reports.measuring", "measure_masks", {"dataset_dir": masks} | overrides)
 
 
 @_paths_stay_text
@@ -250,16 +260,7 @@ def check(scans: str | None = None, **overrides: Any) -> None:
 
     uavit check SCANS
     """
-    defaults: dict[str, Any] = config_options(["check"]) | {"dataset_dir": ""}
-    given = given_options({"dataset_dir": scans} | overrides)
-    computed = (str(value).startswith(("$", "@", "%")) for key, value in given.items() if key not in PATHS)
-    if given.keys() - defaults.keys() or any(computed):
-        _run("checking", ["check"], **given)
-    else:  # plain settings need no MONAI, which takes far longer to import than most folders do to check
-        from .scans.check import check_scans
-
-        logging.config.fileConfig(Path(bundle_root(), "configs", "logging.conf"), disable_existing_loggers=False)
-        check_scans(**converted(defaults | given))
+    _run_plainly("checking", "check", ".scans.check", "check_scans", {"dataset_dir": scans or ""} | overrides)
 
 
 @_paths_stay_text
@@ -315,7 +316,7 @@ _CONFIGS = {
 }
 _OF_EXPERIMENTS: dict[str, dict[str, Any]] = {
     "sweep": {"setting": "cpu", "steps": None, "seeds": 0, "rows": None, "shares": None, "output_dir": None},
-    "benchmark": {"minutes": 5, "cine": None, "output_dir": None},
+    "benchmark": {"minutes": 5, "cine": None, "against": None, "output_dir": None},
 }
 _OWN_PLACES = {"measure": "the masks' folder", "export": "OUT/dicom", "share": "none"}
 

@@ -12,7 +12,7 @@ from .files import bundle_root
 PATHS = ("dataset_dir", "output_dir", "ckpt_dir", "datalist", "checkpoint", "initial_weights", "pretrained")
 SWITCHES = (
     *("resume", "complete_labels", "upright", "use_unlabeled", "uncertainty_mask", "strong_views", "calibrate"),
-    *("compare", "clean_up", "anonymous", "include_trained", "repeatability"),
+    *("keep_statistics", "compare", "clean_up", "anonymous", "include_trained", "repeatability"),
 )
 
 # What each does and, where the config has an expression, what that comes to.
@@ -44,7 +44,6 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "window": ("the side of its window in pixels, a multiple of 16", "planned"),
     "pretrained": "True, False, or a file of the encoder's weights",
     "uncertainty_mask": "whether training uses the teacher's uncertainty",
-    "uncertainty_form": "how: entropy, neighbours or slices",
     "calibrate": "fit the intervals to the validation patients at the end",
     "compare": "end with a before and after, if there are initial weights",
     "ckpt_dir": ("a second place for the weights", "none"),
@@ -81,6 +80,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "shares": ("percentages of labelled patients", "the sweep's own"),
     "minutes": "of training for each network",
     "cine": ("the scan on which segment is timed", "a phantom of 200 images"),
+    "against": ("the source of another release, to time beside this one", "none"),
 }
 _OF_SCORING = {"datalist", "ignore_value", "complete_labels", "device", "precision", "output_dir"}
 
@@ -110,8 +110,17 @@ def config_options(configs: Sequence[str]) -> dict[str, Any]:
         # Evaluation borrows only its data and its device from training.
         ids = {key: value for key, value in ids.items() if name != "evaluate" or key in _OF_SCORING}
         ids |= json.loads(Path(bundle_root(), "configs", f"{name}.json").read_bytes())
-    planned = {"pixel_mm", "window"} if configs[-1] == "inference" else set()
-    return {key: ids[key] for key in MEANINGS if key in ids.keys() - planned}
+    not_offered = {"inference": {"pixel_mm", "window"}, "select": {"label_order"}}.get(configs[-1], set())
+    return {key: ids[key] for key in MEANINGS if key in ids.keys() - not_offered}
+
+
+def plain_options(config: str, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Those that are given, converted. None if only MONAI can apply them: they set other ids, or are expressions."""
+    given = given_options(options)
+    computed = any(str(value).startswith(("$", "@", "%")) for key, value in given.items() if key not in PATHS)
+    if computed or given.keys() - {"dataset_dir", *config_options([config])} or "WORLD_SIZE" in os.environ:
+        return None
+    return converted(given)
 
 
 def option_lines(options: Mapping[str, Any]) -> Iterator[str]:

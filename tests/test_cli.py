@@ -20,8 +20,8 @@ def test_help_has_an_example_of_each_command_and_imports_nothing_heavy():
     assert "torch" not in result.stderr
 
 
-def test_what_needs_no_network_does_not_import_one(phantoms, trained, tmp_path):
-    out = segment(phantoms / "phantom001", tmp_path, trained)
+def test_a_command_imports_only_what_it_needs(phantoms, trained, tmp_path):
+    out, plain = segment(phantoms / "phantom001", tmp_path / "bundle", trained, precision="auto"), tmp_path / "plain"
     code = f"""
 import sys
 from scripts.cli import main
@@ -31,9 +31,23 @@ main(["correct", {str(out)!r}, "phantom001", "--accept"])
 print("Heavy:", "torch" in sys.modules)
 main(["measure", {str(out)!r}])
 print("Networks:", "timm" in sys.modules)
+main(["segment", {str(phantoms / "phantom001")!r}, "--checkpoint", {str(trained)!r}, "--output_dir", {str(plain)!r}])
+print("MONAI:", "monai" in sys.modules)
 """
     said = shell([sys.executable, "-c", code]).stdout
-    assert all(line in said for line in ("Labelled: 2 subjects", "Heavy: False", "Networks: False")), said
+    assert all(line in said for line in ("Labelled: 2 subjects", "Heavy: False", "Networks: False", "MONAI: False")), (
+        said
+    )
+    for name in ("frame01_seg", "frame08_seg", "frame08_uncertainty"):
+        np.testing.assert_array_equal(*(voxels(folder / f"phantom001_{name}.nii.gz") for folder in (out, plain)))
+
+
+@pytest.mark.parametrize("options", [{}, {"label_order": ("LV", "MYO"), "views": 2, "clean_up": "false"}])
+def test_the_command_takes_the_bundles_results_for_finished(phantoms, trained, tmp_path, capsys, options):
+    segment(phantoms / "phantom001", tmp_path, trained, **options)
+    settings = options | {"checkpoint": trained, "output_dir": tmp_path, "precision": "fp32"}
+    main(["segment", str(phantoms / "phantom001"), *flags(settings)])
+    assert "2 of 2 scans are already finished" in capsys.readouterr().out
 
 
 def test_check_still_takes_a_configs_expressions(phantoms, capsys):

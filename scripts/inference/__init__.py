@@ -5,6 +5,6 @@ from ..exports import on_demand
 __all__, __getattr__ = on_demand(
     __name__,
     engine="CaseEngine Predictor",
-    inferer="Maskd WindowInferer",
+    inferer="Maskd Validator WindowInferer",
     stored="load_network read_description",
 )

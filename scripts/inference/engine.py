@@ -1,15 +1,14 @@
-"""The engines that take scans past their handlers, one subject at a time."""
+"""The engines that take scans past their handlers, one subject at a time. They need Ignite, and nothing of MONAI."""
 
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from monai.data import Dataset
-from monai.engines import Evaluator
-from monai.inferers import Inferer
+from ignite.engine import Engine, State
 from torch import nn
 from tqdm import tqdm
 
@@ -26,7 +25,18 @@ from .windows import Windows
 log = logging.getLogger("uavit")
 
 
-class CaseEngine(Evaluator):
+@dataclass(frozen=True)
+class Entries:
+    """What an engine needs of MONAI's `Dataset`."""
+
+    data: Sequence[Any]
+    transform: Callable[[Any], Sample]
+
+    def __getitem__(self, index: int) -> Sample:
+        return self.transform(self.data[index])
+
+
+class CaseEngine(Engine):
     """A bad file does not stop the others: the causes are gathered, and raised at the end.
 
     Handlers find each `Prediction` as `state.output`, and its record, if one of them has made it, as `state.record`.
@@ -35,7 +45,7 @@ class CaseEngine(Evaluator):
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Entries,
         val_handlers: Sequence[Any] = (),
         device: torch.device | str = "cpu",
         title: str | None = None,
@@ -44,10 +54,14 @@ class CaseEngine(Evaluator):
         for index, entry in enumerate(dataset.data):
             subjects[entry.get("subject", index)].append(index)
         self.subjects = parallel.own_share(list(subjects.values()))
-        super().__init__(device, self.subjects, val_handlers=val_handlers, event_names=[CaseEvents], decollate=False)
+        Engine.__init__(self, self._process)  # by name, as a `Validator` has MONAI's classes in between
+        self.state: Any = State(device=torch.device(device), rank=parallel.rank())
+        self.register_events(*CaseEvents)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error, and announce every run
         self.dataset = dataset
         self.title = title
+        for handler in val_handlers:
+            handler.attach(self)
 
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
         return (sample["prediction"] for sample in samples)
@@ -80,22 +94,25 @@ class CaseEngine(Evaluator):
             else:
                 yield sample
 
-    def _iteration(self, engine: Evaluator, batchdata: Any) -> None:  # type: ignore[override]
+    def _process(self, engine: Engine, indices: Sequence[int]) -> None:
         try:
-            for prediction in self.process_subject(self._read(batchdata)):
+            for prediction in self.process_subject(self._read(indices)):
                 self.state.output, self.state.record = prediction, None
                 self.fire_event(CaseEvents.CASE_READY)
         except Exception as error:
-            self._fail(batchdata[0], error)
+            self._fail(indices[0], error)
         self.state.output = None  # frees this subject before the next is read
-        self.bar.update(len(batchdata))
+        self.bar.update(len(indices))
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        """`global_epoch` is a trainer's, as MONAI's `ValidationHandler` gives it."""
         self.state.faults, self.state.finished = [], False
+        self.state.max_epochs, self.state.epoch, self.state.iteration = global_epoch, global_epoch - 1, 0
+        self.state.epoch_length = len(self.subjects)
         hidden = True if self.title is None or parallel.rank() else None  # None: hidden unless on a terminal
         with tqdm(total=sum(map(len, self.subjects)), desc=self.title, unit="scan", disable=hidden) as self.bar:
             if self.subjects:
-                super().run(global_epoch)
+                Engine.run(self, self.subjects, global_epoch)
         self.state.faults = parallel.merged(self.state.faults)
         self.fire_event(CaseEvents.ALL_READY)
         self.state.finished = True  # all that can still be raised is the bad files
@@ -108,9 +125,9 @@ class Predictor(CaseEngine):
     def __init__(
         self,
         device: torch.device,
-        dataset: Dataset,
+        dataset: Entries,
         network: nn.Module,
-        inferer: Inferer,
+        inferer: Windows | Callable[[torch.Tensor, nn.Module], torch.Tensor],
         postprocessing: Callable[[Sample], Sample],
         val_handlers: Sequence[Any] = (),
         title: str | None = None,
@@ -120,12 +137,12 @@ class Predictor(CaseEngine):
         self.inferer = inferer
         self.postprocessing = postprocessing
 
+    @torch.no_grad()
     def _crop(self, sample: Sample) -> Crop:
-        image = sample["image"].to(self.state.device)
-        with self.mode(self.network):
-            if isinstance(self.inferer, Windows):
-                return self.inferer.predict_frames(image, self.network)
-            return Crop.of_whole(self.inferer(image[None], self.network)[0])
+        image, network = sample["image"].to(self.state.device), self.network.eval()
+        if isinstance(self.inferer, Windows):
+            return self.inferer.predict_frames(image, network)
+        return Crop.of_whole(self.inferer(image[None], network)[0])
 
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
         inferred: list[Sample] = [{"scan": sample["scan"], "crop": self._crop(sample)} for sample in samples]

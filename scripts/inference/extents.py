@@ -7,7 +7,7 @@ Arrays are (frames, slices, structures) unless they say otherwise.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -176,12 +176,18 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
     return Extents(chances / gains * ~blank[..., None], shares.round(2) * ~blank[..., None])
 
 
+def beat_of(scan: Scan) -> Hashable:
+    """The same for those of a subject's scans that show one beat: single frames on one grid."""
+    if len(scan.frames) > 1:
+        return id(scan)
+    return scan.grid.shape, scan.grid.slice_mm, scan.grid.corners().round().tobytes()
+
+
 def decide_together(scans: Sequence[Scan], evidence: Sequence[Evidence], anatomy: Anatomy) -> list[Extents]:
-    """`decide` for each scan of one subject. Single frames on one grid are parts of one beat."""
+    """`decide` for each scan of one subject."""
     beats = defaultdict(list)
     for number, scan in enumerate(scans):
-        place = (scan.grid.shape, scan.grid.slice_mm, scan.grid.corners().round().tobytes())
-        beats[place if len(scan.frames) == 1 else number].append(number)
+        beats[beat_of(scan)].append(number)
     extents: dict[int, Extents] = {}
     for numbers in beats.values():
         phases = {number: phase_of(scans[number].name) for number in numbers}

@@ -1,10 +1,11 @@
-"""Prediction as MONAI and MONAI Label take it: an inferer, and a transform of dictionaries."""
+"""Prediction as MONAI and MONAI Label take it: an inferer, an evaluator, and a transform of dictionaries."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from monai.engines import Evaluator
 from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import Tensor, nn
@@ -13,8 +14,10 @@ from ..anatomy import Anatomy, LabelOrder
 from ..scans.formats.nifti import itk_affine
 from ..scans.scan import Sample
 from .boxes import Crop
+from .engine import Predictor
+from .looks import Network
 from .predicting import make_prediction
-from .windows import Network, Windows
+from .windows import Windows
 
 
 class WindowInferer(Windows, Inferer):
@@ -25,6 +28,10 @@ class WindowInferer(Windows, Inferer):
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()  # MONAI Label scores uncertainty in training mode, to get dropout
         return torch.stack([self.predict_frames(image, network).whole() for image in inputs])
+
+
+class Validator(Predictor, Evaluator):  # type: ignore[misc]
+    """A `Predictor` of the type that MONAI's `ValidationHandler` asks for."""
 
 
 class Maskd(Transform):

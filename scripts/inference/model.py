@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .. import __version__
 from ..anatomy import LabelOrder, Structures, anatomy_of
@@ -54,6 +54,12 @@ class Model:
         write_json(as_path(folder) / "model.json", self.description)
         return as_path(folder) / "model.pt"
 
+    def prepare(self, scan: Scan) -> Tensor:
+        """The network's input (frames, slices, rows, columns)."""
+        settings = self.description["preprocessing"]
+        image = scale_intensity(torch.from_numpy(scan.voxels), settings["percentiles"], settings.get("floor"))
+        return resample(image, scan, settings["pixel_mm"], settings["resize"])
+
     def predict_scan(
         self,
         scan: Scan,
@@ -73,17 +79,13 @@ class Model:
         precision: str = "auto",
     ) -> list[Prediction]:
         """As `inference.json` does: one subject's scans decide together where its structures end."""
-        preprocessing, settings = self.description["preprocessing"], self.description["prediction"]
+        settings = self.description["prediction"]
         chosen, anatomy = choose_device(device), anatomy_of(self.network)
         windows = Windows(
             settings["window"], settings["views"] if views is None else views, choose_precision(chosen, precision)
         )
-        crops = []
-        for scan in scans:
-            image = torch.from_numpy(scan.voxels)
-            image = scale_intensity(image, preprocessing["percentiles"], preprocessing.get("floor"))
-            image = resample(image, scan, preprocessing["pixel_mm"], preprocessing["resize"])
-            crops.append(windows.predict_frames(image.to(chosen), self.network.to(chosen).eval()))
+        network = self.network.to(chosen).eval()
+        crops = [windows.predict_frames(self.prepare(scan).to(chosen), network) for scan in scans]
         evidence = [gather_evidence(crop.probabilities, scan.blank) for scan, crop in zip(scans, crops, strict=True)]
         clean_up = parse_bool("clean_up", settings["clean_up"])
         return [

@@ -2,25 +2,23 @@
 
 import io
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .. import networks
 from ..anatomy import HEART, Anatomy
 from ..faults import InputError
 from ..files import atomic_write, read_json, versioned, weights_path
-from ..networks.enet import ENet
-from ..networks.segmenter import Segmenter
-from ..networks.unet import UNet
 
 log = logging.getLogger("uavit")
 
 MODEL_FORMAT = 4
 STACK_WEIGHTS = "stack."  # of the stack transformer of formats 2 and 3, on which no pixel's logits depend
-NETWORKS: dict[str, Callable[..., nn.Module]] = {"segmenter": Segmenter, "unet": UNet, "enet": ENet}
+NETWORKS = {"segmenter": "Segmenter", "unet": "UNet", "enet": "ENet"}
 
 
 def _migrated(description: dict[str, Any]) -> dict[str, Any]:
@@ -81,7 +79,7 @@ def build_network(definition: Mapping[str, Any]) -> nn.Module:
     settings = dict(definition)
     if (name := settings.pop("name")) not in NETWORKS:
         raise InputError(f"the network {name!r} is unknown; this uavit has {', '.join(NETWORKS)}")
-    return NETWORKS[name](**settings)
+    return getattr(networks, NETWORKS[name])(**settings)  # on demand, as the U-Net imports MONAI
 
 
 def load_network(checkpoint: str | Path, dropout: float = 0.0) -> nn.Module:

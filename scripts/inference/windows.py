@@ -1,30 +1,29 @@
 """Predicting a stack of slices: find the structures, then look at them closely from several sides."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..anatomy import CINE_FRAMES, Anatomy, anatomy_of
 from ..faults import InputError
-from ..hardware import autocast
 from .boxes import MULTIPLE, Box, Crop
 from .extents import slice_chances
+from .looks import Look, Network
 from .masks import most_likely
-from .parts import largest_component
-
-Network = Callable[[Tensor], Tensor]
+from .parts import whole_organ
 
 MARGIN = 6  # pixels between the structures and the edge of their window
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
-# A transformer's answer on a doubtful slice depends on where its patches fall. These are within the margin.
-SHIFTS = ((0, 0), (6, -6), (-4, -4), (-6, 4), (4, 6), (-2, 6), (2, -2), (6, 2), (-6, -2))
-PIXELS_AT_ONCE = 2**19
 IN_DOUBT = (0.03, 0.95)  # chances that a slice holds a structure
 LEAST_STAKE = 0.02  # of a structure's volume
 MOST_IN_DOUBT = 3  # slices of a frame
 VIEWS_IN_DOUBT = 4  # times the views of other slices
 DOUBT_REACH = 2  # frames
+KEY_STEP = 3  # frames
+FEWEST_KEYS = 7
 
 
 def _in_doubt(probabilities: Tensor) -> list[int]:
@@ -37,23 +36,31 @@ def _in_doubt(probabilities: Tensor) -> list[int]:
     return highest.indices[highest.values >= LEAST_STAKE].tolist()
 
 
-def _second_looks(frames: Sequence[Tensor], anatomy: Anatomy, views: int) -> Iterator[tuple[list[int], range]]:
-    """For each frame of a cine that was seen once: the slices to look at again, and in which views.
+def _extremes(frames: dict[int, Tensor], anatomy: Anatomy) -> list[int]:
+    """The frames in which the LV is fullest and emptiest, or else the background is."""
+    sizes = {place: float(frame[anatomy.structures.value("LV")].sum()) for place, frame in frames.items()}
+    return sorted({max(sizes, key=sizes.__getitem__), min(sizes, key=sizes.__getitem__)})
 
-    The measurements rest on the fullest and the emptiest frame, and on those beside them. One view can be sure and
-    wrong, so there a slice is also doubted if it is so a little earlier or later. The other frames take the views in
-    turn, and the rules over time average them.
-    """
-    count, doubted = len(frames), list(map(_in_doubt, frames))
-    sizes = torch.stack([frame[anatomy.structures.value("LV")].sum() for frame in frames])  # or else the background's
-    measured = {(int(extreme) + step) % count for extreme in (sizes.argmax(), sizes.argmin()) for step in (-1, 0, 1)}
-    for place in range(count):
-        if place in measured:
-            near = (doubted[(place + step) % count] for step in range(-DOUBT_REACH, DOUBT_REACH + 1))
-            yield sorted(set().union(*near)), range(VIEWS_IN_DOUBT * views)
-        else:
-            first = place % VIEWS_IN_DOUBT * views
-            yield doubted[place], range(first, first + views)
+
+def _around(frame: int, reach: int, count: int) -> list[int]:
+    return [(frame + step) % count for step in range(-reach, reach + 1)]
+
+
+def _found(probabilities: Tensor, seen: Box, anatomy: Anatomy) -> Box | None:
+    found = Box.around(whole_organ(most_likely(probabilities), anatomy))
+    return found and found._replace(top=found.top + seen.top, left=found.left + seen.left)
+
+
+def _joined(frames: list[Tensor], boxes: Sequence[Box], size: tuple[int, ...]) -> Crop:
+    """Each frame's probabilities within one box. `frames` is emptied, which frees its memory."""
+    kept = Box.covering(boxes, *size)
+    classes, slices = frames[0].shape[:2]
+    result = torch.empty(classes, len(frames), slices, kept.height, kept.width)
+    for frame, box in zip(result.unbind(1), boxes, strict=True):
+        within = box._replace(top=box.top - kept.top, left=box.left - kept.left)
+        window = frames.pop(0).cpu()
+        frame.copy_(window if box == kept else Crop(window, within, kept[2:]).whole())
+    return Crop(result, kept, size)
 
 
 class Windows:
@@ -63,12 +70,12 @@ class Windows:
         window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
             window is centred on the structures and grows if they do not fit. All outside it is background. Structures
             that are not one piece may lie anywhere, and are predicted on whole slices.
-        views: how many views are averaged: up to four quarter-turns, then their mirror images, each shifted by a few
-            pixels. Upright structures are only shifted. With more than one, slices in doubt get four times as many.
-            A cine's other slices get one, as the frames next to them are further views: see `_second_looks`.
+        views: how many views are averaged. With more than one, slices in doubt get four times as many. A cine's other
+            slices get one, as the frames next to them are further views.
+        key_frames: whether most of a cine's frames borrow their tokens from others, as a `Look` can.
     """
 
-    def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
+    def __init__(self, window: int | None, views: int = 1, precision: str = "fp32", key_frames: bool = True) -> None:
         if type(views) is not int or not 1 <= views <= 8:
             raise InputError(f"views is {views!r}; use a whole number from 1 to 8")
         if window is not None and (type(window) is not int or window < MULTIPLE or window % MULTIPLE):
@@ -76,84 +83,95 @@ class Windows:
         self.window = window
         self.views = views
         self.precision = precision
+        self.key_frames = key_frames
+        self.usual, self.further = range(1, views), range(views, VIEWS_IN_DOUBT * views)  # the views after the first
 
-    def _view(self, slices: Tensor, network: Network, view: int = 0, upright: bool = False) -> Tensor:
-        """Probabilities (classes, slices, h, w) from one pass over the slices, put back as they were."""
-        turns = 0 if upright else (0, 2, 1, 3)[view % 4]
-        mirror = [-1] if view % 8 >= 4 and not upright else []
-        down, right = SHIFTS[view % len(SHIFTS)]
-        seen = slices[:, None].flip(mirror).rot90(turns, (-2, -1)).roll((down, right), (-2, -1)).contiguous()
-        with autocast(slices.device, self.precision):
-            logits = torch.cat([network(part) for part in seen.split(max(1, PIXELS_AT_ONCE // seen[0].numel()))])
-        probabilities = logits.float().softmax(1)
-        return probabilities.roll((-down, -right), (-2, -1)).rot90(-turns, (-2, -1)).flip(mirror).transpose(0, 1)
+    def _look(self, image: Tensor, network: Network, anatomy: Anatomy, views: range = range(1)) -> Look:
+        return Look(image, network, views, anatomy.upright, self.precision)
 
-    @staticmethod
-    def _found(probabilities: Tensor, seen: Box) -> Box | None:
-        found = Box.around(largest_component(most_likely(probabilities) > 0))
-        return found and found._replace(top=found.top + seen.top, left=found.left + seen.left)
-
-    def _locate(self, volume: Tensor, network: Network) -> Box:
+    def _locate(self, volume: Tensor, network: Network, anatomy: Anatomy) -> Box:
         whole = Box(0, 0, *volume.shape[-2:]).fitted(0, None)
+        if not anatomy.joined or self.window is None:
+            return whole
         inwards = [int(depth * len(volume)) for depth in SCOUT_DEPTHS]
         scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
-            if found := self._found(self._view(whole.cut(volume[indices]), network), whole):
+            if found := _found(self._look(whole.cut(volume[None, indices]), network, anatomy).mean(), whole, anatomy):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
-    def _sum(self, slices: Tensor, network: Network, views: range, upright: bool) -> Tensor | int:
-        return sum(self._view(slices, network, view, upright) for view in views)
+    def _grown(self, box: Box, probabilities: Tensor, anatomy: Anatomy) -> Box:
+        """Another box if the structures reach the edge of this one: the scouts missed a part of them."""
+        if not anatomy.joined or self.window is None or not (found := _found(probabilities, box, anatomy)):
+            return box
+        top, left = found.top - box.top, found.left - box.left
+        room = min(top, left, box.height - top - found.height, box.width - left - found.width)
+        return box if room >= MARGIN // 2 else found.fitted(2 * MARGIN, self.window)
 
-    def predict(
-        self,
-        volume: Tensor,
-        network: Network,
-        box: Box | None = None,
-        anatomy: Anatomy | None = None,
-        views: int | None = None,
-    ) -> tuple[Tensor, Box]:
-        """Probabilities (classes, slices, height, width) within a box around the structures, and that box."""
-        anatomy = anatomy or anatomy_of(network)
-        windowed = anatomy.joined and self.window is not None
-        box = box or (self._locate(volume, network) if windowed else Box(0, 0, *volume.shape[-2:]).fitted(0, None))
-        first = self._view(box.cut(volume), network)
-        if windowed and (found := self._found(first, box)):
-            top, left = found.top - box.top, found.left - box.left
-            if min(top, left, box.height - top - found.height, box.width - left - found.width) < MARGIN // 2:
-                box = found.fitted(2 * MARGIN, self.window)  # the scouts missed a part of it
-                first = self._view(box.cut(volume), network)
-        views = views or self.views
-        return (first + self._sum(box.cut(volume), network, range(1, views), anatomy.upright)) / views, box
+    def _add_views(self, seen: Tensor, volume: Tensor, network: Network, anatomy: Anatomy, views: range) -> Tensor:
+        """`seen` is the mean of all earlier views of `volume` (slices, height, width)."""
+        return seen.lerp(self._look(volume[None], network, anatomy, views).mean(), len(views) / views.stop)
 
-    def _look_again(self, image: Tensor, windows: list[tuple[Tensor, Box]], seen: int, network: Network) -> None:
-        """Average further views into the slices in doubt, which have had the first `seen`."""
-        anatomy, frames = anatomy_of(network), [window for window, _ in windows]
-        if len(frames) >= CINE_FRAMES:
-            looks = _second_looks(frames, anatomy, self.views)
-        else:
-            looks = ((_in_doubt(own), range(VIEWS_IN_DOUBT * seen)) for own in frames)
-        for volume, (window, box), (doubted, views) in zip(image, windows, looks, strict=True):
-            if doubted:
-                known = 0 if views.start else seen
-                added = self._sum(box.cut(volume[doubted].float()), network, views[known:], anatomy.upright)
-                window[:, doubted] = (known * window[:, doubted] + torch.as_tensor(added).cpu()) / len(views)
+    def _volumes(self, image: Tensor, network: Network, anatomy: Anatomy, look_again: bool) -> Crop:
+        """Of frames that are predicted one by one. The structures stay in place, so they are looked for once."""
+        box, frames, boxes = self._locate(image[0], network, anatomy), [], []
+        for volume in image:
+            seen = self._look(box.cut(volume[None]), network, anatomy).mean()
+            if (grown := self._grown(box, seen, anatomy)) != box:
+                box, seen = grown, self._look(grown.cut(volume[None]), network, anatomy).mean()
+            if self.views > 1:
+                seen = self._add_views(seen, box.cut(volume), network, anatomy, self.usual)
+            if self.views > 1 and look_again and (doubted := _in_doubt(seen)):
+                slices = box.cut(volume[doubted])
+                seen[:, doubted] = self._add_views(seen[:, doubted], slices, network, anatomy, self.further)
+            frames.append(seen)
+            boxes.append(box)
+        return _joined(frames, boxes, tuple(image.shape[2:]))
+
+    def _look_again(self, frames: dict[int, Tensor], image: Tensor, network: Network, anatomy: Anatomy) -> None:
+        """Add views to the doubtful slices of a cine's fullest and emptiest frame, and of the frames beside them."""
+        count, doubts = len(frames), {place: _in_doubt(frame) for place, frame in frames.items()}
+        for extreme in _extremes(frames, anatomy):
+            # One view can be sure and wrong, so a slice is also doubted if it is so a little earlier or later.
+            doubted = sorted({index for near in _around(extreme, DOUBT_REACH, count) for index in doubts[near]})
+            measured = _around(extreme, 1, count)
+            for views in (self.usual, self.further):
+                if not doubted:
+                    break
+                for place in measured:
+                    seen, slices = frames[place][:, doubted], image[place, doubted]
+                    frames[place][:, doubted] = self._add_views(seen, slices, network, anatomy, views)
+                doubted = sorted({index for place in measured for index in _in_doubt(frames[place])} & set(doubted))
+
+    def _cine(self, image: Tensor, network: Network, anatomy: Anatomy) -> Crop:
+        """The measurements rest on the fullest and the emptiest frame, so those get most of the work."""
+        count, box = len(image), self._locate(image[0], network, anatomy)
+        spread = max(FEWEST_KEYS, math.ceil(count / KEY_STEP)) if self.key_frames else count
+        keys = np.linspace(0, count, spread, endpoint=False).round().astype(int).tolist()
+        look = self._look(box.cut(image), network, anatomy)
+        frames = {key: look.mean(key, keys) for key in keys}
+        largest = min(frames.values(), key=lambda frame: float(frame[0].sum()))
+        if (grown := self._grown(box, largest, anatomy)) != box:
+            box, look = grown, self._look(grown.cut(image), network, anatomy)
+            frames = {key: look.mean(key, keys) for key in keys}
+        # Each extreme is followed from its key frame until the frames on both sides of it are key frames too.
+        while added := {near for own in _extremes(frames, anatomy) for near in _around(own, 1, count)} - set(frames):
+            frames |= {key: look.mean(key, [key]) for key in added}
+        keys = list(frames)
+        frames |= {place: look.mean(place, keys) for place in range(count) if place not in keys}
+        if self.views > 1:
+            self._look_again(frames, look.image, network, anatomy)
+        return _joined([frames.pop(place) for place in range(count)], [box] * count, tuple(image.shape[2:]))
+
+    def predict_alike(self, image: Tensor, network: Network, anatomy: Anatomy) -> Crop:
+        """Of frames (frames, slices, rows, columns), with the same views of every slice."""
+        return self._volumes(image, network, anatomy, look_again=False)
 
     @torch.no_grad()
     def predict_frames(self, image: Tensor, network: Network) -> Crop:
-        """Of a scan (frames, slices, rows, columns). The structures stay in place from frame to frame."""
-        image, views = image.as_subclass(Tensor), 1 if len(image) >= CINE_FRAMES else self.views
-        box, windows = None, []
-        for volume in image:
-            window, box = self.predict(volume.float(), network, box, views=views)
-            windows.append((window.cpu(), box))
-        if self.views > 1:
-            self._look_again(image, windows, views, network)
-        kept = Box.covering([box for _, box in windows], *image.shape[2:])
-        result = torch.empty(len(window), *image.shape[:2], kept.height, kept.width)
-        for frame in result.unbind(1):
-            window, box = windows.pop(0)
-            box = box._replace(top=box.top - kept.top, left=box.left - kept.left)
-            frame.copy_(Crop(window, box, kept[2:]).whole())
-        return Crop(result, kept, tuple(image.shape[2:]))
+        """Of a scan (frames, slices, rows, columns)."""
+        image, anatomy = image.as_subclass(Tensor), anatomy_of(network)
+        if len(image) >= CINE_FRAMES:
+            return self._cine(image, network, anatomy)
+        return self._volumes(image, network, anatomy, look_again=True)

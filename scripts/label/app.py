@@ -1,4 +1,4 @@
-"""A MONAI Label app: the stock bundle tasks, and a strategy that offers the scan most worth labelling next.
+"""A MONAI Label app: the stock bundle tasks, and a strategy that offers the most doubted scan.
 
 This file becomes the app's `main.py`, outside the package, so it imports uavit by name.
 """
@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import uavit
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.epistemic import Epistemic
@@ -18,54 +17,44 @@ from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 from monailabel.tasks.train.bundle import BundleTrainTask
 from uavit.files import read_json, write_json
 from uavit.results.review import short_digest
-from uavit.scans.entries import EntryReader
-from uavit.selection import FRAMES, Traits, ranking, traits_of
 
 NAME = "uavit"
-RANKED = 100
 
 
 class DoubtScoring(EpistemicScoring):
-    """Gives each unlabelled scan its `doubt`, and as `priority` its place in the ranking of `uavit select`.
+    """Gives each unlabelled scan its `doubt`.
 
-    The server scores after every Next Sample, each time in a new process. So what the weights made of a scan is kept
-    in a file, until either changes.
+    The server scores after every Next Sample, each time in a new process. So a scan's doubt is kept in a file, until
+    the scan or the weights change.
     """
 
     def __init__(self, infer_task: Any) -> None:
         super().__init__(infer_task)
         self.weights = Path(infer_task.get_path())
-        self.kept = self.weights.parent.with_name(".traits")
+        self.kept = self.weights.parent.with_name(".doubts")
 
     @cached_property
     def model(self) -> uavit.Model:
         return uavit.Model.load(self.weights)
 
-    def _traits(self, scan: Path) -> Traits | None:
-        """None for a file that does not open."""
+    def _doubt(self, scan: Path) -> float:
+        """0 for a file that does not open."""
         made_of = [uavit.__version__, *(path.stat().st_mtime_ns for path in (self.weights, scan))]
         file = self.kept / f"{short_digest(str(scan))}.json"
         if not file.exists() or (stored := read_json(file))["made_of"] != made_of:
             try:
-                own = traits_of([EntryReader(None, FRAMES).read({"image": str(scan)})], self.model, views=1)
+                doubt = self.model.predict(scan, views=1).measurements["doubt"]
             except uavit.InputError as error:
                 print(error)
-                return None
-            write_json(file, stored := {"made_of": made_of, "traits": [np.asarray(part).tolist() for part in own]})
-        appearance, sizes, *rest = stored["traits"]
-        return Traits(np.array(appearance), np.array(sizes), *rest)
+                return 0.0
+            write_json(file, stored := {"made_of": made_of, "doubt": doubt})
+        return stored["doubt"]
 
     def __call__(self, request: dict[str, Any], datastore: Any) -> Any:
-        weights_time = int(self.weights.stat().st_mtime)
-        places = {image: Path(datastore.get_image_uri(image)) for image in datastore.list_images()}
-        traits = {image: own for image, place in places.items() if (own := self._traits(place))}
-        images, unlabelled = list(traits), set(datastore.get_unlabeled_images())
-        order = ranking(list(traits.values()), [image not in unlabelled for image in images], RANKED) if traits else []
-        priorities = {images[index]: RANKED - place for place, index in enumerate(order)}
+        weights_time, unlabelled = int(self.weights.stat().st_mtime), datastore.get_unlabeled_images()
         for image in unlabelled:
-            doubt = traits[image].doubt if image in traits else 0.0
-            info = {"doubt": doubt, "priority": priorities.get(image, 0), "doubt_ts": weights_time}
-            datastore.update_image_info(image, info)
+            doubt = self._doubt(Path(datastore.get_image_uri(image)))
+            datastore.update_image_info(image, {"doubt": doubt, "doubt_ts": weights_time})
         return {"total": len(unlabelled)}
 
 
@@ -84,4 +73,4 @@ class App(MONAILabelApp):
         return {"doubt": DoubtScoring(self._infers[NAME])}
 
     def init_strategies(self) -> dict[str, Any]:
-        return {"uncertain": Epistemic(key="priority", desc="By doubt and diversity"), "random": Random()}
+        return {"uncertain": Epistemic(key="doubt", desc="The most doubted first"), "random": Random()}

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from monai.transforms import Transform
 
 from ..anatomy import HEART, Anatomy, LabelOrder, parse_label_order
 from ..events import CaseEvents
@@ -101,7 +100,7 @@ def _facts_before(earlier: Record | None, scan: Scan) -> Facts:
     return (Facts(frame_ms=scan.grid.frame_ms) if scan.grid.frame_ms else Facts()) | scan.facts
 
 
-class LoadMaskd(Transform):
+class LoadMaskd:
     """Reads `mask` as a `SavedMask`, with its scan if that is still there."""
 
     def __init__(self, label_order: LabelOrder | None = None, output_dir: str | Path | None = None) -> None:

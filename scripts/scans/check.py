@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..anatomy import LabelOrder
+from ..anatomy import HEART, LabelOrder
 from ..faults import raise_faults
 from .entries import EntryReader, checked_and_emptied, read_each
 from .findings import describe_labels, warn_of_mistakes
@@ -24,9 +24,9 @@ def _spread(values: Sequence[str]) -> str:
 
 def check_scans(
     dataset_dir: str | Path | None,
-    datalist: str | Path | None,
-    labeled_patients: int | None,
-    label_order: LabelOrder,
+    datalist: str | Path | None = None,
+    labeled_patients: int | None = None,
+    label_order: LabelOrder = HEART,
     ignore_value: int | None = None,
     complete_labels: bool = False,
     series: object = None,

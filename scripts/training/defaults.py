@@ -1,25 +1,16 @@
 """The settings whose default depends on others."""
 
 import inspect
-import logging
 
-from .. import parallel
 from ..anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..inference.stored import read_description
 from ..networks.pretrained import starts_random
 from ..networks.segmenter import Segmenter
-from ..scans.datasets import LoadedScans
-from .data import count_slices
-from .methods import Method, PseudoLabels
-
-log = logging.getLogger("uavit")
 
 LEARNING_RATE = 0.002
 TRAINED_BLOCKS = 4
 RAMP_SHARE = 0.3
 RAMP_STEPS = 1200  # a teacher that starts untrained does harm if it is trusted sooner
-TRIAL_STEPS = 400  # a shorter run only tries the set-up out, and so runs all of it
-ENOUGH_DRAWS = 80  # of each labelled slice; the teacher did harm after 23, and good after 160
 
 
 class Defaults:
@@ -48,21 +39,6 @@ class Defaults:
     def ramp(self, steps: int, label_order: LabelOrder) -> float:
         """The share of the run over which the unlabelled slices come in. A short run ends before they all have."""
         return RAMP_SHARE if self.knows(label_order) else max(RAMP_SHARE, RAMP_STEPS / steps)
-
-    def use_unlabeled(self, method: Method, steps: int, batch_size: int, ramp: float, labeled: LoadedScans) -> bool:
-        """Not in a run that ends within its ramp, while the labels still have more to teach than the teacher."""
-        if not isinstance(method, PseudoLabels) or steps < TRIAL_STEPS or ramp <= 1:
-            return True
-        slices = sum(map(count_slices, labeled.scans))
-        if steps * batch_size * parallel.size() >= ENOUGH_DRAWS * slices:
-            return True
-        log.info(
-            "%d steps are too few to learn all that %d labelled slices can teach, so any unlabelled scans are "
-            "left out. --use_unlabeled True overrules this.",
-            steps,
-            slices,
-        )
-        return False
 
     def encoder_learning_rate(self, learning_rate: float) -> float:
         return learning_rate / (4 if self.random_encoder else 20)

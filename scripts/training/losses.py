@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from monai.losses import MaskedDiceLoss
-from monai.networks import one_hot
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -16,17 +15,21 @@ IMPOSSIBLE = -1e4  # a logit; minus infinity would give NaN gradients
 _dice = MaskedDiceLoss(squared_pred=True, batch=True)
 
 
-def cross_entropy_dice(logits: Tensor, label: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Equation 3, over the pixels of `mask` that are not `IGNORED`.
+def _counted(label: Tensor, mask: Tensor | None) -> Tensor:
+    return (label != IGNORED).float() * (1 if mask is None else mask)
 
-    Dice is taken over the whole batch, and averaged over the classes.
-    """
-    counted = label != IGNORED
-    label, mask = label * counted, counted.to(logits.dtype) * (1 if mask is None else mask)
-    log_probabilities = logits.log_softmax(1)
-    cross_entropy = (F.nll_loss(log_probabilities, label, reduction="none") * mask).sum() / (mask.sum() + EPSILON)
-    dice = _dice(log_probabilities.exp(), one_hot(label[:, None], logits.shape[1]), mask[:, None])
-    return (cross_entropy + dice) / 2
+
+def cross_entropy(logits: Tensor, label: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Over the pixels of `mask` that are not `IGNORED`."""
+    counted, losses = _counted(label, mask), F.cross_entropy(logits, label, reduction="none", ignore_index=IGNORED)
+    return (losses * counted).sum() / (counted.sum() + EPSILON)
+
+
+def cross_entropy_dice(logits: Tensor, label: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Equation 3, over the same pixels. Dice is taken over the whole batch, and averaged over the classes."""
+    drawn = label[:, None] == torch.arange(logits.shape[1], device=label.device)[:, None, None]
+    dice = _dice(logits.softmax(1), drawn.float(), _counted(label, mask)[:, None])
+    return (cross_entropy(logits, label, mask) + dice) / 2
 
 
 def masked_consistency(student: Tensor, teacher: Tensor, mask: Tensor, squared: bool = False) -> Tensor:

@@ -22,9 +22,15 @@ _RETIRED_IDS = {
     "semi_supervised",
     "stack_depth",
     "stack_feedback",
+    "uncertainty_form",
     "uses_uncertainty",
 }
-_RENAMED = {"HeartInferer": "WindowInferer", "RunRecord": "RunSummary", "SaveOnSignal": "StopOnSignal"}
+_RENAMED = {
+    "HeartInferer": "WindowInferer",
+    "Predictor": "Validator",
+    "RunRecord": "RunSummary",
+    "SaveOnSignal": "StopOnSignal",
+}
 # Overlays replace these whole, so an argument that one lacks is a setting too.
 _TAKEN_WHOLE = {"network_def", "optimizer", "tau", "lambda", "unlabeled_share"}
 _NAMED_TRANSFORMS = ("load", "resample", "warp", "appearance")

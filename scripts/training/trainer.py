@@ -42,6 +42,8 @@ class SemiSupervisedTrainer(Trainer):
         data: what `describe_data` says of the scans.
         checkpointed: by name, further objects whose state a resumed run needs.
         scans: lists of the entries that it reads. None of the run's files is more open than theirs.
+        keep_statistics: batch normalisation uses the statistics that the network came with. Those of a batch of
+            strongly changed slices would shift a trained network's outlines before it has learnt anything.
         wrapper: makes the network train in step with the other processes' copies of it.
     """
 
@@ -63,6 +65,7 @@ class SemiSupervisedTrainer(Trainer):
         checkpointed: Mapping[str, Any],
         alpha: float = 1.0,
         max_gradient_norm: float | None = None,
+        keep_statistics: bool = False,
         precision: str = "fp32",
         seed: int = 0,
         train_handlers: Sequence[Any] = (),
@@ -91,6 +94,7 @@ class SemiSupervisedTrainer(Trainer):
         self.consistency_weight = consistency_weight
         self.alpha = alpha
         self.max_gradient_norm = max_gradient_norm
+        self.keep_statistics = keep_statistics
         self.precision = precision
         self.seed = seed
         self.gradient_scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
@@ -167,6 +171,9 @@ class SemiSupervisedTrainer(Trainer):
         self.fire_event(StepEvents.BATCH_DRAWN)
 
         self.network.train()
+        for module in self.network.modules():
+            if self.keep_statistics and isinstance(module, nn.BatchNorm2d):
+                module.eval()
         logits = self.predict(self.student, batch.image)
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
         supervised = logits.new_zeros(())

@@ -63,13 +63,25 @@ def test_a_stopped_run_goes_on_from_its_own_config(stored, installed):
     assert_ends_as_it_did(stored)
 
 
-@pytest.mark.parametrize("stored", [STORED / "version3"], indirect=True)
+@pytest.mark.parametrize("stored", [STORED / "version4"], indirect=True)
 def test_a_run_of_todays_recipe_goes_on_from_its_command_too(stored):
     config = json.loads(Path("stopped/config.json").read_text())
     plain = {key: value for key, value in config.items() if isinstance(value, int | float) and "stack" not in key}
     sizes = {f"network_def#{key}": value for key, value in config["network_def"].items() if key != "stack_depth"}
     settings = plain | sizes | {"encoder": "test_vit", "device": "cpu", "precision": "fp32", "resume": True}
     run("training", config_file=str(CONFIGS / "train.json"), dataset_dir="scans", output_dir="stopped", **settings)
+    assert_ends_as_it_did(stored)
+
+
+@pytest.mark.parametrize("stored", [STORED / "version3"], indirect=True)
+@pytest.mark.parametrize("form", ["neighbours", "slices"])
+def test_a_run_with_a_form_of_uncertainty_and_an_anchor_goes_on(stored, form):
+    checkpoint = load("stopped")
+    config = checkpoint["config"] | {"uncertainty_form": form}
+    config["train"]["teacher_labels"]["anchor"] = {"_target_": "scripts.training.make_teacher", "network": "@network"}
+    torch.save(checkpoint | {"config": config}, "stopped/checkpoint.pt")
+    Path("stopped/config.json").write_text(json.dumps(config))
+    run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
     assert_ends_as_it_did(stored)
 
 
@@ -89,7 +101,6 @@ def test_what_overlays_changed_in_a_stored_config_is_kept(stored):
         "scored_network": "@network",
         "train#sampler#near_heart": 0.88,
         "train#teacher_labels#lifetime": 1.0,
-        "train#teacher_labels#anchor": {"_target_": "scripts.training.make_teacher", "network": "@network"},
         "train#dataset#data": [{"image": "a@b.nii", "label": "a_gt.nii"}],
         "train#trainer#max_epochs": 7,
         "epoch": 3,  # misspelt, and to be refused as that
@@ -104,7 +115,7 @@ def test_what_overlays_changed_in_a_stored_config_is_kept(stored):
     assert "stack_" not in json.dumps(new.get())
 
 
-@pytest.mark.parametrize("stored", [STORED / "version1"], indirect=True)
+@pytest.mark.parametrize("stored", [STORED / "version1", STORED / "version3"], indirect=True)
 def test_a_checkpoint_of_an_earlier_recipe_says_how_to_resume_it(stored):
     with refused("an earlier uavit", "--config_file stopped/config.json"):
         train("scans", "stopped", resume=True)

@@ -26,6 +26,16 @@ def test_clean_up_keeps_one_heart_and_one_of_each_structure():
     np.testing.assert_array_equal(keep_largest(mask, replace(ACDC_ANATOMY, single_part=(), joined=False)), mask)
 
 
+def test_the_rv_is_what_lies_along_the_wall_however_large_a_stomach_is():
+    mask = np.zeros((2, 40, 40), dtype=np.uint8)
+    mask[:, 4:16, 4:16], mask[:, 7:13, 7:13], mask[:, 4:16, 2:4] = 2, 3, 1
+    expected = mask.copy()
+    for top in (16, 20):  # it touches the wall at a corner, or not at all
+        mask = expected.copy()
+        mask[:, top:, 16:] = 1
+        np.testing.assert_array_equal(keep_largest(mask, ACDC_ANATOMY), expected)
+
+
 def heart(frames=1):
     """Probabilities of five slices, each with 100 pixels of RV beside 100 of LV."""
     probabilities = torch.zeros(4, frames, 5, 20, 30)

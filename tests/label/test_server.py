@@ -15,8 +15,6 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from scripts.selection import select_subjects
-
 from ..helpers import rows, save, segment, shell
 from ..phantoms import phantom
 from ..scans.test_geometry import oblique, with_header
@@ -204,10 +202,10 @@ def test_our_app_offers_the_scan_that_select_chooses(trained, studies, tmp_path)
         submit(client, "a", tmp_path)
         train(client, 1)
         assert until(lambda: finished(client, "train"))["status"] == "DONE"
-        until(lambda: scored(weights))
+        infos = until(lambda: scored(weights))
         until(lambda: finished(client, "scoring"))
-        kept = {path: path.stat().st_mtime_ns for path in weights.parents[1].glob(".traits/*")}
-        [expected] = select_subjects(studies, 1, weights, views=1)
+        kept = {path: path.stat().st_mtime_ns for path in weights.parents[1].glob(".doubts/*")}
+        expected = max(infos, key=lambda name: infos[name]["doubt"])
         assert client.post("/activelearning/uncertain", json={}).json()["id"] == expected
         assert until(lambda: finished(client, "scoring"))["status"] == "DONE"  # Next Sample starts it again
         assert len(kept) == 4

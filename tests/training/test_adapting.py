@@ -9,6 +9,7 @@ import torch
 
 from scripts.cli import main
 from scripts.inference.stored import read_description
+from scripts.training.losses import cross_entropy, cross_entropy_dice
 
 from ..helpers import flags, part, refused, rows, save, tiny, train, workflow
 from ..phantoms import phantom
@@ -55,12 +56,15 @@ def test_new_structures_cannot_be_adapted_to_without_a_label(washed_out, trained
         main(["adapt", str(washed_out), *flags({"initial_weights": trained, "label_order": "LV,SCAR"})])
 
 
-def test_the_anchor_holds_the_labels_when_the_teacher_has_drifted(phantoms, trained, tmp_path):
-    bank = part(workflow(phantoms, tmp_path, ["adapt.json"], initial_weights=trained), "train#teacher_labels")
-    image = bank.pool.image(0).float()
-    before = int(bank._label(image)["mask"].count_nonzero())
-    torch.nn.init.zeros_(bank.teacher.masks.project_classes.weight)  # it can no longer tell the classes apart
-    assert bank._label(image)["mask"].count_nonzero().item() == pytest.approx(before, rel=0.1)
+def test_adapting_keeps_the_statistics_and_without_labels_has_no_dice_loss(phantoms, trained, tmp_path):
+    settings = {"initial_weights": trained, "compare": False}
+    flow = workflow(phantoms, tmp_path, ["adapt.json"], labeled_patients=0, **settings)
+    before = {key: value.clone() for key, value in part(flow, "network").state_dict().items()}
+    part(flow, "train#trainer").run()
+    changed = [key for key, value in part(flow, "teacher").state_dict().items() if not torch.equal(value, before[key])]
+    assert ("masks.refine.1.weight" in changed, [key for key in changed if "running" in key]) == (True, [])
+    assert part(flow, "method").measure is cross_entropy
+    assert part(workflow(phantoms, tmp_path / "b", ["adapt.json"], **settings), "method").measure is cross_entropy_dice
 
 
 @pytest.mark.parametrize("held_out", [True, False])

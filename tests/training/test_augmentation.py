@@ -118,7 +118,7 @@ def test_every_step_draws_both_kinds_around_the_heart(progress, unlabeled):
     pools = [Pool([Volume(torch.full((2, 80, 90), value), label)]) for value in (0.25, 0.75)]
     sampler = Sampler(*pools, 8, Schedule("linear", 0.5), window=9, near_heart=1, jitter=2, transform=lambda b: b)
     batch = sampler.draw(progress, torch.device("cpu"))
-    assert batch.image[:, 0, 8, 8].tolist() == [0.25] * (8 - unlabeled) + [0.75] * unlabeled
+    assert batch.image[:, 0, 8, 8].tolist() == [0.25] * (8 - unlabeled if progress else 8) + [0.75] * unlabeled
     assert batch.unlabeled == unlabeled
     assert (batch.label == 3).sum((1, 2)).tolist() == [100] * 8
 

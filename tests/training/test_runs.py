@@ -155,12 +155,13 @@ def test_earlier_results_are_never_replaced_silently(pair, trained, tmp_path):
 
 
 def test_the_mask_can_be_turned_off_and_nothing_else_changes(pair, tmp_path):
-    wide = train(pair, tmp_path / "wide", **{"tau#offset": 9.0})
+    paper = {"overlays": ["methods/uncertainty_aware.json"]}
+    wide = train(pair, tmp_path / "wide", **paper, **{"tau#offset": 9.0})
     for number, off in enumerate([False, "false"]):
-        without = train(pair, tmp_path / str(number), uncertainty_mask=off)
+        without = train(pair, tmp_path / str(number), uncertainty_mask=off, **paper)
         assert {row["kept_share"] for row in rows(without / "history.csv")} == {"1"}
         assert same_weights(without, wide)
-    assert not same_weights(wide, train(pair, tmp_path / "on"))
+    assert not same_weights(wide, train(pair, tmp_path / "on", **paper))
 
 
 @pytest.mark.parametrize("number", range(len(HANDLERS)), ids=[h["_target_"].rpartition(".")[2] for h in HANDLERS])

@@ -114,13 +114,13 @@ def cines(folder, patients, frames):
     return folder
 
 
-@pytest.mark.parametrize(("steps", "patients", "volumes"), [(4, 2, 2), (12, 6, 6), (60, 6, 30)])
+@pytest.mark.parametrize(("steps", "patients", "volumes"), [(8, 2, 4), (24, 6, 12), (60, 6, 30)])
 def test_the_teacher_reaches_every_patient_and_then_other_frames(phantoms, tmp_path, steps, patients, volumes):
     scans = cines(shutil.copytree(phantoms / "phantom001", tmp_path / "scans" / "phantom001").parent, 6, frames=6)
     settings = {"epochs": 1, "steps_per_epoch": steps, "teacher_interval": 2 if steps == 60 else 10}
     flow = workflow(scans, tmp_path / "run", **settings)
     trainer, bank, seen = part(flow, "train#trainer"), part(flow, "train#teacher_labels"), set()
-    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.add(bank.labels[-1]["index"]))
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.update(x["index"] for x in bank.labels))
     trainer.run()
     assert (len({index // 6 for index in seen}), len(seen)) == (patients, volumes)
     recorded = json.loads((tmp_path / "run" / "model.json").read_text())["training"]
@@ -141,5 +141,24 @@ def test_teacher_labels_cover_every_scan_and_stay_few(phantoms, tmp_path):
     trainer, bank, held = part(flow, "train#trainer"), part(flow, "train#teacher_labels"), []
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: held.append([x["index"] for x in bank.labels]))
     trainer.run()
-    assert sorted(labels[-1] for labels in held[:8:2]) == [0, 1, 2, 3]
+    assert sorted(map(sorted, held[:8:4])) == [[0, 1], [2, 3]]  # each patient's two frames together
     assert max(map(len, held)) == 2
+
+
+def test_frames_on_other_grids_are_labelled_apart(phantoms, tmp_path):
+    scans = shutil.copytree(phantoms / "phantom001", tmp_path / "scans" / "phantom001").parent
+    save(scans / "ann_ED.nii", phantom(20)[0])
+    save(scans / "ann_ES.nii", phantom(20, 1.0)[0][4:])
+    pool = part(workflow(scans, tmp_path / "run"), "train#unlabeled_pool")
+    assert sorted(pool.beat_at(turn, 0) for turn in range(2)) == [[0], [1]]
+
+
+@pytest.mark.parametrize(("progress", "labeled", "unlabeled"), [(0.0, 8, 1), (0.3, 8, 1), (0.5, 7, 1), (1.0, 4, 4)])
+def test_an_unlabelled_slice_takes_a_labelled_ones_place_only_once_it_counts(
+    pair, tmp_path, progress, labeled, unlabeled
+):
+    trainer = part(workflow(pair, tmp_path, batch_size=8, ramp=1.0), "train#trainer")
+    trainer.state.iteration = 1
+    trainer.sampler.unlabeled.renew(trainer)
+    batch = trainer.sampler.draw(progress, trainer.state.device)
+    assert (batch.labeled, batch.unlabeled) == (labeled, unlabeled)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from monai.networks import one_hot
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -91,12 +90,12 @@ class RandomWarp:
             low, high = self.cavity
             factor = between(grid, low, high, self.cavity_chance, otherwise=1.0)
             grid = contracted(grid, (batch.label == cavity).float(), factor)
-        counts = F.pad(batch.label.flatten(), (1, 0)).bincount()  # with a 0, for what lies outside
-        values = counts.nonzero().flatten()
-        shares = one_hot(torch.bucketize(batch.label.contiguous(), values)[:, None], len(values))
-        layers = torch.cat([batch.image, batch.entropy[:, None], shares], dim=1)
-        layers = F.grid_sample(layers, grid, align_corners=False)
-        return replace(batch, image=layers[:, :1], entropy=layers[:, 1], label=values[layers[:, 2:].max(1).indices])
+        values = F.pad(batch.label.byte().flatten(), (1, 0)).bincount().nonzero().flatten()  # 0 for what lies outside
+        shares = (batch.label.byte()[:, None] == values.byte()[:, None, None]).float()
+        image, entropy, shares = (
+            F.grid_sample(layer, grid, align_corners=False) for layer in (batch.image, batch.entropy[:, None], shares)
+        )
+        return replace(batch, image=image, entropy=entropy[:, 0], label=values[shares.max(1).indices])
 
 
 @dataclass(frozen=True)

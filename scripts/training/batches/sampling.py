@@ -14,23 +14,19 @@ from .volumes import Source, Volume, VolumePool
 ROOM = 1.75  # windows across a square, so that `transform` can turn and zoom it
 RARE = 1 / 3  # a structure in fewer of the labelled slices is drawn until it is in about this share
 MOST_FOR_RARE = 2 / 3  # of the labelled squares
+TELLING_SHARE = 1 / 3  # of the squares from a volume that has such slices
 
 
 def random_index(limit: int) -> int:
     return int(torch.randint(limit, ()))
 
 
-def _any_place(source: Source) -> tuple[int, int]:
-    number = random_index(len(source.volumes))
-    return number, random_index(len(source.volumes[number].image))
-
-
 class Sampler:
     """Cuts squares from the cached slices, and augments them as one batch on the device.
 
     Args:
-        unlabeled_share: of the batch, over the run. At least one slice of each kind is drawn; with no unlabelled
-            scans the whole batch is labelled, and the other way round.
+        unlabeled_share: of the batch, over the run. While that rounds to no slice, one is added to the batch: it
+            would teach less than the labelled slice whose place it took. With scans of one kind only, all are of that.
         window: the side of the network's input. Squares are `ROOM` times as wide. None takes whole slices, which must
             be squares of one size.
         near_heart: the share of squares centred within `jitter` pixels of the structures; the rest lie anywhere.
@@ -85,13 +81,13 @@ class Sampler:
         if source is self.labeled and self.rare and torch.rand(()) < self.rare_share:
             places = list(self.rare.values())[random_index(len(self.rare))]
             return places[random_index(len(places))]
-        first = _any_place(source)
+        number = random_index(len(source.volumes))
+        volume = source.volumes[number]
+        if volume.telling and torch.rand(()) < TELLING_SHARE:
+            return number, volume.telling[random_index(len(volume.telling))]
         if source is self.labeled and self.near_ends and torch.rand(()) < self.near_ends:
-            ends = source.volumes[first[0]].ends
-            return first[0], ends[random_index(len(ends))]
-        if not source.volumes[first[0]].doubts:
-            return first
-        return min(first, _any_place(source), key=lambda place: source.volumes[place[0]].doubts[place[1]])
+            return number, volume.ends[random_index(len(volume.ends))]
+        return number, random_index(len(volume.image))
 
     def _box(self, volume: Volume, centred: bool) -> Box:
         rows, columns = volume.image.shape[-2:]
@@ -110,13 +106,17 @@ class Sampler:
             for stack in (volume.image, volume.label, volume.entropy)
         )
 
-    def draw(self, progress: float, device: torch.device, labeled_only: bool = False) -> Batch:
-        unlabeled = 0
+    def _counts(self, progress: float, labeled_only: bool) -> tuple[int, int]:
+        """Of labelled and of unlabelled slices."""
         if not len(self.labeled):
-            unlabeled = self.batch_size
-        elif len(self.unlabeled) and not labeled_only:
-            unlabeled = min(max(1, round(self.unlabeled_share(progress) * self.batch_size)), self.batch_size - 1)
-        labeled = self.batch_size - unlabeled
+            return 0, self.batch_size
+        if labeled_only or not len(self.unlabeled):
+            return self.batch_size, 0
+        share = min(round(self.unlabeled_share(progress) * self.batch_size), self.batch_size - 1)
+        return self.batch_size - share, max(share, 1)
+
+    def draw(self, progress: float, device: torch.device, labeled_only: bool = False) -> Batch:
+        labeled, unlabeled = self._counts(progress, labeled_only)
         squares, left_out = [], []
         for source in [self.labeled] * labeled + [self.unlabeled] * unlabeled:
             number, index = self._place(source)

@@ -1,7 +1,7 @@
 """The default teacher: it labels whole volumes now and then, instead of every batch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,22 +9,21 @@ from torch import Tensor, nn
 
 from ... import parallel
 from ...anatomy import anatomy_of
-from ...faults import InputError
 from ...inference.boxes import Box
-from ...inference.masks import most_likely
-from ...inference.parts import keep_largest
 from ...inference.windows import Windows
-from ...networks.stochastic import add_noise, entropy, monte_carlo
+from ...networks.stochastic import add_noise, monte_carlo
+from ...scans.scan import Scan
 from ..trainer import SemiSupervisedTrainer
+from .beat_labels import beat_labels, plain_labels
+from .descent import labels_show_descent
 from .turns import TurnPool
-from .uncertainty_forms import FORMS
 from .volumes import Volume
 
 SHORTEST_INTERVAL = 2
 
 
 class TeacherLabels:
-    """Every `interval` steps the teacher labels the next unlabelled volume, and the student draws from the latest.
+    """The teacher labels the unlabelled patients in turn, and the student draws from the latest.
 
     The teacher knows more than the student this way: it sees the window centred on the structures, from several sides,
     and its mask is cleaned up in 3D. Memory does not depend on the number of scans. Under `torchrun`
@@ -34,10 +33,10 @@ class TeacherLabels:
         noise: on the teacher's input. Dropout is active in each of its views.
         lifetime: a label is dropped once it is older than this share of the steps done, so that a weak early
             teacher's labels go quickly. No more than `capacity` volumes are kept.
-        interval: it shrinks, down to `SHORTEST_INTERVAL`, if the run would otherwise not reach every patient.
-        anchor: a network that does not learn. Its probabilities are averaged with the teacher's, so where it is sure it
-            holds the student back from drifting.
-        form: one of `FORMS`. With no `uncertainty_mask` it has no effect.
+        interval: steps for each volume. It shrinks, down to `SHORTEST_INTERVAL`, if the run would otherwise not reach
+            every patient.
+        labeled: they decide whether the RV's base descends in the teacher's labels.
+        uncertainty_mask: without it, the labels are the likeliest classes, and none is in doubt.
     """
 
     def __init__(
@@ -49,13 +48,11 @@ class TeacherLabels:
         noise: float,
         lifetime: float,
         capacity: int,
-        anchor: nn.Module | None = None,
-        form: str = "entropy",
+        labeled: Sequence[Scan] = (),
         uncertainty_mask: bool = True,
     ) -> None:
-        if form not in FORMS:
-            raise InputError(f"uncertainty_form is {form!r}; use {', '.join(FORMS)}")
-        self.form = form if uncertainty_mask else "entropy"
+        self.uncertainty_mask = uncertainty_mask
+        self.descends = labels_show_descent(labeled)
         self.pool = pool
         self.teacher = teacher
         self.inferer = inferer
@@ -63,7 +60,6 @@ class TeacherLabels:
         self.noise = noise
         self.lifetime = lifetime
         self.capacity = capacity
-        self.anchor = anchor
         self.labels: list[dict[str, Any]] = []  # within the structures' box only, which keeps checkpoints small
         self.volumes: list[Volume] = []
 
@@ -72,39 +68,50 @@ class TeacherLabels:
 
     def _volume(self, label: Mapping[str, Any], image: Tensor) -> Volume:
         mask, uncertainty = (Box(*label["box"]).paste(label[key], *image.shape[-2:]) for key in ("mask", "entropy"))
-        return FORMS[self.form](image, mask, uncertainty)
+        return Volume(image, mask, uncertainty, telling=label.get("telling", ()))
 
     def _logits(self, slices: Tensor) -> Tensor:
-        logits = self.teacher(add_noise(slices, self.noise))
-        return logits if self.anchor is None else logits.log_softmax(1).logaddexp(self.anchor(slices).log_softmax(1))
+        return self.teacher(add_noise(slices, self.noise))
 
     @torch.no_grad()
-    def _label(self, image: Tensor) -> dict[str, Any]:
+    def _label(self, beat: list[int], image: Tensor) -> Iterator[dict[str, Any]]:
+        """`image` (frames, slices, rows, columns) holds the volumes that `beat` lists."""
         anatomy = anatomy_of(self.teacher)
         with monte_carlo(self.teacher):
-            probabilities, box = self.inferer.predict(image, self._logits, anatomy=anatomy)
-        mask = torch.from_numpy(keep_largest(most_likely(probabilities), anatomy))
-        return {"box": tuple(box), "mask": mask, "entropy": entropy(probabilities, 0).half().cpu()}
+            probabilities, box, _ = self.inferer.predict_alike(image, self._logits, anatomy)
+        if self.uncertainty_mask:
+            slice_mm = self.pool.slice_mm(beat[0]) if self.descends else None
+            labels = beat_labels(probabilities, self.pool.blank(beat), slice_mm, anatomy)
+        else:
+            labels = plain_labels(probabilities, anatomy)
+        for index, mask, entropy in zip(beat, labels.mask, labels.entropy, strict=True):
+            maps = {"mask": torch.tensor(mask), "entropy": torch.tensor(entropy)}
+            yield {"index": index, "box": tuple(box), "telling": labels.telling, **maps}
 
     def _interval(self, steps: int) -> int:
+        """Steps between two turns."""
         if not self.pool.patients:
             return self.interval
-        return min(self.interval, max(SHORTEST_INTERVAL, steps * parallel.size() // len(self.pool.patients)))
+        to_reach_all = steps * parallel.size() // len(self.pool.patients)
+        frames = self.pool.frames_a_turn
+        return min(self.interval * frames, max(SHORTEST_INTERVAL * frames, to_reach_all))
 
     def used(self, trainer: SemiSupervisedTrainer) -> dict[str, int]:
         turns = math.ceil(trainer.steps / self._interval(trainer.steps)) * parallel.size()
-        return self.pool.used_in(turns, trainer.seed)
+        beats = [self.pool.beat_at(turn, trainer.seed) for turn in range(turns)] if self.pool.patients else []
+        return {"patients": min(turns, len(self.pool.patients)), "volumes": len(set().union(*beats))}
 
     def renew(self, trainer: SemiSupervisedTrainer) -> None:
         done, wait = divmod(trainer.state.iteration - 1, self._interval(trainer.steps))
         if wait or not len(self.pool):
             return
-        index = self.pool.index_at(done * parallel.size() + parallel.rank(), trainer.seed)
-        image = self.pool.image(index)
-        label = {"index": index} | self._label(image.to(trainer.state.device).float())
-        keep = min(1 + int(self.lifetime * done), self.capacity, len(self.pool))
-        self.labels = [*self.labels, label][-keep:]
-        self.volumes = [*self.volumes, self._volume(label, image)][-keep:]
+        beat = self.pool.beat_at(done * parallel.size() + parallel.rank(), trainer.seed)
+        images = list(map(self.pool.image, beat))
+        labels = list(self._label(beat, torch.stack(images).to(trainer.state.device).float()))
+        turns_kept = 1 + int(self.lifetime * done)
+        keep = min(max(turns_kept * self.pool.frames_a_turn, len(beat)), self.capacity, len(self.pool))
+        self.labels = [*self.labels, *labels][-keep:]
+        self.volumes = [*self.volumes, *map(self._volume, labels, images)][-keep:]
 
     def state_dict(self) -> dict[str, Any]:
         return {"labels": parallel.gather(self.labels)}

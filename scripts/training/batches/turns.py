@@ -1,13 +1,16 @@
 """Unlabelled scans that take turns, and are read only when theirs comes."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from ... import parallel
+from ...inference.extents import beat_of
 from ...scans.datasets import LoadedScans
+from ...scans.scan import Scan
 from .volumes import Volume
 
 SWAP_INTERVAL = 10
@@ -36,17 +39,42 @@ class TurnPool:
                     by_patient[scan.subject].append(len(self.places))
                     self.places.append((owner, number, frame))
         self.patients = list(by_patient.values())
+        self.frames_a_turn = 2 if any(len(own) > 1 for own in self.patients) else 1  # of `beat_at`
         self.at_hand: dict[int, Volume] = {}
         self.volumes: list[Volume] = []
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def index_at(self, turn: int, seed: int) -> int:
+    def _volumes_at(self, turn: int, seed: int) -> tuple[list[int], int]:
+        """The volumes of the patient whose turn it is, shuffled once for the run, and how many turns they have had."""
         cycle, place = divmod(turn, len(self.patients))
         patient = int(np.random.default_rng([seed, cycle]).permutation(len(self.patients))[place])
-        own = self.patients[patient]
-        return own[np.random.default_rng([seed, patient, 1]).permutation(len(own))[cycle % len(own)]]
+        return np.random.default_rng([seed, patient, 1]).permutation(self.patients[patient]).tolist(), cycle
+
+    def index_at(self, turn: int, seed: int) -> int:
+        own, cycle = self._volumes_at(turn, seed)
+        return own[cycle % len(own)]
+
+    def beat_at(self, turn: int, seed: int) -> list[int]:
+        """A volume, with another frame of its beat if there is one."""
+        own, cycle = self._volumes_at(turn, seed)
+        beat = self._beat(own[cycle % len(own)])
+        frames = [index for index in own if self._beat(index) == beat]
+        return [frames[(2 * cycle + step) % len(frames)] for step in range(min(2, len(frames)))]
+
+    def _scan(self, index: int) -> Scan:
+        owner, number, _ = self.places[index]
+        return owner.data[number]["scan"]
+
+    def _beat(self, index: int) -> Hashable:
+        return beat_of(self._scan(index))
+
+    def slice_mm(self, index: int) -> float:
+        return self._scan(index).grid.slice_mm
+
+    def blank(self, indices: list[int]) -> np.ndarray:
+        return np.stack([self._scan(index).blank[self.places[index][2]] for index in indices])
 
     def image(self, index: int) -> Tensor:
         owner, number, frame = self.places[index]

@@ -23,7 +23,7 @@ class Volume:
     entropy: Tensor | None = None  # (slices, h, w)
     left_out: tuple[bool, ...] = ()  # for each class, whether its scan's label leaves it out
     slices: Sequence[int] | None = None  # which of the scan's slices these are, if not all
-    doubts: Sequence[float] = ()  # of each slice, if the surer ones are to be drawn more often
+    telling: Sequence[int] = ()  # slices that are to be drawn more often
 
     def __post_init__(self) -> None:
         drawn = None if self.label is None else Box.around(((self.label > 0) & (self.label != IGNORED)).numpy())

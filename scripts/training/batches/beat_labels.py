@@ -1,0 +1,66 @@
+"""From a teacher's probabilities to its labels, and to its doubt of each structure in each slice.
+
+A slice alone does not show where a structure ends, nor that its label is wrong. So the frames of one beat are labelled
+together, and their labels must fit what a heart does. Arrays are (frames, slices, rows, columns).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage, special
+from torch import Tensor
+
+from ...anatomy import HEART, Anatomy
+from ...inference.extents import Extents, decide, gather_evidence
+from ...inference.masks import draw_within, most_likely
+from ...inference.parts import keep_largest
+from .descent import beyond_the_valve
+
+DRIFT = (1, 7, 7)  # a cavity's edge may move outwards by three pixels as it empties, as the whole heart moves
+MOST_OUTSIDE = 0.15  # of a cavity's pixels in a slice, besides `SPECK`
+SPECK = 20  # pixels
+
+
+class Labels(NamedTuple):
+    mask: np.ndarray
+    entropy: np.ndarray  # in nats: of whether the pixel's slice holds its structure
+    telling: list[int]  # the slices on both sides of the valve, from which there is most to learn
+
+
+def plain_labels(probabilities: Tensor, anatomy: Anatomy) -> Labels:
+    """The likeliest class of each pixel, with no doubt. `probabilities` have the classes in front."""
+    mask = np.stack([keep_largest(frame, anatomy) for frame in most_likely(probabilities)])
+    return Labels(mask, np.zeros(mask.shape, np.float16), [])
+
+
+def contradicted(lv: np.ndarray) -> np.ndarray:
+    """The slices (slices,) whose cavity outgrows or leaves that of the fullest frame: one of the two is wrong."""
+    areas = lv.sum((2, 3))
+    fullest = np.median(areas - areas.mean(0), axis=1).argmax()  # a few wrong slices do not sway it
+    outside = (lv & ~ndimage.maximum_filter(lv[fullest], DRIFT)).sum((2, 3))
+    return (np.maximum(outside, areas - areas[fullest]) > MOST_OUTSIDE * areas + SPECK).any(0)
+
+
+def beat_labels(probabilities: Tensor, blank: np.ndarray, slice_mm: float | None, anatomy: Anatomy) -> Labels:
+    """Of frames of one beat, in any order. `probabilities` have the classes in front, and are changed.
+
+    With a `slice_mm`, the RV ends at its descending valve.
+    """
+    plain = plain_labels(probabilities, anatomy).mask
+    strays = torch.from_numpy(most_likely(probabilities) != plain)  # they would pass for a structure's end
+    probabilities[1:, strays], probabilities[0, strays] = 0, 1
+    chances, shares = decide(gather_evidence(probabilities, blank), False, anatomy)
+    rv, lv = (anatomy.structures.value(name) * (name in anatomy.single_part) for name in ("RV", "LV"))
+    telling = []
+    if rv and lv and slice_mm:
+        gone = beyond_the_valve(anatomy.structures.values_in(HEART)[plain], slice_mm)
+        chances[gone, rv - 1] = shares[gone, rv - 1] = 0
+        telling = [int(edge + side) for edge in np.flatnonzero(np.diff(gone.any(0))) for side in (0, 1)]
+    mask, guess, _ = draw_within(probabilities, Extents(chances, shares), blank, anatomy)
+    doubts = np.pad(special.entr(chances) + special.entr(1 - chances), ((0, 0), (0, 0), (1, 0)))  # by class
+    if lv:
+        doubts[:, contradicted(mask == lv)] = math.log(anatomy.structures.classes)
+    classes = (mask + guess).reshape(*blank.shape, -1)
+    return Labels(mask, np.take_along_axis(doubts.astype(np.float16), classes, 2).reshape(mask.shape), telling)

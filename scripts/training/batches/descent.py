@@ -1,0 +1,51 @@
+"""The heart's base moves towards its apex as it empties. A few labels cannot teach that, so the teacher is told.
+
+Arrays are (frames, slices, rows, columns).
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...anatomy import HEART, IGNORED, LV, RV
+from ...inference.extents import beat_of
+from ...scans.scan import Scan
+
+# The tricuspid valve moves by at least this, times the share of its volume that the LV has ejected.
+DESCENT_MM = 30.0
+MOST_DESCENT_MM = 11.0  # a healthy valve moves 17 mm or more
+LEAST_AGREEING = 1 / 3  # of the labelled beats; a stack that stops short of the base cannot show the descent
+
+
+def beyond_the_valve(heart: np.ndarray, slice_mm: float) -> np.ndarray:
+    """The slices (frames, slices) that the RV has left: what looks like it there is the atrium, or an artery.
+
+    `heart` has the values of `HEART`. The valves start where the fullest frame's LV ends.
+    """
+    areas = (heart == LV).sum((2, 3))
+    volumes = areas.sum(1)
+    held, places = np.flatnonzero(areas[volumes.argmax()]), np.arange(areas.shape[1])
+    if len(held) < 3:
+        return np.zeros(areas.shape, bool)
+    base_is_last = np.average(places, weights=(heart > 0).sum((0, 2, 3))) > held.mean()  # a heart tapers to its apex
+    depths_mm = ((held[-1] - places if base_is_last else places - held[0]) + 0.5) * slice_mm
+    descents_mm = np.minimum(DESCENT_MM * (1 - volumes / volumes.max()), MOST_DESCENT_MM)[:, None]
+    return (depths_mm < descents_mm) & (descents_mm > slice_mm / 2)
+
+
+def labels_show_descent(scans: Iterable[Scan]) -> bool:
+    """Whether enough labelled beats have no RV beyond the valve. Some labs draw it on into its outflow tract."""
+    beats, slice_mm = defaultdict(list), {}
+    for scan in scans:
+        if scan.label and not scan.label.partial:
+            beat = scan.subject, beat_of(scan)
+            beats[beat].append(scan.label.structures.values_in(HEART)[scan.label.values])
+            slice_mm[beat] = scan.grid.slice_mm
+    agree = []
+    for beat, frames in beats.items():
+        heart = np.concatenate(frames)
+        gone = beyond_the_valve(heart * (heart != IGNORED), slice_mm[beat])
+        if gone.any() and (heart == RV).any((1, 2, 3)).all():
+            agree.append(not (heart[gone] == RV).any())
+    return bool(agree) and sum(agree) >= LEAST_AGREEING * len(agree)

@@ -1,0 +1,94 @@
+"""What the beat tells the teacher, on hearts of squares whose answers can be counted."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from monai.networks import one_hot
+
+from scripts.anatomy import Anatomy, Structures
+from scripts.training.batches.beat_labels import beat_labels, plain_labels
+
+from ..helpers import ACDC_ANATOMY, part, save, workflow
+
+SIDES = np.array([8, 12, 16, 18, 20, 20])  # of the LV at ED, from the apex
+
+
+def beat(es_scale=0.6):
+    mask = np.zeros((2, len(SIDES), 48, 64), np.uint8)
+    for frame, scale in zip(mask, (1, es_scale), strict=True):
+        for piece, side in zip(frame, (SIDES * scale / 2).round().astype(int), strict=True):
+            piece[20 - side : 28 + side, 16 - side : 44 + side] = 1
+            piece[20 - side : 28 + side, 36 - side : 44 + side] = 2
+            piece[24 - side : 24 + side, 40 - side : 40 + side] = 3
+    return mask
+
+
+def sure_of(mask):
+    return one_hot(torch.from_numpy(mask.copy())[None], 4, dim=0).float()
+
+
+def labels_of(probabilities, slice_mm=10.0, anatomy=ACDC_ANATOMY):
+    return beat_labels(probabilities, np.zeros(probabilities.shape[1:3], bool), slice_mm, anatomy)
+
+
+@pytest.mark.parametrize("base_first", [False, True])
+@pytest.mark.parametrize("es_first", [False, True])
+@pytest.mark.parametrize(("slice_mm", "es_scale", "left"), [(10, 0.6, 1), (5, 0.6, 2), (25, 0.6, 0), (10, 0.96, 0)])
+def test_the_rv_leaves_the_slices_at_the_base_as_the_heart_empties(base_first, es_first, slice_mm, es_scale, left):
+    mask = beat(es_scale)
+    expected = mask.copy()
+    expected[1, 6 - left :][mask[1, 6 - left :] == 1] = 0
+    order = (slice(None, None, -1 if es_first else 1), slice(None, None, -1 if base_first else 1))
+    labels = labels_of(sure_of(mask[order]), slice_mm)
+    np.testing.assert_array_equal(labels.mask[order], expected)
+    assert labels.entropy.max() < 0.3
+    assert sorted(np.arange(6)[order[1]][labels.telling]) == ([5 - left, 6 - left] if left else [])
+
+
+def test_one_frame_and_other_organs_keep_every_slice():
+    mask = beat()
+    np.testing.assert_array_equal(labels_of(sure_of(mask[1:])).mask, mask[1:])
+    np.testing.assert_array_equal(labels_of(sure_of(mask), slice_mm=None).mask, mask)
+    other = Anatomy(Structures("abc"), ("a", "b", "c"), ("a", "b", "c"), (), joined=True)
+    np.testing.assert_array_equal(labels_of(sure_of(mask), anatomy=other).mask, mask)
+
+
+def test_a_structure_whose_slice_is_in_doubt_has_the_entropy_of_that_chance():
+    mask = beat(0.96)
+    probabilities = sure_of(mask)
+    probabilities[0, :, 0] += 0.5 * probabilities[1, :, 0]
+    probabilities[1, :, 0] *= 0.5
+    doubted = labels_of(probabilities).entropy > 0.6
+    np.testing.assert_array_equal(doubted[:, 0], mask[:, 0] == 1)
+    assert not doubted[:, 1:].any()
+
+
+def test_a_slice_whose_cavity_grows_as_the_heart_empties_is_not_trusted():
+    mask = beat()
+    mask[1, 1] = mask[0, 3]
+    entropy = labels_of(sure_of(mask)).entropy
+    assert entropy[:, 1].min() == pytest.approx(math.log(4), abs=1e-3)
+    assert np.delete(entropy, 1, axis=1).max() < 0.3
+
+
+def test_without_uncertainty_the_labels_are_the_likeliest_classes():
+    labels = plain_labels(sure_of(beat()), ACDC_ANATOMY)
+    np.testing.assert_array_equal(labels.mask, beat())
+    assert (labels.entropy.max(), labels.telling) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("kinds", "descends"), [("d", True), ("s", False), ("dss", True), ("dsss", False), ("e", False)]
+)
+def test_the_base_descends_only_if_the_labs_own_labels_show_it(tmp_path, kinds, descends):
+    """In a label the RV's base descends, or stays, or only ED is drawn."""
+    for patient, kind in enumerate(kinds):
+        mask = beat()
+        mask[1, -1][mask[1, -1] == 1] = kind == "s"
+        for phase, frame in zip(("ED",) if kind == "e" else ("ED", "ES"), mask, strict=False):
+            noise = np.random.default_rng(patient).random(frame.shape)
+            save(tmp_path / "scans" / f"p{patient}_{phase}.nii", (frame + noise).T)
+            save(tmp_path / "scans" / f"p{patient}_{phase}_gt.nii", frame.T)
+    assert part(workflow(tmp_path / "scans", tmp_path / "run"), "train#teacher_labels").descends is descends
