@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUNDLE := $(BIN)/python -m monai.bundle run
 
+# Python would otherwise compile torch and MONAI again in every process that a test starts.
+unexport PYTHONDONTWRITEBYTECODE
+
 APP ?= runs/label
 PORT ?= 8000
 
@@ -16,7 +19,7 @@ demo-training: .venv/installed
 	$(BUNDLE) inference --config_file configs/inference.json --checkpoint $$folder/model.pt --output_dir $$folder/masks
 
 test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed .ci/node_modules/installed
 	$(BIN)/ruff check .
@@ -34,7 +37,7 @@ test-install: .venv/installed
 	$(BIN)/python -m pytest -o addopts=-ra tests/install
 
 test-lowest: .venv-lowest/installed
-	.venv-lowest/bin/python -m pytest --numprocesses 2
+	.venv-lowest/bin/python -m pytest --numprocesses 2 --dist worksteal
 
 # Debian's Orthanc listens on every address that there is, so it gets a network with 127.0.0.1 alone.
 test-pacs: .venv/installed

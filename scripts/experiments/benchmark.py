@@ -1,6 +1,7 @@
 """Speed on this computer: ours beside the U-Net's, measured in one run. Nothing else should be running."""
 
 import math
+import os
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,29 +16,29 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
 from ..files import output_folder, write_json
+from ..options import given_options
 from ..reports.figures import draw_race, save_figure
 from ..scans.layouts import find_scans
 from .editing import time_edits
-from .segmenting import time_cine, volume_seconds, write_cine
+from .segmenting import share_of_peak, time_cine, time_step, write_cine
 from .timing import clock, median_seconds, peak_flops, run_steps, scratch_trainer
 
-BENCHMARK_FORMAT = 1
+BENCHMARK_FORMAT = 2
 NETWORKS = {"Segmenter": [], "U-Net": ["networks/unet"]}
-BASELINE = ["paper", "methods/uncertainty_aware", "networks/unet"]
-BASELINE_STEPS, BASELINE_DICE = 30_000, 0.817
-GOALS = (BASELINE_DICE, 0.9)
+GOALS = (0.817, 0.9)  # the first is UA-MT's published Dice on ACDC with 7 labelled patients
 RACE_EPOCHS = 6
+RATIOS = {"command_s": "The whole command", "further_s": "Each further cine", "fp32_step_s": "A step in fp32"}
 
 
 def _step(overlays: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Over whole cycles of the teacher, once the student has trained enough for it to find a heart of usual size."""
     with scratch_trainer(overlays, overrides) as trainer:
-        cycle = getattr(trainer.sampler.unlabeled, "interval", 1)
-        run_steps(trainer, 5 * cycle)
-        seconds = fmean(run_steps(trainer, 2 * cycle))
+        cycle = 2 * getattr(trainer.sampler.unlabeled, "interval", 1)
+        run_steps(trainer, 2 * cycle)
+        seconds = fmean(run_steps(trainer, cycle))
         with FlopCounterMode(display=False) as counter:
-            run_steps(trainer, 2 * cycle)
-        device, flops = trainer.state.device, counter.get_total_flops() / (2 * cycle)
+            run_steps(trainer, cycle)
+        device, flops = trainer.state.device, counter.get_total_flops() / cycle
         return {
             "device": torch.cuda.get_device_name(device)
             if device.type == "cuda"
@@ -69,13 +70,40 @@ def _race(overlays: Sequence[str], overrides: Mapping[str, Any], steps: int, fol
     ]
 
 
+def _cine(settings: Mapping[str, Any]) -> dict[str, Any]:
+    timed = time_cine(settings)
+    return timed | share_of_peak(settings, timed["further_s"])
+
+
+def _ratios(
+    checkout: Path, cine: Mapping[str, Any], overrides: Mapping[str, Any], ours: Mapping[str, Any]
+) -> dict[str, Any]:
+    """How many times as fast this uavit is, each with its own shipped weights and defaults."""
+    paths = {key: os.path.abspath(overrides[key]) for key in ("dataset_dir", "datalist") if key in overrides}
+    training = {**overrides, **paths}
+    theirs = time_cine(cine, checkout) | {"fp32_step_s": time_step(training, checkout)}
+    ours = {**ours, "fp32_step_s": time_step(training)}
+    ratios = {key: theirs[key] / ours[key] for key in RATIOS}
+    return {"theirs": theirs, "fp32_step_s": ours["fp32_step_s"], "times_as_fast": ratios}
+
+
 def run_benchmark(
-    minutes: float = 5, output_dir: str | Path | None = None, cine: str | Path | None = None, **overrides: Any
+    minutes: float = 5,
+    output_dir: str | Path | None = None,
+    cine: str | Path | None = None,
+    against: str | Path | None = None,
+    **overrides: Any,
 ) -> None:
-    """Time both networks' steps, give each `minutes` of training, and time the result on a volume and a cine."""
+    """Time the shipped weights on a cine. Give both networks `minutes` of training, and time their steps and that cine.
+
+    Args:
+        against: the source of another release, which is timed beside this one.
+    """
     if not isinstance(minutes, int | float) or minutes <= 0:
         raise InputError(f"minutes is {minutes!r}; give each network's training time as a number above 0")
-    overrides = {key: value for key, value in overrides.items() if value is not None}
+    if against is not None and not Path(against, "scripts", "cli.py").is_file():
+        raise InputError(f"{against}: not uavit's source; --against takes a folder that git has checked out")
+    overrides = given_options(overrides)
     folder = output_folder(output_dir, "benchmark_")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: already holds something; choose another --output_dir")
@@ -84,7 +112,12 @@ def run_benchmark(
         cine = write_cine(folder / "phantom_cine.nii.gz")
     elif (count := len(find_scans(cine))) != 1:
         raise InputError(f"{cine}: holds {count} scans; --cine is one file, or the folder of one DICOM cine")
-    results: dict[str, Any] = {}
+    segmenting = {key: overrides[key] for key in ("device", "precision") if key in overrides}
+    segmenting["dataset_dir"] = os.path.abspath(cine)
+    phantoms = "dataset_dir" not in overrides
+    results: dict[str, Any] = {"phantoms": phantoms, "threads": torch.get_num_threads(), "shipped": _cine(segmenting)}
+    if against is not None:
+        results["against"] = _ratios(Path(against), segmenting, overrides, results["shipped"])
     for name, overlays in NETWORKS.items():
         own = {key: value for key, value in overrides.items() if not (overlays and key.startswith("network_def"))}
         result = results[name] = _step(overlays, own)
@@ -92,47 +125,35 @@ def run_benchmark(
         result["minutes_to_dice"] = {
             goal: next((m for m, dice in result["curve"] if dice >= goal), None) for goal in GOALS
         }
-        settings: dict[str, Any] = {key: own[key] for key in ("device", "precision") if key in own}
-        settings["checkpoint"] = str(folder / name.lower())
-        result["volume_s_by_views"] = {views: volume_seconds(settings | {"views": views}) for views in (4, 1)}
-        result["cine"] = time_cine(settings | {"dataset_dir": str(cine), "views": 1})
-    with scratch_trainer(
-        BASELINE, {key: value for key, value in own.items() if key not in ("window", "pixel_mm")}
-    ) as trainer:
-        baseline = {
-            "step_s": (seconds := fmean(run_steps(trainer, 3)[1:])),
-            "total_minutes": seconds * BASELINE_STEPS / 60,
-        }
-    reached = results["Segmenter"]["minutes_to_dice"][BASELINE_DICE]
-    baseline["times_ours"] = reached and baseline["total_minutes"] / reached
-    phantoms = "dataset_dir" not in overrides
-    about = {"format_version": BENCHMARK_FORMAT, "phantoms": phantoms, "threads": torch.get_num_threads()}
-    edits = time_edits()
-    write_json(folder / "benchmark.json", about | results | {"UA-MT": baseline, "edits": edits})
-    save_figure(
-        draw_race({name: result["curve"] for name, result in results.items()}, phantoms), folder / "dice_minutes.png"
-    )
-    print(*_summary(results, baseline, edits), f"Details: {folder}", sep="\n")
+        result["cine"] = _cine(segmenting | {"checkpoint": str(folder / name.lower())})
+    results["edits"] = time_edits()
+    write_json(folder / "benchmark.json", {"format_version": BENCHMARK_FORMAT} | results)
+    curves = {name: results[name]["curve"] for name in NETWORKS}
+    save_figure(draw_race(curves, phantoms), folder / "dice_minutes.png")
+    print(*_summary(results), f"Details: {folder}", sep="\n")
 
 
-def _lines(name: str, result: Mapping[str, Any]) -> Iterator[str]:
-    volume, cine = result["volume_s_by_views"], result["cine"]
-    yield f"{name}, in {result['precision']}"
-    yield (
-        f"  A step: {result['step_s']:.2f} s, at {result['share_of_peak']:.0%} of the matmul peak, "
-        f"{result['data_share']:.0%} of it on data"
-    )
-    yield from (f"  Dice {dice:.3f} after {minutes:.1f} minutes" for minutes, dice in result["curve"][-1:])
-    yield f"  A volume: {volume[4]:.2f} s, or {volume[1]:.2f} s with --views 1"
+def _cine_lines(cine: Mapping[str, Any]) -> Iterator[str]:
     memory = f" and {cine['peak_gb']:.2f} GB" if cine["peak_gb"] else ""
-    yield f"  A cine with --views 1: {cine['command_s']:.1f} s{memory} for the whole command"
-    yield f"  Each further cine: {cine['further_s']:.1f} s, at {cine['share_of_fp32_peak']:.0%} of the peak in fp32"
+    yield f"  A cine: {cine['command_s']:.1f} s{memory} for the whole command"
+    yield f"  Each further cine: {cine['further_s']:.1f} s, at {cine['share_of_peak']:.0%} of the matmul peak"
 
 
-def _summary(results: Mapping[str, Any], baseline: Mapping[str, Any], edits: Mapping[str, Any]) -> Iterator[str]:
-    for name, result in results.items():
-        yield from _lines(name, result)
-    total = f"{baseline['total_minutes'] / 60:.0f} hours for its {BASELINE_STEPS:,}"
-    yield f"UA-MT on a U-Net: {baseline['step_s']:.1f} s a step, so {total}"
+def _summary(results: Mapping[str, Any]) -> Iterator[str]:
+    yield "The shipped weights"
+    yield from _cine_lines(results["shipped"])
+    if "against" in results:
+        yield "Times as fast as the other release"
+        yield from (f"  {RATIOS[key]}: {ratio:.2f}" for key, ratio in results["against"]["times_as_fast"].items())
+    for name in NETWORKS:
+        result = results[name]
+        yield f"{name}, in {result['precision']}"
+        yield (
+            f"  A step: {result['step_s']:.2f} s, at {result['share_of_peak']:.0%} of the matmul peak, "
+            f"{result['data_share']:.0%} of it on data"
+        )
+        yield from (f"  Dice {dice:.3f} after {minutes:.1f} minutes" for minutes, dice in result["curve"][-1:])
+        yield from _cine_lines(result["cine"])
+    edits = results["edits"]
     seconds = f"{edits['one_frame_s']:.2f} s, or {edits['every_frame_s']:.2f} s in every frame"
     yield f"An edit among {edits['subjects']:,} subjects: {seconds}"

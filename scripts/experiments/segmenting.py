@@ -1,4 +1,4 @@
-"""Timing `segment`: on a volume, and on a cine with all that the command does."""
+"""Timing `segment` on a cine, and a training step, in a new process: this uavit's, or another release's."""
 
 import subprocess
 import sys
@@ -11,22 +11,32 @@ import nibabel as nib
 import numpy as np
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
 from ..files import PACKAGE
-from ..scans.formats.opened import ArraySource
+from ..hardware import choose_device, choose_precision
+from ..reports.segmenting import segment_scans
 from ..scans.phantoms import SPACING_MM, phantom
-from .timing import clock, median_seconds, peak_flops, silenced
+from .timing import clock, peak_flops, silenced
 
 SIZE, FRAMES = (256, 216), 20  # which are usual
 # Linux counts the memory of the process that started another as that one's too, in all but this file.
-_COMMAND = f"""
-import pathlib, sys
-from {PACKAGE}.cli import main
-main(sys.argv[1:])
+_SEGMENT = """
+import pathlib, time
+from {package}.cli import main
+for folder in {folders!r}:
+    started = time.perf_counter()
+    main(["segment", *{words!r}, "--output_dir", folder])
 status = pathlib.Path("/proc/self/status")
-print(status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else 0)
+print(time.perf_counter() - started, status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else 0)
 """
+# In fp32, with the full share of unlabelled slices, and over whole turns of the teacher.
+_STEP = """
+from {package}.experiments.timing import run_steps, scratch_trainer
+with scratch_trainer([], {settings!r} | dict(precision="fp32", ramp=1e-6, use_unlabeled=True)) as trainer:
+    run_steps(trainer, {steps})
+    print(sum(run_steps(trainer, {steps})) / {steps})
+"""
+STEPS = 40
 
 
 def write_cine(path: Path) -> Path:
@@ -35,41 +45,34 @@ def write_cine(path: Path) -> Path:
     return path
 
 
-def volume_seconds(settings: Mapping[str, Any]) -> float:
-    """From the array to its mask and uncertainty."""
-    part = load_config("inference", ["inference"], {**settings, "dataset#data": [], "handlers": []}).parser
-    prepare, predictor = map(part.get_parsed_content, ("preprocessing", "evaluator"))
-    image, _ = phantom(0, 1, SIZE)
-    entry = {"image": "volume", "source": ArraySource(image[..., 0], SPACING_MM)}
-    return median_seconds(lambda: list(predictor.process_subject([prepare(entry)])), 3)
-
-
-def _command(settings: Mapping[str, Any]) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        words = [f"--{key}={value}" for key, value in {**settings, "output_dir": folder}.items()]
-        started = clock()
-        done = subprocess.run([sys.executable, "-c", _COMMAND, "segment", *words], capture_output=True, text=True)
-        seconds = clock() - started
+def _printed(code: str, checkout: Path | None, **values: Any) -> list[float]:
+    """The numbers on the last line that `code` prints."""
+    code = code.format(package="scripts" if checkout else PACKAGE, **values)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=checkout)
     if done.returncode:
-        raise InputError(f"uavit segment failed: {done.stderr.strip()}")
-    return {"command_s": seconds, "peak_gb": int(done.stdout.split()[-1]) * 1024 / 1e9 or None}
+        raise InputError(f"{checkout or 'uavit'}: a timed run failed: {done.stderr.strip()}")
+    return list(map(float, done.stdout.splitlines()[-1].split()))
 
 
-def _further(settings: Mapping[str, Any]) -> tuple[float, Any]:
-    """Seconds from finding the scan to the report, with the weights at hand, and the device."""
+def time_cine(settings: Mapping[str, Any], checkout: Path | None = None) -> dict[str, Any]:
+    """The whole command with its peak memory, and a further cine: the same again, once all is imported."""
+    words = [f"--{key}={value}" for key, value in settings.items()]
     with tempfile.TemporaryDirectory() as folder:
-        workflow = load_config("inference", ["inference"], {**settings, "output_dir": folder, "evaluator#title": None})
-        with silenced():
-            workflow.parser.get_parsed_content("network_def")
-            started = clock()
-            run_workflow(workflow)
-        return clock() - started, workflow.parser.get_parsed_content("chosen_device")
+        started = clock()
+        _, peak_kb = _printed(_SEGMENT, checkout, words=words, folders=[f"{folder}/alone"])
+        command_s = clock() - started
+        further_s, _ = _printed(_SEGMENT, checkout, words=words, folders=[f"{folder}/first", f"{folder}/second"])
+    return {"command_s": command_s, "further_s": further_s, "peak_gb": peak_kb * 1024 / 1e9 or None}
 
 
-def time_cine(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The whole command in a new process, and each further cine of a batch, with its share of the peak in fp32."""
-    with FlopCounterMode(display=False) as counter:
-        _further({**settings, "precision": "fp32"})
-    (seconds, device), flops = _further(settings), counter.get_total_flops()
-    share = flops / seconds / peak_flops(device, "fp32")
-    return _command(settings) | {"further_s": seconds, "gflop": flops / 1e9, "share_of_fp32_peak": share}
+def share_of_peak(settings: Mapping[str, Any], seconds: float) -> dict[str, float]:
+    """A cine's arithmetic, and what share of the matmul peak that is if it takes `seconds`."""
+    with tempfile.TemporaryDirectory() as folder, silenced(), FlopCounterMode(display=False) as counter:
+        segment_scans(**{**settings, "precision": "fp32"}, output_dir=folder)
+    device, flops = choose_device(settings.get("device", "auto")), counter.get_total_flops()
+    peak = peak_flops(device, choose_precision(device, settings.get("precision", "auto")))
+    return {"gflop": flops / 1e9, "share_of_peak": flops / seconds / peak}
+
+
+def time_step(settings: Mapping[str, Any], checkout: Path | None = None) -> float:
+    return _printed(_STEP, checkout, settings=dict(settings), steps=STEPS)[0]

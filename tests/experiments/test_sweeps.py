@@ -7,6 +7,7 @@ from monai.bundle import ConfigParser
 
 from scripts.experiments.benchmark import run_benchmark
 from scripts.experiments.editing import time_edits
+from scripts.experiments.segmenting import time_cine, time_step
 from scripts.experiments.sweeps import run_sweep
 
 from ..helpers import CONFIGS, ROOT, refused, rows, same_weights, tiny, train
@@ -130,10 +131,20 @@ def test_the_documented_way_to_add_a_method(pair, tmp_path, monkeypatch):
 
 def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
     monkeypatch.setattr("scripts.experiments.benchmark.time_edits", lambda: time_edits(3))
+    launched = []
+
+    def time_cine(settings, checkout=None):  # a process takes seconds to start, so the next test starts the only ones
+        launched.append((settings.get("checkpoint"), checkout))
+        return {"command_s": 6.0 if checkout else 2.0, "further_s": 1.0, "peak_gb": 1.0}
+
+    monkeypatch.setattr("scripts.experiments.benchmark.time_cine", time_cine)
+    monkeypatch.setattr("scripts.experiments.benchmark.time_step", lambda _, checkout=None: 0.5 if checkout else 1.0)
+    with refused("not uavit's source"):
+        run_benchmark(output_dir=tmp_path, against=phantoms)
     with refused("holds 14 scans"):
         run_benchmark(output_dir=tmp_path, cine=phantoms)
     settings = small(phantoms) | {"resize": 64, "cine": phantoms / "phantom001" / "phantom001_frame01.nii.gz"}
-    run_benchmark(minutes=1e-9, output_dir=tmp_path, **settings)  # less than any step
+    run_benchmark(minutes=1e-9, output_dir=tmp_path, against=ROOT, **settings)  # less than any step
     result = json.loads((tmp_path / "benchmark.json").read_text())
     for name in ("Segmenter", "U-Net"):
         history = rows(tmp_path / name.lower() / "history.csv")
@@ -142,7 +153,23 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
         )
         assert result[name]["step_gflop"] > 0.1
         assert result[name]["cine"]["gflop"] > 0.01
-        assert 0.1 < result[name]["cine"]["peak_gb"] < 10
-    assert result["UA-MT"]["times_ours"] is None  # six steps do not reach its Dice
+    assert result["against"]["times_as_fast"] == {"command_s": 3, "further_s": 1, "fp32_step_s": 0.5}
+    assert launched == [
+        (None, None),
+        (None, ROOT),
+        (str(tmp_path / "segmenter"), None),
+        (str(tmp_path / "u-net"), None),
+    ]
     assert result["edits"]["subjects"] == 3
     assert (tmp_path / "dice_minutes.png").exists()
+
+
+def test_a_checkout_is_timed_in_processes_of_its_own(tmp_path):
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts" / "__init__.py").touch()
+    (tmp_path / "scripts" / "cli.py").write_text("def main(words):\n    print(*words[:3], file=open('calls', 'a'))")
+    timed = time_cine({"dataset_dir": "it's {a}"}, tmp_path)
+    assert (tmp_path / "calls").read_text().splitlines() == ["segment --dataset_dir=it's {a} --output_dir"] * 3
+    assert 0.001 < timed["peak_gb"] < 0.1  # of Python alone
+    with refused("a timed run failed", "scripts.experiments"):
+        time_step({}, tmp_path)
