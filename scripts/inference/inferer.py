@@ -15,8 +15,8 @@ from ..scans.formats.nifti import itk_affine
 from ..scans.scan import Sample
 from .boxes import Crop
 from .engine import Predictor
-from .looks import Network
 from .predicting import make_prediction
+from .views import Network
 from .windows import Windows
 
 

@@ -1,19 +1,19 @@
 """Predicting a stack of slices: find the structures, then look at them closely from several sides."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..anatomy import CINE_FRAMES, Anatomy, anatomy_of
 from ..faults import InputError
+from ..hardware import autocast
 from .boxes import MULTIPLE, Box, Crop
 from .extents import slice_chances
-from .looks import Look, Network
 from .masks import most_likely
 from .parts import whole_organ
+from .views import Network, mean_of_views
 
 MARGIN = 6  # pixels between the structures and the edge of their window
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
@@ -22,24 +22,42 @@ LEAST_STAKE = 0.02  # of a structure's volume
 MOST_IN_DOUBT = 3  # slices of a frame
 VIEWS_IN_DOUBT = 4  # times the views of other slices
 DOUBT_REACH = 2  # frames
-KEY_STEP = 3  # frames
-FEWEST_KEYS = 7
 
 
-def _in_doubt(probabilities: Tensor) -> list[int]:
-    """The indices of the slices on whose doubtful ends a structure's volume depends most."""
-    chances, areas = slice_chances(probabilities), probabilities[1:].sum((2, 3)).T
-    # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
-    stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
-    stakes = stakes.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), 0).amax(1)
-    highest = stakes.topk(min(MOST_IN_DOUBT, len(stakes)))
-    return highest.indices[highest.values >= LEAST_STAKE].tolist()
+@dataclass(frozen=True)
+class Seen:
+    """One frame's `probabilities` (classes, slices, height, width) within `box`: the mean of its views so far."""
+
+    volume: Tensor
+    box: Box
+    probabilities: Tensor
+    network: Network
+    upright: bool
+
+    def add(self, views: range, slices: Sequence[int]) -> None:
+        """To slices that have had all earlier views."""
+        if views and (indices := list(slices)):
+            added = mean_of_views(self.box.cut(self.volume[indices]), self.network, views, self.upright).cpu()
+            self.probabilities[:, indices] = self.probabilities[:, indices].lerp(added, len(views) / views.stop)
+
+    def in_doubt(self) -> list[int]:
+        """The slices on whose doubtful ends a structure's volume depends most."""
+        chances, areas = slice_chances(self.probabilities), self.probabilities[1:].sum((2, 3)).T
+        # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
+        stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
+        stakes = stakes.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), 0).amax(1)
+        highest = stakes.topk(min(MOST_IN_DOUBT, len(stakes)))
+        return highest.indices[highest.values >= LEAST_STAKE].tolist()
 
 
-def _extremes(frames: dict[int, Tensor], anatomy: Anatomy) -> list[int]:
+def _first_view(slices: Tensor, network: Network) -> Tensor:
+    return mean_of_views(slices, network, range(1), upright=True)
+
+
+def _extremes(frames: Sequence[Tensor], anatomy: Anatomy) -> list[int]:
     """The frames in which the LV is fullest and emptiest, or else the background is."""
-    sizes = {place: float(frame[anatomy.structures.value("LV")].sum()) for place, frame in frames.items()}
-    return sorted({max(sizes, key=sizes.__getitem__), min(sizes, key=sizes.__getitem__)})
+    sizes = torch.stack([frame[anatomy.structures.value("LV")].sum() for frame in frames])
+    return sorted({int(sizes.argmax()), int(sizes.argmin())})
 
 
 def _around(frame: int, reach: int, count: int) -> list[int]:
@@ -51,15 +69,15 @@ def _found(probabilities: Tensor, seen: Box, anatomy: Anatomy) -> Box | None:
     return found and found._replace(top=found.top + seen.top, left=found.left + seen.left)
 
 
-def _joined(frames: list[Tensor], boxes: Sequence[Box], size: tuple[int, ...]) -> Crop:
+def _joined(frames: list[Seen]) -> Crop:
     """Each frame's probabilities within one box. `frames` is emptied, which frees its memory."""
-    kept = Box.covering(boxes, *size)
-    classes, slices = frames[0].shape[:2]
+    size, (classes, slices) = tuple(frames[0].volume.shape[1:]), frames[0].probabilities.shape[:2]
+    kept = Box.covering([frame.box for frame in frames], *size)
     result = torch.empty(classes, len(frames), slices, kept.height, kept.width)
-    for frame, box in zip(result.unbind(1), boxes, strict=True):
-        within = box._replace(top=box.top - kept.top, left=box.left - kept.left)
-        window = frames.pop(0).cpu()
-        frame.copy_(window if box == kept else Crop(window, within, kept[2:]).whole())
+    for place in result.unbind(1):
+        frame = frames.pop(0)
+        within = frame.box._replace(top=frame.box.top - kept.top, left=frame.box.left - kept.left)
+        place.copy_(frame.probabilities if frame.box == kept else Crop(frame.probabilities, within, kept[2:]).whole())
     return Crop(result, kept, size)
 
 
@@ -71,11 +89,11 @@ class Windows:
             window is centred on the structures and grows if they do not fit. All outside it is background. Structures
             that are not one piece may lie anywhere, and are predicted on whole slices.
         views: how many views are averaged. With more than one, slices in doubt get four times as many. A cine's other
-            slices get one, as the frames next to them are further views.
-        key_frames: whether most of a cine's frames borrow their tokens from others, as a `Look` can.
+            slices get one, as the frames next to them are further views. Every frame has a pass of its own: with the
+            encoder on key frames alone, peak rates come out up to 9% too low.
     """
 
-    def __init__(self, window: int | None, views: int = 1, precision: str = "fp32", key_frames: bool = True) -> None:
+    def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
         if type(views) is not int or not 1 <= views <= 8:
             raise InputError(f"views is {views!r}; use a whole number from 1 to 8")
         if window is not None and (type(window) is not int or window < MULTIPLE or window % MULTIPLE):
@@ -83,11 +101,7 @@ class Windows:
         self.window = window
         self.views = views
         self.precision = precision
-        self.key_frames = key_frames
         self.usual, self.further = range(1, views), range(views, VIEWS_IN_DOUBT * views)  # the views after the first
-
-    def _look(self, image: Tensor, network: Network, anatomy: Anatomy, views: range = range(1)) -> Look:
-        return Look(image, network, views, anatomy.upright, self.precision)
 
     def _locate(self, volume: Tensor, network: Network, anatomy: Anatomy) -> Box:
         whole = Box(0, 0, *volume.shape[-2:]).fitted(0, None)
@@ -97,7 +111,7 @@ class Windows:
         scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
-            if found := _found(self._look(whole.cut(volume[None, indices]), network, anatomy).mean(), whole, anatomy):
+            if found := _found(_first_view(whole.cut(volume[indices]), network), whole, anatomy):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
@@ -109,69 +123,46 @@ class Windows:
         room = min(top, left, box.height - top - found.height, box.width - left - found.width)
         return box if room >= MARGIN // 2 else found.fitted(2 * MARGIN, self.window)
 
-    def _add_views(self, seen: Tensor, volume: Tensor, network: Network, anatomy: Anatomy, views: range) -> Tensor:
-        """`seen` is the mean of all earlier views of `volume` (slices, height, width)."""
-        return seen.lerp(self._look(volume[None], network, anatomy, views).mean(), len(views) / views.stop)
-
-    def _volumes(self, image: Tensor, network: Network, anatomy: Anatomy, look_again: bool) -> Crop:
-        """Of frames that are predicted one by one. The structures stay in place, so they are looked for once."""
-        box, frames, boxes = self._locate(image[0], network, anatomy), [], []
+    def _first_looks(self, image: Tensor, network: Network, anatomy: Anatomy) -> list[Seen]:
+        """The structures stay in place from frame to frame, so they are looked for once."""
+        box, frames = self._locate(image[0], network, anatomy), []
         for volume in image:
-            seen = self._look(box.cut(volume[None]), network, anatomy).mean()
-            if (grown := self._grown(box, seen, anatomy)) != box:
-                box, seen = grown, self._look(grown.cut(volume[None]), network, anatomy).mean()
-            if self.views > 1:
-                seen = self._add_views(seen, box.cut(volume), network, anatomy, self.usual)
-            if self.views > 1 and look_again and (doubted := _in_doubt(seen)):
-                slices = box.cut(volume[doubted])
-                seen[:, doubted] = self._add_views(seen[:, doubted], slices, network, anatomy, self.further)
-            frames.append(seen)
-            boxes.append(box)
-        return _joined(frames, boxes, tuple(image.shape[2:]))
+            probabilities = _first_view(box.cut(volume), network)
+            if (grown := self._grown(box, probabilities, anatomy)) != box:
+                box, probabilities = grown, _first_view(grown.cut(volume), network)
+            frames.append(Seen(volume, box, probabilities.cpu(), network, anatomy.upright))
+        return frames
 
-    def _look_again(self, frames: dict[int, Tensor], image: Tensor, network: Network, anatomy: Anatomy) -> None:
-        """Add views to the doubtful slices of a cine's fullest and emptiest frame, and of the frames beside them."""
-        count, doubts = len(frames), {place: _in_doubt(frame) for place, frame in frames.items()}
-        for extreme in _extremes(frames, anatomy):
+    def _look_again_in_cine(self, frames: Sequence[Seen], anatomy: Anatomy) -> None:
+        """The measurements rest on the fullest and the emptiest frame, and on those beside them."""
+        count, doubts = len(frames), [frame.in_doubt() for frame in frames]
+        for extreme in _extremes([frame.probabilities for frame in frames], anatomy):
             # One view can be sure and wrong, so a slice is also doubted if it is so a little earlier or later.
-            doubted = sorted({index for near in _around(extreme, DOUBT_REACH, count) for index in doubts[near]})
-            measured = _around(extreme, 1, count)
+            doubted = {index for near in _around(extreme, DOUBT_REACH, count) for index in doubts[near]}
+            measured = [frames[near] for near in _around(extreme, 1, count)]
             for views in (self.usual, self.further):
-                if not doubted:
-                    break
-                for place in measured:
-                    seen, slices = frames[place][:, doubted], image[place, doubted]
-                    frames[place][:, doubted] = self._add_views(seen, slices, network, anatomy, views)
-                doubted = sorted({index for place in measured for index in _in_doubt(frames[place])} & set(doubted))
-
-    def _cine(self, image: Tensor, network: Network, anatomy: Anatomy) -> Crop:
-        """The measurements rest on the fullest and the emptiest frame, so those get most of the work."""
-        count, box = len(image), self._locate(image[0], network, anatomy)
-        spread = max(FEWEST_KEYS, math.ceil(count / KEY_STEP)) if self.key_frames else count
-        keys = np.linspace(0, count, spread, endpoint=False).round().astype(int).tolist()
-        look = self._look(box.cut(image), network, anatomy)
-        frames = {key: look.mean(key, keys) for key in keys}
-        largest = min(frames.values(), key=lambda frame: float(frame[0].sum()))
-        if (grown := self._grown(box, largest, anatomy)) != box:
-            box, look = grown, self._look(grown.cut(image), network, anatomy)
-            frames = {key: look.mean(key, keys) for key in keys}
-        # Each extreme is followed from its key frame until the frames on both sides of it are key frames too.
-        while added := {near for own in _extremes(frames, anatomy) for near in _around(own, 1, count)} - set(frames):
-            frames |= {key: look.mean(key, [key]) for key in added}
-        keys = list(frames)
-        frames |= {place: look.mean(place, keys) for place in range(count) if place not in keys}
-        if self.views > 1:
-            self._look_again(frames, look.image, network, anatomy)
-        return _joined([frames.pop(place) for place in range(count)], [box] * count, tuple(image.shape[2:]))
+                for frame in measured:
+                    frame.add(views, sorted(doubted))
+                doubted &= {index for frame in measured for index in frame.in_doubt()}
 
     def predict_alike(self, image: Tensor, network: Network, anatomy: Anatomy) -> Crop:
         """Of frames (frames, slices, rows, columns), with the same views of every slice."""
-        return self._volumes(image, network, anatomy, look_again=False)
+        with autocast(image.device, self.precision):
+            frames = self._first_looks(image, network, anatomy)
+            for frame in frames:
+                frame.add(self.usual, range(image.shape[1]))
+        return _joined(frames)
 
     @torch.no_grad()
     def predict_frames(self, image: Tensor, network: Network) -> Crop:
         """Of a scan (frames, slices, rows, columns)."""
         image, anatomy = image.as_subclass(Tensor), anatomy_of(network)
-        if len(image) >= CINE_FRAMES:
-            return self._cine(image, network, anatomy)
-        return self._volumes(image, network, anatomy, look_again=True)
+        with autocast(image.device, self.precision):  # around all passes, so that the weights are converted once
+            frames = self._first_looks(image, network, anatomy)
+            if self.views > 1 and len(frames) >= CINE_FRAMES:
+                self._look_again_in_cine(frames, anatomy)
+            elif self.views > 1:
+                for frame in frames:
+                    frame.add(self.usual, range(image.shape[1]))
+                    frame.add(self.further, frame.in_doubt())
+        return _joined(frames)

@@ -73,13 +73,7 @@ class Segmenter(nn.Module):
                 if isinstance(module, Attention):  # in bf16 on a CPU, the fused kernel is the slower one
                     module.fused_attn = False  # type: ignore[misc]
 
-    def encode(self, slices: Tensor) -> tuple[Tensor, Tensor]:
-        """The tokens of the patches, and those of the classes."""
-        return self.transformer(self.encoder(slices))
-
-    def decode(self, slices: Tensor, patches: Tensor, classes: Tensor) -> Tensor:
+    def forward(self, slices: Tensor) -> Tensor:
+        patches, classes = self.transformer(self.encoder(slices))
         masks = self.masks(slices, patches, classes).float().contiguous()  # losses crawl over four last channels
         return F.interpolate(masks, size=slices.shape[-2:], mode="bilinear")
-
-    def forward(self, slices: Tensor) -> Tensor:
-        return self.decode(slices, *self.encode(slices))

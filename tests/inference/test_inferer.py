@@ -79,30 +79,8 @@ def test_a_cine_spends_its_views_around_its_fullest_and_emptiest_frames():
     assert passes == 20 * 3 + 3 * 3  # three views of frames 19, 0 and 1, which settle the doubt that frame 2 has raised
 
 
-class Borrower:
-    """Its tokens are each slice's mean, and its LV's logit is that."""
-
-    def __init__(self):
-        self.encoded = []
-
-    def encode(self, slices):
-        self.encoded += slices.mean((1, 2, 3)).tolist()
-        return slices.mean((1, 2, 3), keepdim=True), torch.zeros(1)
-
-    def decode(self, slices, tokens, _):
-        return torch.cat([0 * slices, 0 * slices - 99, 0 * slices - 99, tokens + 0 * slices], dim=1)
-
-
-@pytest.mark.parametrize("frames", [10, 20, 25, 31, 50])
-@pytest.mark.parametrize("start", [0, 4])
-def test_frames_between_key_frames_borrow_their_tokens_and_the_extremes_do_not(frames, start):
-    values = torch.cos(2 * torch.pi * (torch.arange(frames) - start - 0.2) / frames)
-    scan, network = values.view(1, -1, 1, 1, 1).expand(-1, -1, 1, 16, 16), Borrower()
-    logits = WindowInferer(None)(scan, network)[0, 3, :, 0, 8, 8].logit()
-    own = [n for n in range(frames) if min(abs(value - values[n]) for value in network.encoded) < 1e-6]
-    assert {(int(n) + step) % frames for n in (values.argmax(), values.argmin()) for step in (-1, 0, 1)} <= set(own)
-    assert len(network.encoded) <= max(7, frames / 3 + 1) + 5
-    expected = np.interp(range(frames), own, values[own], period=frames)
-    np.testing.assert_allclose(logits, expected, atol=1e-4)
-    whole = WindowInferer(None, key_frames=False)(scan, Borrower())[0, 3, :, 0, 8, 8].logit()
-    np.testing.assert_allclose(whole, values, atol=1e-4)
+def test_a_slice_that_stays_in_doubt_beside_an_extreme_gets_all_the_views():
+    scan = torch.zeros(1, 20, 3, 16, 16)
+    scan[..., 4:12, 4:12] = 20
+    scan[:, 0, 0, 3:13, 3:13], scan[:, 10, :2, :8], scan[:, 1, 2, 4:12, 4:12] = 20, 0, 10
+    assert passes_over(scan)[1] == 20 * 3 + 3 * 15
