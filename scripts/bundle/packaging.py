@@ -27,7 +27,7 @@ _NOT_CODE = shutil.ignore_patterns("__pycache__", "configs", "models", "docs")
 def _fit_training_config(path: Path, description: dict[str, Any], network: nn.Module) -> None:
     """`monai.bundle.load` builds the network from `train.json`, and further training takes its other settings."""
     definition = dict(network.definition)  # type: ignore[arg-type]
-    target = {"_target_": f"scripts.networks.{NETWORKS[definition.pop('name')].__name__}"}
+    target = {"_target_": f"scripts.networks.{NETWORKS[definition.pop('name')]}"}
     config = read_json(path) | description["preprocessing"] | description["prediction"]
     config["label_order"] = ",".join(description["label_order"])
     if target.items() <= config["network_def"].items():  # keep the ids that the Segmenter's settings go by

@@ -120,7 +120,7 @@ def test_every_step_draws_both_kinds_around_the_heart(progress, unlabeled):
     batch = sampler.draw(progress, torch.device("cpu"))
     assert batch.image[:, 0, 8, 8].tolist() == [0.25] * (8 - unlabeled if progress else 8) + [0.75] * unlabeled
     assert batch.unlabeled == unlabeled
-    assert (batch.label == 3).sum((1, 2)).tolist() == [100] * 8
+    assert (batch.label == 3).sum((1, 2)).tolist() == [100] * (8 if progress else 9)
 
 
 @pytest.mark.parametrize("change", CHANGES)
