@@ -112,7 +112,7 @@ def run_benchmark(
         cine = write_cine(folder / "phantom_cine.nii.gz")
     elif (count := len(find_scans(cine))) != 1:
         raise InputError(f"{cine}: holds {count} scans; --cine is one file, or the folder of one DICOM cine")
-    segmenting = {key: overrides[key] for key in ("device", "precision") if key in overrides}
+    segmenting: dict[str, Any] = {key: overrides[key] for key in ("device", "precision") if key in overrides}
     segmenting["dataset_dir"] = os.path.abspath(cine)
     phantoms = "dataset_dir" not in overrides
     results: dict[str, Any] = {"phantoms": phantoms, "threads": torch.get_num_threads(), "shipped": _cine(segmenting)}

@@ -30,7 +30,7 @@ class WindowInferer(Windows, Inferer):
         return torch.stack([self.predict_frames(image, network).whole() for image in inputs])
 
 
-class Validator(Predictor, Evaluator):  # type: ignore[misc]
+class Validator(Predictor, Evaluator):
     """A `Predictor` of the type that MONAI's `ValidationHandler` asks for."""
 
 
