@@ -109,7 +109,7 @@ class TeacherLabels:
         images = list(map(self.pool.image, beat))
         labels = list(self._label(beat, torch.stack(images).to(trainer.state.device).float()))
         turns_kept = 1 + int(self.lifetime * done)
-        keep = min(max(turns_kept * self.pool.frames_a_turn, len(beat)), self.capacity, len(self.pool))
+        keep = min(turns_kept * self.pool.frames_a_turn, self.capacity, len(self.pool))
         self.labels = [*self.labels, *labels][-keep:]
         self.volumes = [*self.volumes, *map(self._volume, labels, images)][-keep:]
 
