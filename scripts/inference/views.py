@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -34,12 +35,17 @@ def _probabilities(slices: Tensor, network: Network) -> Tensor:
     return torch.cat([network(batch).float().softmax(1) for batch in slices.contiguous().tensor_split(batches)])
 
 
+def first_view(slices: Tensor, network: Network) -> Tensor:
+    """Probabilities (classes, slices, height, width) of (slices, height, width) as they are."""
+    return _probabilities(slices[:, None].float(), network).transpose(0, 1)
+
+
 def mean_of_views(slices: Tensor, network: Network, numbers: range, upright: bool) -> Tensor:
-    """Probabilities (classes, slices, height, width) of (slices, height, width)."""
+    """The same from the views with these `numbers`."""
     views = [View(number, upright) for number in numbers]
     turned = [view.of(slices[:, None].float()) for view in views]
     if slices.shape[-2] == slices.shape[-1]:  # all views then have one shape, and can share a batch
         seen = list(_probabilities(torch.cat(turned), network).split(len(slices)))
     else:
         seen = [_probabilities(own, network) for own in turned]
-    return torch.stack([view.undone(own) for view, own in zip(views, seen, strict=True)]).mean(0).transpose(0, 1)
+    return (reduce(torch.add, map(View.undone, views, seen)) / len(views)).transpose(0, 1)

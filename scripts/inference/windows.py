@@ -13,12 +13,13 @@ from .boxes import MULTIPLE, Box, Crop
 from .extents import slice_chances
 from .masks import most_likely
 from .parts import whole_organ
-from .views import Network, mean_of_views
+from .views import Network, first_view, mean_of_views
 
 MARGIN = 6  # pixels between the structures and the edge of their window
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
 IN_DOUBT = (0.03, 0.95)  # chances that a slice holds a structure
 LEAST_STAKE = 0.02  # of a structure's volume
+HIGH_STAKE = 0.1  # in a cine, only such slices get the further views
 MOST_IN_DOUBT = 3  # slices of a frame
 VIEWS_IN_DOUBT = 4  # times the views of other slices
 DOUBT_REACH = 2  # frames
@@ -40,18 +41,14 @@ class Seen:
             added = mean_of_views(self.box.cut(self.volume[indices]), self.network, views, self.upright).cpu()
             self.probabilities[:, indices] = self.probabilities[:, indices].lerp(added, len(views) / views.stop)
 
-    def in_doubt(self) -> list[int]:
+    def in_doubt(self, least_stake: float = LEAST_STAKE) -> list[int]:
         """The slices on whose doubtful ends a structure's volume depends most."""
         chances, areas = slice_chances(self.probabilities), self.probabilities[1:].sum((2, 3)).T
         # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
         stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
         stakes = stakes.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), 0).amax(1)
         highest = stakes.topk(min(MOST_IN_DOUBT, len(stakes)))
-        return highest.indices[highest.values >= LEAST_STAKE].tolist()
-
-
-def _first_view(slices: Tensor, network: Network) -> Tensor:
-    return mean_of_views(slices, network, range(1), upright=True)
+        return highest.indices[highest.values >= least_stake].tolist()
 
 
 def _extremes(frames: Sequence[Tensor], anatomy: Anatomy) -> list[int]:
@@ -111,7 +108,7 @@ class Windows:
         scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
-            if found := _found(_first_view(whole.cut(volume[indices]), network), whole, anatomy):
+            if found := _found(first_view(whole.cut(volume[indices]), network), whole, anatomy):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
@@ -127,9 +124,9 @@ class Windows:
         """The structures stay in place from frame to frame, so they are looked for once."""
         box, frames = self._locate(image[0], network, anatomy), []
         for volume in image:
-            probabilities = _first_view(box.cut(volume), network)
+            probabilities = first_view(box.cut(volume), network)
             if (grown := self._grown(box, probabilities, anatomy)) != box:
-                box, probabilities = grown, _first_view(grown.cut(volume), network)
+                box, probabilities = grown, first_view(grown.cut(volume), network)
             frames.append(Seen(volume, box, probabilities.cpu(), network, anatomy.upright))
         return frames
 
@@ -140,10 +137,11 @@ class Windows:
             # One view can be sure and wrong, so a slice is also doubted if it is so a little earlier or later.
             doubted = {index for near in _around(extreme, DOUBT_REACH, count) for index in doubts[near]}
             measured = [frames[near] for near in _around(extreme, 1, count)]
-            for views in (self.usual, self.further):
-                for frame in measured:
-                    frame.add(views, sorted(doubted))
-                doubted &= {index for frame in measured for index in frame.in_doubt()}
+            for frame in measured:
+                frame.add(self.usual, sorted(doubted))
+            doubted &= {index for frame in measured for index in frame.in_doubt(HIGH_STAKE)}
+            for frame in measured:
+                frame.add(self.further, sorted(doubted))
 
     def predict_alike(self, image: Tensor, network: Network, anatomy: Anatomy) -> Crop:
         """Of frames (frames, slices, rows, columns), with the same views of every slice."""

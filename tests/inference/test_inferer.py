@@ -79,8 +79,11 @@ def test_a_cine_spends_its_views_around_its_fullest_and_emptiest_frames():
     assert passes == 20 * 3 + 3 * 3  # three views of frames 19, 0 and 1, which settle the doubt that frame 2 has raised
 
 
-def test_a_slice_that_stays_in_doubt_beside_an_extreme_gets_all_the_views():
+@pytest.mark.parametrize(("side", "views"), [(8, 16), (3, 4), (1, 1)])
+def test_a_doubtful_slice_beside_an_extreme_gets_views_by_the_volume_at_stake(side, views):
+    """At a chance of a half, the stakes are about 64 / 160, 9 / 132 and 1 / 128."""
     scan = torch.zeros(1, 20, 3, 16, 16)
     scan[..., 4:12, 4:12] = 20
-    scan[:, 0, 0, 3:13, 3:13], scan[:, 10, :2, :8], scan[:, 1, 2, 4:12, 4:12] = 20, 0, 10
-    assert passes_over(scan)[1] == 20 * 3 + 3 * 15
+    scan[:, 0, 0, 3:13, 3:13], scan[:, 10, :2, :8], scan[:, 1, 2] = 20, 0, 0
+    scan[:, 1, 2, 4 : 4 + side, 4 : 4 + side] = 10
+    assert passes_over(scan)[1] == 20 * 3 + 3 * (views - 1)
