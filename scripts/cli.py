@@ -1,5 +1,6 @@
 """The `uavit` command. It imports nothing heavy until a command runs."""
 
+import ctypes
 import gc
 import importlib
 import inspect
@@ -56,6 +57,15 @@ def _imported(module: str) -> Any:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand it back after every batch, and a tenth of the time would go to having it cleared again."""
+    trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
+    if sys.platform == "linux":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)  # the most that it takes
 
 
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
@@ -362,5 +372,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise InputError(f"{words[0]!r} is not a command; use {', '.join(COMMANDS)}")
     else:
         _refuse_unknown_options(words[0], words[1:])
+        _keep_freed_memory()
         sys.path.append(os.fspath(Path.cwd()))  # where a user's own method lies, as with `python -m monai.bundle`
         fire.Fire(COMMANDS[words[0]], words[1:], name=f"uavit {words[0]}")
