@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .faults import InputError, raise_faults, unwrapped
-from .hardware import choose_device, choose_precision
 from .inference import model
 from .inference.prediction import Prediction
 from .measures.record import Record
@@ -44,7 +43,6 @@ class Result:
     _prediction: Prediction = field(repr=False)
     _record: Record = field(repr=False)
     _weights: WeightsId | None = field(repr=False)
-    _precision: str = field(repr=False)
     _long_axes: list[str] = field(repr=False)
 
     def save(self, folder: PathLike) -> Path:
@@ -56,7 +54,7 @@ class Result:
         plan.stamps.clear()  # its files may have changed since it was read
         [[entry]] = plan.subjects.values()
         prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))
-        [name], written = ResultSaver(plan, self._precision).save([Case(prediction, self._record)])
+        [name], written = ResultSaver(plan, "fp32").save([Case(prediction, self._record)])
         writer = ReportWriter(results)
         writer.draw(written)
         writer.write()
@@ -122,7 +120,6 @@ class Model(model.Model):
             _prediction=prediction,
             _record=record,
             _weights=self.weights,
-            _precision=choose_precision(choose_device(device or "auto"), "auto"),
             _long_axes=entry.get("long_axes", []),
         )
 

@@ -240,7 +240,7 @@ def calibrate(
     complete_labels: bool = False,
     views: int | None = None,
     device: str = "auto",
-    precision: str = "auto",
+    precision: str = "fp32",
 ) -> None:
     """Measure how far off the weights are at your site, and write a model with your site's intervals.
 

@@ -2,15 +2,21 @@
 
 import logging
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from joblib import cpu_count
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from .faults import InputError
 
 log = logging.getLogger("uavit")
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+LARGE_LAYER = 2**15  # weights
 
 
 def _cannot_compute(device: torch.device) -> str | None:
@@ -66,6 +72,7 @@ def has_native_bf16(device: torch.device) -> bool:
 
 
 def choose_precision(device: torch.device, precision: str = "auto") -> str:
+    """`auto` is the fastest, and the default for training alone: its rounding can tip which frame is end-diastole."""
     name = str(precision).lower()
     if name == "auto":
         if has_native_bf16(device):
@@ -76,6 +83,23 @@ def choose_precision(device: torch.device, precision: str = "auto") -> str:
     return name
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
+class _LinearByOneDnn(TorchFunctionMode):
+    """torch leaves fp32 products to Intel's MKL, which runs at half of oneDNN's speed on AMD's CPUs with AVX-512."""
+
+    @staticmethod
+    def helps(device: torch.device) -> bool:
+        cpu = torch.cpu.get_capabilities()
+        is_amd = device.type == "cpu" and cpu.get("avx512_f") and "AMD" in cpu["cpu_name"]
+        return bool(is_amd and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
+
+    def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is F.linear and not kwargs and args[1].numel() >= LARGE_LAYER:
+            return function(args[0].to_mkldnn(), *args[1:]).to_dense()
+        return function(*args, **(kwargs or {}))
+
+
+def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
     mixed = precision != "fp32"
+    if not mixed and _LinearByOneDnn.helps(device):
+        return _LinearByOneDnn()
     return torch.autocast(device.type, dtype=DTYPES[precision] if mixed else None, enabled=mixed)

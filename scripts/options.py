@@ -26,7 +26,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),
     "clean_up": ("keep each structure in one piece, and one run of slices", "the weights' own"),
     "device": "auto, cpu, cuda, cuda:N or mps",
-    "precision": "auto, fp32, bf16 or fp16",
+    "precision": "fp32, bf16, fp16, or auto for the fastest here",
     "datalist": "a JSON file that lists the training, validation and test patients",
     "split": "the part of the datalist to score",
     "include_trained": "count the patients that the weights were trained on",

@@ -81,13 +81,13 @@ def part(flow, name):
 
 def segment(dataset_dir, output_dir, checkpoint, **overrides):
     paths = {"dataset_dir": str(dataset_dir), "output_dir": str(output_dir), "checkpoint": str(checkpoint)}
-    run("inference", config_file=str(CONFIGS / "inference.json"), **paths | {"precision": "fp32"} | overrides)
+    run("inference", config_file=str(CONFIGS / "inference.json"), **paths | overrides)
     return output_dir
 
 
 def evaluate(dataset_dir, output_dir, checkpoint, **overrides):
     paths = {"dataset_dir": str(dataset_dir), "output_dir": str(output_dir), "checkpoint": str(checkpoint)}
-    run("evaluation", config_file=config_files("evaluate.json"), precision="fp32", **paths, **overrides)
+    run("evaluation", config_file=config_files("evaluate.json"), **paths, **overrides)
     return output_dir
 
 

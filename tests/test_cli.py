@@ -21,7 +21,7 @@ def test_help_has_an_example_of_each_command_and_imports_nothing_heavy():
 
 
 def test_a_command_imports_only_what_it_needs(phantoms, trained, tmp_path):
-    out, plain = segment(phantoms / "phantom001", tmp_path / "bundle", trained, precision="auto"), tmp_path / "plain"
+    out, plain = segment(phantoms / "phantom001", tmp_path / "bundle", trained), tmp_path / "plain"
     code = f"""
 import sys
 from scripts.cli import main
@@ -45,7 +45,7 @@ print("MONAI:", "monai" in sys.modules)
 @pytest.mark.parametrize("options", [{}, {"label_order": ("LV", "MYO"), "views": 2, "clean_up": "false"}])
 def test_the_command_takes_the_bundles_results_for_finished(phantoms, trained, tmp_path, capsys, options):
     segment(phantoms / "phantom001", tmp_path, trained, **options)
-    settings = options | {"checkpoint": trained, "output_dir": tmp_path, "precision": "fp32"}
+    settings = options | {"checkpoint": trained, "output_dir": tmp_path}
     main(["segment", str(phantoms / "phantom001"), *flags(settings)])
     assert "2 of 2 scans are already finished" in capsys.readouterr().out
 
@@ -107,7 +107,7 @@ def test_mistakes_on_the_command_line(words, cause):
 
 def test_the_function_gives_what_the_command_writes(trained, tmp_path, monkeypatch):
     cine = np.stack([phantom(50, contraction)[0] for contraction in (0, 1)], axis=-1)
-    out = segment(save(tmp_path / "a.nii.gz", cine), tmp_path / "out", trained, precision="auto")
+    out = segment(save(tmp_path / "a.nii.gz", cine), tmp_path / "out", trained)
     [row] = rows(out / "measurements.csv")
     monkeypatch.chdir(tmp_path)
     for result in (

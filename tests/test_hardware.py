@@ -55,6 +55,19 @@ def test_autocast_reaches_the_cpu():
             assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == dtype
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_on_amd_a_large_layer_goes_to_onednn_and_gives_the_same_values_and_gradients(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, "cpu_name": "AMD EPYC"})
+    torch.manual_seed(0)
+    layer, tokens = torch.nn.Linear(256, 192), torch.randn(2, 3, 5, 256, requires_grad=True)
+    with autocast(torch.device("cpu"), "fp32"):
+        ours = layer(tokens.transpose(1, 2))
+    plain = tokens.transpose(1, 2) @ layer.weight.T + layer.bias
+    assert "Dense" in ours.grad_fn.name()
+    results = [(own, *torch.autograd.grad(own.square().sum(), [tokens, *layer.parameters()])) for own in (ours, plain)]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
 def test_each_process_has_its_own_gpu_if_torch_can_compute_there(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "1")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)

@@ -56,7 +56,7 @@ def test_a_real_stack_reversed_thinned_cut_or_alone():
 def test_a_cine_that_goes_past_the_valves_against_its_experts(tmp_path):
     """They drew the LV in 9 of 12 slices. The weights learnt from this cine, so it guards the pipeline alone."""
     cine = DATA / "sunnybrook" / "SCD0000101"
-    [row] = rows(segment(cine, tmp_path, SHIPPED, precision="auto") / "measurements.csv")
+    [row] = rows(segment(cine, tmp_path, SHIPPED) / "measurements.csv")
     assert float(row["lv_ef_percent"]) == pytest.approx(26.2, abs=6)
     assert float(row["lv_edv_ml_low"]) < 191.3 < float(row["lv_edv_ml_high"])
     # The experts drew no RV, and its last slice at ES lies near the limit of a flag.

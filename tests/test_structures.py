@@ -122,7 +122,7 @@ def test_a_model_loads_once_and_its_results_save_and_plot(scans, run, tmp_path):
     model = scripts.Model.load(shutil.copytree(run, tmp_path / "weights"))
     shutil.rmtree(tmp_path / "weights")
     results = [model.predict(scans / "p7.nii.gz"), model.predict(scarred(7)[0], (2, 2, 10))]
-    out = segment(scans / "p7.nii.gz", tmp_path / "out", run, precision="auto")
+    out = segment(scans / "p7.nii.gz", tmp_path / "out", run)
     for result in results:
         saved = nib.load(result.save(tmp_path / "saved"))
         np.testing.assert_array_equal(saved.dataobj, voxels(out / "p7_seg.nii.gz"))

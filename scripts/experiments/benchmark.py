@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from ignite.engine import Events
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..bundle.workflows import load_config, run_workflow
 from ..faults import InputError
@@ -21,7 +20,7 @@ from ..reports.figures import draw_race, save_figure
 from ..scans.layouts import find_scans
 from .editing import time_edits
 from .segmenting import share_of_peak, time_cine, time_step, write_cine
-from .timing import clock, median_seconds, peak_flops, run_steps, scratch_trainer
+from .timing import clock, counting_flops, median_seconds, peak_flops, run_steps, scratch_trainer
 
 BENCHMARK_FORMAT = 2
 NETWORKS = {"Segmenter": [], "U-Net": ["networks/unet"]}
@@ -36,7 +35,7 @@ def _step(overlays: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, An
         cycle = 2 * getattr(trainer.sampler.unlabeled, "interval", 1)
         run_steps(trainer, 2 * cycle)
         seconds = fmean(run_steps(trainer, cycle))
-        with FlopCounterMode(display=False) as counter:
+        with counting_flops(trainer.precision) as counter:
             run_steps(trainer, cycle)
         device, flops = trainer.state.device, counter.get_total_flops() / cycle
         return {

@@ -9,14 +9,13 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..faults import InputError
 from ..files import PACKAGE
 from ..hardware import choose_device, choose_precision
 from ..reports.segmenting import segment_scans
 from ..scans.phantoms import SPACING_MM, phantom
-from .timing import clock, peak_flops, silenced
+from .timing import clock, counting_flops, peak_flops, silenced
 
 SIZE, FRAMES = (256, 216), 20  # which are usual
 # Linux counts the memory of the process that started another as that one's too, in all but this file.
@@ -67,10 +66,10 @@ def time_cine(settings: Mapping[str, Any], checkout: Path | None = None) -> dict
 
 def share_of_peak(settings: Mapping[str, Any], seconds: float) -> dict[str, float]:
     """A cine's arithmetic, and what share of the matmul peak that is if it takes `seconds`."""
-    with tempfile.TemporaryDirectory() as folder, silenced(), FlopCounterMode(display=False) as counter:
+    with tempfile.TemporaryDirectory() as folder, silenced(), counting_flops("fp32") as counter:
         segment_scans(**{**settings, "precision": "fp32"}, output_dir=folder)
     device, flops = choose_device(settings.get("device", "auto")), counter.get_total_flops()
-    peak = peak_flops(device, choose_precision(device, settings.get("precision", "auto")))
+    peak = peak_flops(device, choose_precision(device, settings.get("precision", "fp32")))
     return {"gflop": flops / 1e9, "share_of_peak": flops / seconds / peak}
 
 

@@ -11,10 +11,12 @@ from typing import Any
 
 import torch
 from ignite.engine import Events
+from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
 from ..bundle.settings import refuse_misspelt
 from ..bundle.workflows import load_config
-from ..hardware import DTYPES
+from ..hardware import DTYPES, autocast
 
 
 def clock() -> float:
@@ -36,7 +38,16 @@ def median_seconds(action: Callable[[], object], repeats: int) -> float:
 def peak_flops(device: torch.device, precision: str) -> float:
     sides = (512, 1024, 2048) if device.type == "cpu" else (4096, 8192)
     squares = (torch.rand(side, side, device=device, dtype=DTYPES[precision]) for side in sides)
-    return max(2 * len(square) ** 3 / median_seconds(partial(torch.mm, square, square), 5) for square in squares)
+    with autocast(device, precision):
+        return max(2 * len(square) ** 3 / median_seconds(partial(F.linear, square, square), 5) for square in squares)
+
+
+@contextmanager
+def counting_flops(precision: str) -> Iterator[FlopCounterMode]:
+    """torch does not count the fp32 products that `autocast` hands to oneDNN, so that is turned off."""
+    one_dnn = torch.backends.mkldnn.flags(enabled=precision != "fp32", allow_tf32=None)
+    with one_dnn, FlopCounterMode(display=False) as counter:
+        yield counter
 
 
 @contextmanager

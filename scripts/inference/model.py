@@ -66,7 +66,7 @@ class Model:
         views: int | None = None,
         label_order: LabelOrder | None = None,
         device: str | int = "auto",
-        precision: str = "auto",
+        precision: str = "fp32",
     ) -> Prediction:
         return self.predict_subject([scan], views, label_order, device, precision)[0]
 
@@ -76,7 +76,7 @@ class Model:
         views: int | None = None,
         label_order: LabelOrder | None = None,
         device: str | int = "auto",
-        precision: str = "auto",
+        precision: str = "fp32",
     ) -> list[Prediction]:
         """As `inference.json` does: one subject's scans decide together where its structures end."""
         settings = self.description["prediction"]

@@ -138,7 +138,7 @@ def calibrate(
     complete_labels: bool = False,
     views: int | None = None,
     device: str = "auto",
-    precision: str = "auto",
+    precision: str = "fp32",
 ) -> Path:
     """From labelled scans, or a results folder's accepted subjects. Returns the model's folder."""
     scans, target = as_path(scans), output_folder(output_dir, "calibrated_")

@@ -27,7 +27,7 @@ def segment_scans(
     series: object = None,
     anonymous: bool = False,
     device: str | int = "auto",
-    precision: str = "auto",
+    precision: str = "fp32",
     views: int | None = None,
     clean_up: bool | None = None,
 ) -> None:

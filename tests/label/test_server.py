@@ -79,7 +79,7 @@ def infer(client, name, folder):
 
 
 def assert_serves_the_commands_masks(client, studies, weights, out):
-    segment(studies, out, weights, device="cpu", precision="auto")
+    segment(studies, out, weights, device="cpu")
     for name in "ac":
         served, scan = infer(client, name, out), sitk.ReadImage(studies / f"{name}.nii.gz")
         assert (

@@ -18,7 +18,7 @@ VOXEL_ML = 0.04
 
 
 def calibrate(scans, target, *options):
-    main(["calibrate", str(scans), "--output_dir", str(target), "--precision", "fp32", *map(str, options)])
+    main(["calibrate", str(scans), "--output_dir", str(target), *map(str, options)])
     return {row["measurement"]: row for row in rows(target / "agreement.csv")}
 
 
