@@ -55,14 +55,27 @@ def test_one_frame_and_other_organs_keep_every_slice():
     np.testing.assert_array_equal(labels_of(sure_of(mask), anatomy=other).mask, mask)
 
 
-def test_a_structure_whose_slice_is_in_doubt_has_the_entropy_of_that_chance():
+@pytest.mark.parametrize(("chance", "drawn", "entropy"), [(0.5, True, 0), (0.33, False, 0.634), (0.1, False, 0.325)])
+def test_a_structure_that_is_left_out_of_a_slice_has_the_entropy_of_its_chance(chance, drawn, entropy):
     mask = beat(0.96)
-    probabilities = sure_of(mask)
-    probabilities[0, :, 0] += 0.5 * probabilities[1, :, 0]
-    probabilities[1, :, 0] *= 0.5
-    doubted = labels_of(probabilities).entropy > 0.6
-    np.testing.assert_array_equal(doubted[:, 0], mask[:, 0] == 1)
-    assert not doubted[:, 1:].any()
+    probabilities, place = sure_of(mask), mask == 1
+    place[:, :-1] = False
+    probabilities[0, place], probabilities[1, place] = 1 - chance, chance
+    labels = labels_of(probabilities)
+    np.testing.assert_array_equal(labels.mask, mask if drawn else mask * ~place)
+    np.testing.assert_allclose(labels.entropy, entropy * place, atol=0.005)
+
+
+@pytest.mark.parametrize("base_first", [False, True])
+def test_the_slice_past_a_structures_apex_is_not_taught_as_background(base_first):
+    mask = np.pad(beat(0.96), ((0, 0), (2, 2), (0, 0), (0, 0)))
+    mask[:, 2][mask[:, 2] == 1] = 0  # the RV ends one slice before the LV
+    expected = np.zeros(mask.shape, bool)
+    expected[:, 1], expected[:, 2] = mask[:, 2] > 0, mask[:, 3] == 1
+    order = (slice(None), slice(None, None, -1 if base_first else 1))
+    labels = labels_of(sure_of(mask[order]))
+    np.testing.assert_array_equal(labels.mask[order], mask)
+    np.testing.assert_array_equal(labels.entropy[order] > 0.6, expected)
 
 
 def test_a_slice_whose_cavity_grows_as_the_heart_empties_is_not_trusted():
@@ -70,7 +83,7 @@ def test_a_slice_whose_cavity_grows_as_the_heart_empties_is_not_trusted():
     mask[1, 1] = mask[0, 3]
     entropy = labels_of(sure_of(mask)).entropy
     assert entropy[:, 1].min() == pytest.approx(math.log(4), abs=1e-3)
-    assert np.delete(entropy, 1, axis=1).max() < 0.3
+    assert np.median(np.delete(entropy, 1, axis=1), axis=(2, 3)).max() == 0
 
 
 def test_without_uncertainty_the_labels_are_the_likeliest_classes():

@@ -16,6 +16,7 @@ from ...anatomy import HEART, Anatomy
 from ...inference.extents import Extents, decide, gather_evidence
 from ...inference.masks import draw_within, most_likely
 from ...inference.parts import keep_largest
+from ...measures.cardiac.chambers import apex_side
 from .descent import beyond_the_valve
 
 DRIFT = (1, 7, 7)  # a cavity's edge may move outwards by three pixels as it empties, as the whole heart moves
@@ -43,6 +44,18 @@ def contradicted(lv: np.ndarray) -> np.ndarray:
     return (np.maximum(outside, areas - areas[fullest]) > MOST_OUTSIDE * areas + SPECK).any(0)
 
 
+def past_the_apex(mask: np.ndarray) -> np.ndarray:
+    """The background pixels where a structure would be if it went on for one more slice towards the apex.
+
+    A teacher misses such small ends often, and is sure of it. Taught as background, they wear away.
+    """
+    before = ndimage.shift(mask, (0, apex_side(mask, 0), 0, 0), order=0)
+    ended = np.zeros(mask.shape, bool)
+    for value in np.unique(mask[mask > 0]):
+        ended |= (before == value) & ~(mask == value).any((2, 3), keepdims=True)
+    return ended & (mask == 0)
+
+
 def beat_labels(probabilities: Tensor, blank: np.ndarray, slice_mm: float | None, anatomy: Anatomy) -> Labels:
     """Of frames of one beat, in any order. `probabilities` have the classes in front, and are changed.
 
@@ -59,8 +72,11 @@ def beat_labels(probabilities: Tensor, blank: np.ndarray, slice_mm: float | None
         chances[gone, rv - 1] = shares[gone, rv - 1] = 0
         telling = [int(edge + side) for edge in np.flatnonzero(np.diff(gone.any(0))) for side in (0, 1)]
     mask, guess, _ = draw_within(probabilities, Extents(chances, shares), blank, anatomy)
-    doubts = np.pad(special.entr(chances) + special.entr(1 - chances), ((0, 0), (0, 0), (1, 0)))  # by class
+    # What is drawn in doubt is nearly always there, so only what is left out is doubted.
+    left_out = (special.entr(chances) + special.entr(1 - chances)) * (shares == 0)
+    by_class = np.pad(left_out, ((0, 0), (0, 0), (1, 0))).astype(np.float16)
+    entropy = np.take_along_axis(by_class, guess.reshape(*blank.shape, -1), 2).reshape(mask.shape)
     if lv:
-        doubts[:, contradicted(mask == lv)] = math.log(anatomy.structures.classes)
-    classes = (mask + guess).reshape(*blank.shape, -1)
-    return Labels(mask, np.take_along_axis(doubts.astype(np.float16), classes, 2).reshape(mask.shape), telling)
+        entropy[past_the_apex(mask)] = math.log(2)
+        entropy[:, contradicted(mask == lv)] = math.log(anatomy.structures.classes)
+    return Labels(mask, entropy, telling)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...anatomy import HEART, IGNORED, LV, RV
 from ...inference.extents import beat_of
+from ...measures.cardiac.chambers import apex_side
 from ...scans.scan import Scan
 
 # The tricuspid valve moves by at least this, times the share of its volume that the LV has ejected.
@@ -28,7 +29,7 @@ def beyond_the_valve(heart: np.ndarray, slice_mm: float) -> np.ndarray:
     held, places = np.flatnonzero(areas[volumes.argmax()]), np.arange(areas.shape[1])
     if len(held) < 3:
         return np.zeros(areas.shape, bool)
-    base_is_last = np.average(places, weights=(heart > 0).sum((0, 2, 3))) > held.mean()  # a heart tapers to its apex
+    base_is_last = apex_side(heart, 0) < 0
     depths_mm = ((held[-1] - places if base_is_last else places - held[0]) + 0.5) * slice_mm
     descents_mm = np.minimum(DESCENT_MM * (1 - volumes / volumes.max()), MOST_DESCENT_MM)[:, None]
     return (depths_mm < descents_mm) & (descents_mm > slice_mm / 2)
