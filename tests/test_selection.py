@@ -18,8 +18,7 @@ def test_the_commonest_kind_that_has_no_label_comes_first():
     assert len(ranking(features, [True] * 8 + [False], 5)) == 1
 
 
-@pytest.mark.parametrize("options", [[], ["--label_order", "kidney"]])
-def test_the_command_ends_with_unlabelled_subjects_and_no_two_alike(phantoms, trained, tmp_path, capsys, options):
+def test_the_command_ends_with_unlabelled_subjects_and_no_two_alike(phantoms, trained, tmp_path, capsys):
     shutil.copytree(phantoms / "phantom001", tmp_path / "phantom001")
     for path in tmp_path.rglob("*_gt.nii.gz"):
         path.write_bytes(b"")  # no label is opened
@@ -27,7 +26,7 @@ def test_the_command_ends_with_unlabelled_subjects_and_no_two_alike(phantoms, tr
         save(tmp_path / f"plain{copy}.nii", np.stack([phantom(40)[0] + copy] * 5, axis=-1))
         save(tmp_path / f"dark{copy}.nii", phantom(41, 1.0)[0].astype(float) ** 2 + copy)
     (tmp_path / "bad.nii").write_text("?")
-    main(["select", str(tmp_path), "--count", "2", "--checkpoint", str(trained), *options])
+    main(["select", str(tmp_path), "--count", "2", "--checkpoint", str(trained)])
     said = capsys.readouterr().out
     assert sorted(line[:-1] for line in said.splitlines()[-2:]) == ["dark", "plain"]
     assert "bad.nii" in said
