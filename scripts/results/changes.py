@@ -1,6 +1,6 @@
 """How two models differ on the same scans, and which of them to use."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ FEWEST_TO_TELL = 5  # patients, to tell a change from chance
 # What counts as worse.
 DICE_LOST = 0.005
 AGREEMENT_LOST = 0.005
-MORE_FLAGGED = 0.15  # of the subjects
+SUBJECTS_HARMED = 0.15  # the share that get worse, less the share that get better
 
 
 class Side(NamedTuple):
@@ -129,6 +129,11 @@ class Change:
         }
         return {m: fmean(values) for m, values in changes.items() if values and m.headline}
 
+    def _rises(self, count: Callable[[dict[str, Any]], int]) -> bool:
+        """Subject by subject, as a fault of the scans may flag them all with either model."""
+        rows = [[side.row for side in subject.sides] for subject in self.subjects]
+        return fmean(np.sign(count(after) - count(before)) for before, after in rows) > SUBJECTS_HARMED
+
     @property
     def worse(self) -> list[str]:
         """The reasons to think so. Labels decide where there are any."""
@@ -141,10 +146,11 @@ class Change:
                 found.append(f"Dice fell from {dice.before:.3f} to {dice.after:.3f}")
             return found
         before, after = self.means("agreement") or (0, 0)
-        more = self.flagged[1] - self.flagged[0]
+        headlines = [measurement.column for measurement in from_masks(self.structures) if measurement.headline]
         reasons = {
-            f"its views agree less, {after:.3f} against {before:.3f}": after < before - AGREEMENT_LOST,
-            f"{more} more of {len(self.subjects)} subjects are flagged": more > MORE_FLAGGED * len(self.subjects),
+            f"their views agree less, {after:.3f} against {before:.3f}": after < before - AGREEMENT_LOST,
+            "they raise more flags": self._rises(lambda row: len(row["flags"])),
+            "they leave more measurements empty": self._rises(lambda row: sum(name not in row for name in headlines)),
         }
         return [reason for reason, holds in reasons.items() if holds]
 

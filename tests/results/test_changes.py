@@ -42,3 +42,17 @@ def test_the_change_of_an_error_is_a_paired_t_test():
 def test_the_advice(found, use, words):
     assert found.stored()["use"] == use
     assert words in "\n".join(describe_change(found))
+
+
+@pytest.mark.parametrize(
+    ("after", "worse"),
+    [
+        ({"lv_edv_ml": 90, "flags": ["thick slices"]}, []),
+        ({"lv_edv_ml": 90, "flags": ["thick slices", "high uncertainty"]}, ["they raise more flags"]),
+        ({"flags": ["no heart"]}, ["they leave more measurements empty"]),
+    ],
+)
+def test_harm_is_seen_without_labels_where_every_subject_had_a_flag_already(after, worse):
+    sides = Side({"lv_edv_ml": 100, "flags": ["thick slices"]}, 0.95, None), Side(after, 1.0, None)
+    found = Change(HEART, [SubjectChange("", sides, 0.5, None, {})] * 3, 0)
+    assert (found.worse, found.advice.use_new) == (worse, not worse)
