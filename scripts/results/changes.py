@@ -89,6 +89,15 @@ class Change:
     seen_before: int  # labelled subjects that the first model was trained on; their Dice is left out
     added: Sequence[str] = ()  # the structures that only the second knows
 
+    @property
+    def _headlines(self) -> list[Measurement]:
+        return [measurement for measurement in from_masks(self.structures) if measurement.headline]
+
+    @property
+    def _rows(self) -> list[list[dict[str, Any]]]:
+        """Each subject's measurements, before and after."""
+        return [[side.row for side in subject.sides] for subject in self.subjects]
+
     def paired(self, figure: str) -> Paired | None:
         """Of `dice` or `agreement`."""
         pairs = [[getattr(side, figure) for side in subject.sides] for subject in self.subjects]
@@ -103,7 +112,7 @@ class Change:
     def errors(self) -> dict[Measurement, Paired]:
         """The absolute differences from the labels' values, where both models give a value."""
         found = {}
-        for measurement in (measurement for measurement in from_masks(self.structures) if measurement.headline):
+        for measurement in self._headlines:
             values = [
                 [row.get(measurement.column) for row in (subject.truth, *(side.row for side in subject.sides))]
                 for subject in self.subjects
@@ -120,19 +129,15 @@ class Change:
     @property
     def shifts(self) -> dict[Measurement, float]:
         """The mean of after minus before."""
-        rows = [[side.row for side in subject.sides] for subject in self.subjects]
         changes = {
-            m: [
-                after[m.column] - before[m.column] for before, after in rows if m.column in before.keys() & after.keys()
-            ]
-            for m in from_masks(self.structures)
+            m: [new[m.column] - old[m.column] for old, new in self._rows if m.column in old.keys() & new.keys()]
+            for m in self._headlines
         }
-        return {m: fmean(values) for m, values in changes.items() if values and m.headline}
+        return {m: fmean(values) for m, values in changes.items() if values}
 
     def _rises(self, count: Callable[[dict[str, Any]], int]) -> bool:
         """Subject by subject, as a fault of the scans may flag them all with either model."""
-        rows = [[side.row for side in subject.sides] for subject in self.subjects]
-        return fmean(np.sign(count(after) - count(before)) for before, after in rows) > SUBJECTS_HARMED
+        return fmean(np.sign(count(after) - count(before)) for before, after in self._rows) > SUBJECTS_HARMED
 
     @property
     def worse(self) -> list[str]:
@@ -146,7 +151,7 @@ class Change:
                 found.append(f"Dice fell from {dice.before:.3f} to {dice.after:.3f}")
             return found
         before, after = self.means("agreement") or (0, 0)
-        headlines = [measurement.column for measurement in from_masks(self.structures) if measurement.headline]
+        headlines = [measurement.column for measurement in self._headlines]
         reasons = {
             f"their views agree less, {after:.3f} against {before:.3f}": after < before - AGREEMENT_LOST,
             "they raise more flags": self._rises(lambda row: len(row["flags"])),
