@@ -25,7 +25,7 @@ lint: .venv/installed .ci/node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	.ci/node_modules/.bin/eslint --config .ci/eslint.config.mjs scripts/reports/page
+	.ci/node_modules/.bin/eslint --config .ci/eslint.config.mjs scripts/review/page
 
 label: .venv-label/installed
 	.venv-label/bin/python -m uavit.label --studies "$$STUDIES" --app "$(APP)" --port $(PORT) $(if $(CHECKPOINT),--checkpoint "$$CHECKPOINT")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .faults import InputError
+from .core.faults import InputError
 
 __version__ = "0.4.0"
 __all__ = ["InputError", "Model", "segment", "segment_all", "train"]

@@ -11,25 +11,25 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .faults import InputError, raise_faults, unwrapped
+from .core.faults import InputError, raise_faults, unwrapped
+from .core.options import given_options
+from .core.weights import WeightsId
+from .evaluation.figures import draw_prediction
+from .export.tables import table_rows
 from .inference import model
 from .inference.prediction import Prediction
 from .measures.record import Record
 from .measures.subjects import measure_subject
-from .options import given_options
-from .reports.figures import draw_prediction
-from .reports.writer import ReportWriter
-from .results.folder import ResultFolder
-from .results.long_axes import views_of
-from .results.measuring import Measurer
-from .results.planning import Plan
-from .results.saving import Case, ResultSaver
-from .results.table import table_rows
+from .review.writer import ReportWriter
 from .scans.entries import EntryReader
 from .scans.formats.opened import ArraySource
 from .scans.layouts import find_scans
 from .scans.scan import Entry
-from .weights import WeightsId
+from .study.folder import ResultFolder
+from .study.long_axes import views_of
+from .study.measuring import Measurer
+from .study.planning import Plan
+from .study.saving import Case, ResultSaver
 
 PathLike = str | Path
 

@@ -15,9 +15,9 @@ import fire
 from fire.decorators import SetParseFn
 
 from . import __version__
-from .faults import InputError, report_plainly
-from .files import PACKAGE, bundle_root
-from .options import MEANINGS, config_options, converted, given_options, option_lines, plain_options
+from .core.faults import InputError, report_plainly
+from .core.files import PACKAGE, bundle_root
+from .core.options import MEANINGS, config_options, converted, given_options, option_lines, plain_options
 
 # fire would turn a folder named 1e3, or a reason such as a,b, into a number or a tuple.
 _paths_stay_text = SetParseFn(
@@ -120,7 +120,7 @@ def segment(scans: str | None = None, **overrides: Any) -> None:
     """
     if scans is None and "dataset_dir" not in overrides:
         raise InputError("name the folder or file to segment: uavit segment SCANS --output_dir OUT")
-    _run_plainly("inference", "inference", ".reports.segmenting", "segment_scans", {"dataset_dir": scans} | overrides)
+    _run_plainly("inference", "inference", ".commands.segment", "segment_scans", {"dataset_dir": scans} | overrides)
 
 
 @_paths_stay_text
@@ -129,7 +129,7 @@ def measure(masks: str | None = None, **overrides: Any) -> None:
 
     uavit measure OUT
     """
-    _run_plainly("measuring", "measure", ".reports.measuring", "measure_masks", {"dataset_dir": masks} | overrides)
+    _run_plainly("measuring", "measure", ".commands.measure", "measure_masks", {"dataset_dir": masks} | overrides)
 
 
 @_paths_stay_text
@@ -138,7 +138,7 @@ def review(folder: str, port: int = 8765, reader: str | None = None) -> None:
 
     uavit review OUT --reader NAME
     """
-    from .reports.server import serve
+    from .review.server import serve
 
     serve(folder, port, reader)
 
@@ -178,9 +178,9 @@ def correct(
     uavit correct OUT SUBJECT --undo
     """
     given = {name: value for name, value in locals().items() if value is not None and value is not False}
-    from .reports import correcting
+    from .commands.correct import correct
 
-    print(correcting.correct(**given))
+    print(correct(**given))
 
 
 @_paths_stay_text
@@ -190,7 +190,7 @@ def export(folder: str, output_dir: str | None = None, anonymous: bool = False) 
     uavit export OUT --output_dir DIR
     uavit export OUT --anonymous    # with the cine's images, new UIDs, and nothing of whose they are
     """
-    from .results.dicom import export
+    from .export.dicom import export
 
     export.export(folder, output_dir, anonymous)
 
@@ -201,9 +201,9 @@ def share(folder: str, output_dir: str | None = None) -> None:
 
     uavit share OUT --output_dir DIR
     """
-    from .reports import sharing
+    from .commands.share import share
 
-    sharing.share(folder, output_dir)
+    share(folder, output_dir)
 
 
 @_paths_stay_text
@@ -222,9 +222,9 @@ def compare(
     uavit compare OUT READINGS.xlsx
     uavit compare OUT READINGS.csv --columns "Nr=subject;EDV=rv_edv_ml" --where Reader=AB
     """
-    from .reports import comparing
+    from .commands.compare import compare
 
-    comparing.compare(folder, readings, columns=columns, where=where, decimal=decimal, missing=missing, sheet=sheet)
+    compare(folder, readings, columns=columns, where=where, decimal=decimal, missing=missing, sheet=sheet)
 
 
 @_paths_stay_text
@@ -250,9 +250,9 @@ def calibrate(
     options = converted(locals())
     if scans is None:
         raise InputError("name labelled scans, or results with accepted subjects: uavit calibrate SCANS")
-    from .reports import calibrating
+    from .commands.calibrate import calibrate
 
-    calibrating.calibrate(**options)
+    calibrate(**options)
 
 
 @_paths_stay_text
@@ -279,7 +279,7 @@ def sweep(name: str, scans: str | None = None, **options: Any) -> None:
 
     uavit sweep table3 SCANS --datalist split.json --seeds 0,1,2 --steps 500 --output_dir runs/table3
     """
-    from .experiments.sweeps import run_sweep
+    from .commands.sweep import run_sweep
 
     options.setdefault("dataset_dir", scans)
     run_sweep(name, **options)
@@ -291,7 +291,7 @@ def benchmark(scans: str | None = None, **options: Any) -> None:
 
     uavit benchmark SCANS --datalist split.json --labeled_patients 7 --output_dir runs/speed
     """
-    from .experiments.benchmark import run_benchmark
+    from .commands.benchmark.report import run_benchmark
 
     options.setdefault("dataset_dir", scans)
     run_benchmark(**options)

@@ -14,8 +14,8 @@ import pytest
 import torch
 from monai.bundle import ConfigWorkflow, run
 
-from scripts.anatomy import HEART, Anatomy
-from scripts.faults import input_fault
+from scripts.core.anatomy import HEART, Anatomy
+from scripts.core.faults import input_fault
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "configs"
@@ -27,7 +27,7 @@ MARKUP = "=<img src=x onerror=alert(1)> <!--<script> é#%"
 ACDC_ANATOMY = Anatomy.usual(HEART)
 
 HANDLERS = json.loads((CONFIGS / "train.json").read_text())["train"]["handlers"]
-NO_SNAPSHOTS = f"train#handlers#{HANDLERS.index({'_target_': 'scripts.reports.UncertaintySnapshots'})}#_disabled_"
+NO_SNAPSHOTS = f"train#handlers#{HANDLERS.index({'_target_': 'scripts.training.UncertaintySnapshots'})}#_disabled_"
 TINY = {
     NO_SNAPSHOTS: True,  # they take longer than a tiny run's steps
     "encoder": "test_vit",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scripts.anatomy import HEART, IGNORED, heart_name, parse_label_order
+from scripts.core.anatomy import HEART, IGNORED, heart_name, parse_label_order
 
 from .helpers import refused
 

@@ -25,7 +25,7 @@ def test_a_command_imports_only_what_it_needs(phantoms, trained, tmp_path):
     code = f"""
 import sys
 from scripts.cli import main
-import scripts.reports.server
+import scripts.review.server
 main(["check", {str(phantoms)!r}, "--labeled_patients", "2"])
 main(["correct", {str(out)!r}, "phantom001", "--accept"])
 print("Heavy:", "torch" in sys.modules)

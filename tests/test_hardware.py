@@ -5,8 +5,8 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from scripts import hardware
-from scripts.hardware import autocast, choose_device, choose_precision
+from scripts.core import hardware
+from scripts.core.hardware import autocast, choose_device, choose_precision
 
 from .helpers import refused
 

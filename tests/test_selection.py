@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 
 from scripts.cli import main
-from scripts.selection import ranking
+from scripts.commands.select import ranking
 
 from .helpers import refused, save
 from .phantoms import phantom

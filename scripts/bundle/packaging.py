@@ -12,9 +12,9 @@ from typing import Any
 import yaml
 from torch import nn
 
-from ..anatomy import HEART
-from ..faults import InputError
-from ..files import as_path, bundle_root, read_json, weights_path, write_json
+from ..core.anatomy import HEART
+from ..core.faults import InputError
+from ..core.files import as_path, bundle_root, read_json, weights_path, write_json
 from ..inference.model import Model
 from ..inference.stored import NETWORKS
 

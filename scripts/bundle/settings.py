@@ -11,11 +11,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import parallel
-from ..faults import InputError, raise_faults, report_plainly
-from ..files import PACKAGE, bundle_root, read_json
-from ..options import PATHS, converted
-from ..training.migrations import migrated_config
+from ..core import parallel
+from ..core.faults import InputError, raise_faults, report_plainly
+from ..core.files import PACKAGE, bundle_root, read_json
+from ..core.options import PATHS, converted
+from ..upgrade.runs import migrated_config
 
 _CONFIGS = {
     "training": "train",
@@ -123,16 +123,6 @@ def check_runner() -> None:
     if config != parser.get():
         parser.set(config)
         parser.parse()
-
-
-def run_migrated() -> None:
-    """Run an outdated config in today's form, from within the first of its own steps. The others then do nothing."""
-    workflow = _running("ConfigWorkflow")
-    outdated = workflow.parser
-    workflow.parser = type(outdated)(migrated_config(outdated.get()))
-    workflow.initialize()
-    workflow.run()
-    workflow.parser[workflow.run_id] = [None for _ in outdated[workflow.run_id]]
 
 
 def check_settings(device: Any = None, **counts: object) -> None:

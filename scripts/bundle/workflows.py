@@ -10,8 +10,8 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
-from ..faults import InputError
-from ..files import PACKAGE, bundle_root, read_json
+from ..core.faults import InputError
+from ..core.files import PACKAGE, bundle_root, read_json
 from .settings import as_text, prepared, renamed
 
 

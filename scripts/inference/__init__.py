@@ -1,6 +1,6 @@
 """From a `Scan` to a `Prediction`. Validation and evaluation take the same path."""
 
-from ..exports import on_demand
+from ..core.exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,

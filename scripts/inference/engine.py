@@ -12,10 +12,10 @@ from ignite.engine import Engine, State
 from torch import nn
 from tqdm import tqdm
 
-from .. import parallel
-from ..anatomy import anatomy_of
-from ..events import CaseEvents
-from ..faults import Fault, InputError, input_fault, raise_faults
+from ..core import parallel
+from ..core.anatomy import anatomy_of
+from ..core.events import CaseEvents
+from ..core.faults import Fault, InputError, input_fault, raise_faults
 from ..scans.scan import Sample
 from .boxes import Crop
 from .extents import decide_together, gather_evidence

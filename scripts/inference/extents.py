@@ -15,7 +15,7 @@ from scipy import ndimage, special
 from scipy.optimize import isotonic_regression
 from torch import Tensor
 
-from ..anatomy import CINE_FRAMES, ENCLOSED, HEART, VENTRICLES, Anatomy, Structures
+from ..core.anatomy import CINE_FRAMES, ENCLOSED, HEART, VENTRICLES, Anatomy, Structures
 from ..scans.names import phase_of
 from ..scans.scan import Scan
 

@@ -10,7 +10,7 @@ from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import Tensor, nn
 
-from ..anatomy import Anatomy, LabelOrder
+from ..core.anatomy import Anatomy, LabelOrder
 from ..scans.formats.nifti import itk_affine
 from ..scans.scan import Sample
 from .boxes import Crop

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..anatomy import CINE_FRAMES, Anatomy
+from ..core.anatomy import CINE_FRAMES, Anatomy
 from .extents import Extents
 from .parts import keep_largest
 from .prediction import Ends

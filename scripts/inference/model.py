@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from .. import __version__
-from ..anatomy import LabelOrder, Structures, anatomy_of
-from ..faults import InputError, parse_bool
-from ..files import as_path, bundle_root, write_json
-from ..hardware import choose_device, choose_precision
+from ..core.anatomy import LabelOrder, Structures, anatomy_of
+from ..core.faults import InputError, parse_bool
+from ..core.files import as_path, bundle_root, write_json
+from ..core.hardware import choose_device, choose_precision
+from ..core.weights import WeightsId
 from ..scans.preparing import resample, scale_intensity
 from ..scans.scan import Scan
-from ..weights import WeightsId
 from .extents import decide_together, gather_evidence
 from .predicting import make_prediction
 from .prediction import Prediction

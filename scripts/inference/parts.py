@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import LIES_AGAINST, Anatomy
+from ..core.anatomy import LIES_AGAINST, Anatomy
 
 TOUCHING = (1, 5, 5)  # within two pixels, in one slice
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..anatomy import Anatomy, LabelOrder
+from ..core.anatomy import Anatomy, LabelOrder
 from ..networks.stochastic import entropy
 from ..scans.scan import Scan
 from .boxes import Crop

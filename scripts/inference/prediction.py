@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..anatomy import Anatomy
+from ..core.anatomy import Anatomy
 from ..scans.scan import Scan
 
 WHOLE = (slice(None), slice(None))

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import networks
-from ..anatomy import HEART, Anatomy
-from ..faults import InputError
-from ..files import atomic_write, read_json, versioned, weights_path
+from ..core.anatomy import HEART, Anatomy
+from ..core.faults import InputError
+from ..core.files import atomic_write, read_json, versioned, weights_path
 
 log = logging.getLogger("uavit")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..anatomy import CINE_FRAMES, Anatomy, anatomy_of
-from ..faults import InputError
-from ..hardware import autocast
+from ..core.anatomy import CINE_FRAMES, Anatomy, anatomy_of
+from ..core.faults import InputError
+from ..core.hardware import autocast
 from .boxes import MULTIPLE, Box, Crop
 from .extents import slice_chances
 from .masks import most_likely

@@ -8,8 +8,8 @@ from pathlib import Path
 import fire
 
 from ..bundle.packaging import write_bundle
-from ..faults import InputError, report_plainly
-from ..files import as_path
+from ..core.faults import InputError, report_plainly
+from ..core.files import as_path
 
 
 @fire.decorators.SetParseFn(str, "studies", "app", "checkpoint")

@@ -15,8 +15,8 @@ from monailabel.tasks.activelearning.random import Random
 from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 from monailabel.tasks.train.bundle import BundleTrainTask
-from uavit.files import read_json, write_json
-from uavit.results.review import short_digest
+from uavit.core.files import read_json, write_json
+from uavit.study.review import short_digest
 
 NAME = "uavit"
 

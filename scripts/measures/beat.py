@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..anatomy import CINE_FRAMES
-from ..flags import Flag, Kind, When
+from ..core.anatomy import CINE_FRAMES
+from ..core.flags import Flag, Kind, When
 from ..scans.grid import grid_difference
 from .frames import Frame
 from .record import Record, Valve

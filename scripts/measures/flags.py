@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..flags import Flag, Kind, When, by_priority
+from ..core.flags import Flag, Kind, When, by_priority
 from .cardiac.flags import beat_flags, missed_ends, unsure_ends
 from .intervals import HIGH_DOUBT
 from .record import Calibration, Record

@@ -8,8 +8,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..anatomy import HEART, Anatomy
-from ..flags import Flag, Kind
+from ..core.anatomy import HEART, Anatomy
+from ..core.flags import Flag, Kind
 from ..inference.prediction import Ends
 from .cardiac.shapes import OpenEnd, edge_flags, open_ends, ring_flags
 from .cardiac.walls import Ring, Wall, measure_wall

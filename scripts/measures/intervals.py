@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import NormalDist, median
 from typing import NamedTuple
 
-from ..anatomy import HEART
+from ..core.anatomy import HEART
 from .beat import Moment
 from .record import Calibration
 from .site import COVERAGE, Site

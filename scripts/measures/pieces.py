@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import VENTRICLES, Anatomy
-from ..flags import Flag, Kind
+from ..core.anatomy import VENTRICLES, Anatomy
+from ..core.flags import Flag, Kind
 from ..inference.parts import largest_component
 
 ISLAND_MM = 10

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from ..anatomy import Anatomy
-from ..flags import Flag
+from ..core.anatomy import Anatomy
+from ..core.flags import Flag
+from ..core.weights import WeightsId
 from ..scans.formats.opened import Facts
 from ..scans.grid import Signature
-from ..weights import WeightsId
 from .frames import Frame
 from .site import Site
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..flags import NOTES, Flag, by_priority
+from ..core.flags import NOTES, Flag, by_priority
 from .cardiac.regional import Regional, measure_regions
 from .cardiac.valves import measure_valves, valve_flags
 from .flags import subject_flags

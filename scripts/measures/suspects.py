@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..flags import Flag, When
+from ..core.flags import Flag, When
 from .beat import Moment
 
 # Rough chances that a slice is wrong, where the network gives none. They only rank the places.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
-from ..anatomy import HEART, WALL, column_name
+from ..core.anatomy import HEART, WALL, column_name
 
 TISSUE_G_PER_ML = 1.05
 # The root mean square of the difference from another centre's labels. On 150 patients of two M&Ms centres, uavit 0.3

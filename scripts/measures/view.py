@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..anatomy import VENTRICLES
-from ..flags import Flag, Kind, When
+from ..core.anatomy import VENTRICLES
+from ..core.flags import Flag, Kind, When
 from .beat import Beat, Key, Moment, NotOneBeat, strays
 from .record import Record
 

@@ -3,7 +3,7 @@
 Each has a `definition`, from which it can be built again, and `class_axes`: the weights with an entry for each class.
 """
 
-from ..exports import on_demand
+from ..core.exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,

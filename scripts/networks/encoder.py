@@ -8,7 +8,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..faults import InputError
+from ..core.faults import InputError
 
 DINOV2 = "facebook/dinov2-small"
 

@@ -11,8 +11,8 @@ from timm.models import adapt_input_conv, load_state_dict
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor
 
-from ..faults import InputError
-from ..files import as_path
+from ..core.faults import InputError
+from ..core.files import as_path
 from .encoder import DINOV2, Encoder
 
 log = logging.getLogger("uavit")

@@ -7,8 +7,8 @@ from timm.layers import Attention
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..faults import InputError
-from ..hardware import has_native_bf16
+from ..core.faults import InputError
+from ..core.hardware import has_native_bf16
 from .decoders import FineMasks, MaskTransformer, PatchMasks
 from .encoder import DINOV2, Encoder
 

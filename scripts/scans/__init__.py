@@ -1,6 +1,6 @@
 """Files to a `Scan`, and masks back to files. Arrays are (frames, slices, rows, columns) outside this package."""
 
-from ..exports import on_demand
+from ..core.exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..files import read_json, versioned, write_json
+from ..core.files import read_json, versioned, write_json
 from .scan import Entry
 
 ACCEPTED = "accepted.json"

@@ -11,8 +11,8 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
-from ..faults import InputError
-from ..modes import PRIVATE
+from ..core.faults import InputError
+from ..core.modes import PRIVATE
 
 MAX_MEMBERS = 100_000
 MAX_BYTES = 2**34  # unpacked

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..anatomy import HEART, LabelOrder
-from ..faults import raise_faults
+from ..core.anatomy import HEART, LabelOrder
+from ..core.faults import raise_faults
 from .entries import EntryReader, checked_and_emptied, read_each
 from .findings import describe_labels, warn_of_mistakes
 from .long_axes import read_views

@@ -6,7 +6,7 @@ from typing import Any
 from monai.data import Dataset
 from torch import Tensor
 
-from ..faults import InputError
+from ..core.faults import InputError
 from .entries import checked_and_emptied, read_each
 from .reading import read_scan
 from .scan import Sample, Scan

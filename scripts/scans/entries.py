@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from ..anatomy import HEART, LabelOrder, parse_label_order
-from ..faults import input_fault
+from ..core.anatomy import HEART, LabelOrder, parse_label_order
+from ..core.faults import input_fault
 from .anonymous import anonymised
 from .labelling import Labelling
 from .overlay import misplacement_mm

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..anatomy import HEART
+from ..core.anatomy import HEART
 from .heart_shapes import contradicts_order, has_round_rv
 from .scan import Label, Scan
 

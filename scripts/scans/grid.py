@@ -7,7 +7,7 @@ from typing import TypedDict
 import nibabel as nib
 import numpy as np
 
-from ..faults import InputError
+from ..core.faults import InputError
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns; anything else is read as mm
 MM = 2

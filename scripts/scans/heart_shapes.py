@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import IGNORED, LV, MYO, RV
+from ..core.anatomy import IGNORED, LV, MYO, RV
 
 SMALL_LV_PIXELS = 30
 UNFINISHED = 0.75  # the LV's length over its width; a label with less was not drawn to the ends

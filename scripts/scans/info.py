@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
-from ..anatomy import split_names
-from ..faults import InputError
+from ..core.anatomy import split_names
+from ..core.faults import InputError
 from . import archives
 from .formats.opened import Facts
 

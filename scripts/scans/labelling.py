@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy import HEART, IGNORED, PART_OF, Structures
-from ..faults import InputError
+from ..core.anatomy import HEART, IGNORED, PART_OF, Structures
+from ..core.faults import InputError
 from .heart_shapes import stops_short
 from .labels import read_label
 from .scan import Label, Scan

@@ -7,8 +7,8 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import IGNORED, LabelOrder, Structures, parse_label_order
-from ..faults import InputError
+from ..core.anatomy import IGNORED, LabelOrder, Structures, parse_label_order
+from ..core.faults import InputError
 from .formats import hdf5, nrrd, slicer
 from .formats.dicom import Cine
 from .formats.dicom.segmentations import read_segmentations

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..faults import InputError, raise_faults
-from ..files import as_path
-from ..flags import Flag, Kind
+from ..core.faults import InputError, raise_faults
+from ..core.files import as_path
+from ..core.flags import Flag, Kind
 from . import archives
 from .formats import hdf5
 from .formats.dicom import Cine, find_cines, series_numbers

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..faults import InputError
-from ..flags import Flag, Kind
+from ..core.faults import InputError
+from ..core.flags import Flag, Kind
 from .formats.dicom import Cine
 from .grid import Grid
 from .names import stem, without_label_ending

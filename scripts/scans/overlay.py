@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from ..anatomy import IGNORED
+from ..core.anatomy import IGNORED
 from .scan import Scan
 
 SLICES = 5

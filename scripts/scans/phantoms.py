@@ -10,8 +10,8 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import LV, MYO, RV
-from ..faults import InputError
+from ..core.anatomy import LV, MYO, RV
+from ..core.faults import InputError
 from .phantom_shapes import END_SYSTOLE, Heart, Points, Ventricles, ejected, ellipse
 
 log = logging.getLogger("uavit")

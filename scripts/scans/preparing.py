@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..faults import InputError
+from ..core.faults import InputError
 from .reading import MAX_VOXELS
 from .scan import Scan
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy import MAX_STRUCTURES
-from ..faults import InputError
-from ..flags import Flag, Kind
+from ..core.anatomy import MAX_STRUCTURES
+from ..core.faults import InputError
+from ..core.flags import Flag, Kind
 from . import archives
 from .formats import hdf5, nifti, nrrd
 from .formats.opened import Facts, Opened, Source

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from ..flags import Flag, Kind, in_frames
+from ..core.flags import Flag, Kind, in_frames
 
 MIN_FRAMES = 8
 ONE_SLICE_CORRELATION = 0.9

@@ -7,8 +7,8 @@ from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
 
-from ..anatomy import Structures
-from ..flags import Flag
+from ..core.anatomy import Structures
+from ..core.flags import Flag
 from .formats.opened import Facts, Source
 from .grid import Grid
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..faults import InputError, raise_faults
-from ..files import as_path, read_json
-from ..results.lists import current_entries
+from ..core.faults import InputError, raise_faults
+from ..core.files import as_path, read_json
+from ..study.lists import current_entries
 from .layouts import Survey, survey, without_label
 from .names import patient_of, stem
 from .reading import read_grid

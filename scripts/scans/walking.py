@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..faults import InputError
+from ..core.faults import InputError
 from . import archives
 
 MAX_DEPTH = 100

@@ -1,6 +1,6 @@
 """The one trainer, and the parts that the configs wire into it."""
 
-from ..exports import on_demand
+from ..core.exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,
@@ -27,6 +27,7 @@ __all__, __getattr__ = on_demand(
         "handlers.interruptions": "StopOnSignal",
         "handlers.progress": "HistoryWriter Progress",
         "handlers.publishing": "Publisher",
+        "handlers.snapshots": "UncertaintySnapshots",
         "handlers.summary": "RunSummary",
         "handlers.teacher": "EMATeacher TeacherPasses UncertaintyMask make_teacher",
     },

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .. import __version__, parallel
-from ..faults import InputError
-from ..files import versioned
+from .. import __version__
+from ..core import parallel
+from ..core.faults import InputError
+from ..core.files import versioned
 from ..inference.stored import read_tensors, write_tensors
+from ..upgrade.runs import migrated_checkpoint
 from .folder import CHECKPOINT, RunFolder
-from .migrations import migrated_checkpoint
 
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 # Where things are may change between the parts of a run; the data is compared by its digest.
 _FREE = {"resume", "output_dir", "ckpt_dir", "bundle_root", "dataset_dir", "datalist", "device"}
 
@@ -68,7 +69,7 @@ class Checkpoint:
         if differences := _differences(saved, self.folder.config, self.data):
             if outdated or saved["uavit_version"] != __version__:
                 own = self.folder.path / "config.json"
-                differences.append(f"an earlier uavit began it, so run --config_file {own}, or add --overlays {own}")
+                differences.append(f"an earlier uavit began it, so run uavit train with --overlays {own}")
             raise InputError(f"{self.path}: cannot resume with other data or settings: {'; '.join(differences)}")
         for name, part in self.parts.items():
             try:

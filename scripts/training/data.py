@@ -5,8 +5,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from ..anatomy import IGNORED
-from ..faults import InputError, raise_faults
+from ..core.anatomy import IGNORED
+from ..core.faults import InputError, raise_faults
 from ..scans.datasets import LoadedScans
 from ..scans.findings import describe_labels, warn_of_mistakes
 from ..scans.scan import Scan

@@ -2,7 +2,7 @@
 
 import inspect
 
-from ..anatomy import HEART, LabelOrder, Structures, parse_label_order
+from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..inference.stored import read_description
 from ..networks.pretrained import starts_random
 from ..networks.segmenter import Segmenter

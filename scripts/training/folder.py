@@ -8,10 +8,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from .. import parallel
-from ..faults import InputError
-from ..files import RUNS, output_folder, write_json, write_text
-from ..modes import make_folder
+from ..core import parallel
+from ..core.faults import InputError
+from ..core.files import RUNS, output_folder, write_json, write_text
+from ..core.modes import make_folder
 
 log = logging.getLogger("uavit")
 

@@ -7,7 +7,7 @@ from monai.losses import MaskedDiceLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..anatomy import HEART, IGNORED, PART_OF, Structures
+from ..core.anatomy import HEART, IGNORED, PART_OF, Structures
 
 EPSILON = 1e-6
 IMPOSSIBLE = -1e4  # a logit; minus infinity would give NaN gradients

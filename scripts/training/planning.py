@@ -11,8 +11,8 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy import HEART, IGNORED, PART_OF, Anatomy, LabelOrder, Structures, parse_label_order
-from ..faults import InputError
+from ..core.anatomy import HEART, IGNORED, PART_OF, Anatomy, LabelOrder, Structures, parse_label_order
+from ..core.faults import InputError
 from ..inference.boxes import MULTIPLE
 from ..inference.model import Model
 from ..inference.parts import largest_component

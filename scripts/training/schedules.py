@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..faults import InputError
+from ..core.faults import InputError
 
 SHAPES: dict[str, Callable[[float], float]] = {
     "fixed": lambda t: 1.0,

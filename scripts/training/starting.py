@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..anatomy import HEART, Anatomy, Structures, anatomy_of
-from ..faults import InputError
+from ..core.anatomy import HEART, Anatomy, Structures, anatomy_of
+from ..core.faults import InputError
 from ..inference.stored import build_network, load_network
 from ..networks.pretrained import load_pretrained
 from ..networks.segmenter import Segmenter

@@ -13,14 +13,14 @@ from monai.engines import IterationEvents, Trainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from .. import parallel
-from ..anatomy import anatomy_of
-from ..events import StepEvents
-from ..faults import InputError
-from ..hardware import autocast
-from ..modes import derived_from
-from ..results.sources import source_files
+from ..core import parallel
+from ..core.anatomy import anatomy_of
+from ..core.events import StepEvents
+from ..core.faults import InputError
+from ..core.hardware import autocast
+from ..core.modes import derived_from
 from ..scans.scan import Entry
+from ..study.sources import source_files
 from .batches.sampling import Sampler
 from .checkpoints import Checkpoint
 from .folder import RunFolder

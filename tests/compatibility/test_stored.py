@@ -13,7 +13,7 @@ import torch
 from monai.bundle import ConfigParser, run
 
 from scripts.cli import main
-from scripts.training.migrations import migrated_checkpoint, migrated_config
+from scripts.upgrade.runs import migrated_checkpoint, migrated_config
 
 from ..helpers import CONFIGS, dice, refused, rows, segment, train, voxels
 
@@ -39,7 +39,7 @@ def test_stored_weights_give_the_masks_that_they_gave(stored):
 def assert_ends_as_it_did(stored):
     """Not to the same bits: a stack transformer no longer takes its share of the random draws."""
     before, ours, theirs = load(STORED / stored.name / "stopped"), load("stopped"), torch.load("model/model.pt")
-    assert (before["step"], ours["step"], ours["format_version"]) == (495, 500, 3)
+    assert (before["step"], ours["step"], ours["format_version"]) == (495, 500, 4)
     theirs = {key: value for key, value in theirs.items() if not key.startswith("stack.")}
     torch.testing.assert_close(torch.load("stopped/model.pt"), theirs, atol=2e-3, rtol=2e-3)
     assert {float(state["step"]) for state in ours["parts"]["optimizer"]["state"].values()} == {
@@ -54,12 +54,12 @@ def assert_ends_as_it_did(stored):
             assert row[name] == expected[name]
 
 
-@pytest.mark.parametrize("installed", [False, True])
-def test_a_stopped_run_goes_on_from_its_own_config(stored, installed):
-    if installed:
-        main(["train", "--overlays", "stopped/config.json", "--output_dir", "stopped", "--resume", "True"])
-    else:
-        run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
+def resume():
+    main(["train", "--overlays", "stopped/config.json", "--output_dir", "stopped", "--resume", "True"])
+
+
+def test_a_stopped_run_goes_on_from_its_own_config(stored):
+    resume()
     assert_ends_as_it_did(stored)
 
 
@@ -81,7 +81,7 @@ def test_a_run_with_a_form_of_uncertainty_and_an_anchor_goes_on(stored, form):
     config["train"]["teacher_labels"]["anchor"] = {"_target_": "scripts.training.make_teacher", "network": "@network"}
     torch.save(checkpoint | {"config": config}, "stopped/checkpoint.pt")
     Path("stopped/config.json").write_text(json.dumps(config))
-    run("training", config_file="stopped/config.json", output_dir="stopped", resume=True)
+    resume()
     assert_ends_as_it_did(stored)
 
 
@@ -117,7 +117,7 @@ def test_what_overlays_changed_in_a_stored_config_is_kept(stored):
 
 @pytest.mark.parametrize("stored", [STORED / "version1", STORED / "version3"], indirect=True)
 def test_a_checkpoint_of_an_earlier_recipe_says_how_to_resume_it(stored):
-    with refused("an earlier uavit", "--config_file stopped/config.json"):
+    with refused("an earlier uavit", "--overlays stopped/config.json"):
         train("scans", "stopped", resume=True)
 
 

@@ -5,10 +5,9 @@ import statistics
 import pytest
 from monai.bundle import ConfigParser
 
-from scripts.experiments.benchmark import run_benchmark
-from scripts.experiments.editing import time_edits
-from scripts.experiments.segmenting import time_cine, time_step
-from scripts.experiments.sweeps import run_sweep
+from scripts.commands.benchmark.cines import time_cine, time_step
+from scripts.commands.benchmark.report import run_benchmark
+from scripts.commands.sweep import run_sweep
 
 from ..helpers import CONFIGS, ROOT, refused, rows, same_weights, tiny, train
 
@@ -130,15 +129,16 @@ def test_the_documented_way_to_add_a_method(pair, tmp_path, monkeypatch):
 
 
 def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
-    monkeypatch.setattr("scripts.experiments.benchmark.time_edits", lambda: time_edits(3))
     launched = []
 
     def time_cine(settings, checkout=None):  # a process takes seconds to start, so the next test starts the only ones
         launched.append((settings.get("checkpoint"), checkout))
         return {"command_s": 6.0 if checkout else 2.0, "further_s": 1.0, "peak_gb": 1.0}
 
-    monkeypatch.setattr("scripts.experiments.benchmark.time_cine", time_cine)
-    monkeypatch.setattr("scripts.experiments.benchmark.time_step", lambda _, checkout=None: 0.5 if checkout else 1.0)
+    monkeypatch.setattr("scripts.commands.benchmark.report.time_cine", time_cine)
+    monkeypatch.setattr(
+        "scripts.commands.benchmark.report.time_step", lambda _, checkout=None: 0.5 if checkout else 1.0
+    )
     with refused("not uavit's source"):
         run_benchmark(output_dir=tmp_path, against=phantoms)
     with refused("holds 14 scans"):
@@ -160,7 +160,6 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
         (str(tmp_path / "segmenter"), None),
         (str(tmp_path / "u-net"), None),
     ]
-    assert result["edits"]["subjects"] == 3
     assert (tmp_path / "dice_minutes.png").exists()
 
 
@@ -171,5 +170,5 @@ def test_a_checkout_is_timed_in_processes_of_its_own(tmp_path):
     timed = time_cine({"dataset_dir": "it's {a}"}, tmp_path)
     assert (tmp_path / "calls").read_text().splitlines() == ["segment --dataset_dir=it's {a} --output_dir"] * 3
     assert 0.001 < timed["peak_gb"] < 0.1  # of Python alone
-    with refused("a timed run failed", "scripts.experiments"):
+    with refused("a timed run failed", "scripts.commands"):
         time_step({}, tmp_path)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from scripts.anatomy import Anatomy, Structures
+from scripts.core.anatomy import Anatomy, Structures
 from scripts.inference.extents import Evidence, decide, decide_together, in_one_run, once_a_beat
 from scripts.scans.formats.opened import make_header
 from scripts.scans.grid import grid_of

@@ -11,14 +11,14 @@ import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
-from scripts.anatomy import HEART, LV, MYO, RV, Anatomy
+from scripts.core.anatomy import HEART, LV, MYO, RV, Anatomy
 from scripts.inference.prediction import Prediction
-from scripts.results.folder import ResultFolder
-from scripts.results.planning import Plan
-from scripts.results.records import record_of
-from scripts.results.saving import Case, ResultSaver
 from scripts.scans.entries import EntryReader
 from scripts.scans.layouts import find_scans
+from scripts.study.folder import ResultFolder
+from scripts.study.planning import Plan
+from scripts.study.records import record_of
+from scripts.study.saving import Case, ResultSaver
 
 from ..helpers import save
 

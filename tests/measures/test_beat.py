@@ -6,11 +6,11 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from scripts.flags import Kind
+from scripts.core.flags import Kind
 from scripts.inference.prediction import Prediction
 from scripts.measures.subjects import measure_subject
-from scripts.results.records import make_record
 from scripts.scans.entries import EntryReader
+from scripts.study.records import make_record
 
 from ..helpers import ACDC, ACDC_ANATOMY, needs_data, save, voxels
 from ..phantoms import phantom

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scripts.anatomy import HEART, Anatomy
-from scripts.flags import Flag, Kind
+from scripts.core.anatomy import HEART, Anatomy
+from scripts.core.flags import Flag, Kind
 from scripts.measures.cardiac.shapes import open_ends
 from scripts.measures.pieces import piece_flags
 from scripts.measures.subjects import measure_subject

@@ -7,9 +7,9 @@ from scripts.measures.cardiac.segments import measure_segments, slices_of
 from scripts.measures.frames import Frame, measure_frame
 from scripts.measures.record import Record
 from scripts.measures.view import find_view
-from scripts.results.stored_walls import migrated_wall
 from scripts.scans.info import read_info
 from scripts.scans.reading import read_scan
+from scripts.upgrade.walls import migrated_wall
 
 from ..helpers import ACDC, ACDC_ANATOMY, needs_data, save, table
 from ..helpers import rows as read_rows

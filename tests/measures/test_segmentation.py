@@ -4,8 +4,8 @@ import medpy.metric.binary as medpy
 import numpy as np
 import pytest
 
-from scripts.anatomy import HEART
-from scripts.measures.segmentation import Comparison, confusion, distances, overlap, score_volume, summarise
+from scripts.core.anatomy import HEART
+from scripts.evaluation.metrics import Comparison, confusion, distances, overlap, score_volume, summarise
 
 from ..helpers import ACDC, needs_data, voxels
 from ..phantoms import phantom

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from scripts.evaluation.site_agreement import Pair, find_agreement, fit_site
 from scripts.measures.intervals import Estimate, inherited, with_intervals, with_site
 from scripts.measures.site import coverage_range
-from scripts.measures.site_agreement import Pair, find_agreement, fit_site
 from scripts.measures.subjects import measure_subject
 from scripts.measures.table import CARDIAC
 

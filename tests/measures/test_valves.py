@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from scripts.measures.subjects import measure_subject
 from scripts.measures.view import find_view
-from scripts.results.masks import StoredMask
-from scripts.results.valves import cut, cut_mask, make_valve, with_valves
 from scripts.scans.formats.dicom import find_cines
 from scripts.scans.formats.nifti import save_nifti
 from scripts.scans.reading import read_grid, read_scan
 from scripts.scans.walking import walk
+from scripts.study.masks import StoredMask
+from scripts.study.valves import cut, cut_mask, make_valve, with_valves
 
 from ..helpers import DATA, needs_data, refused, save
 from .bullets import RV_X, WALL, beat, bullet_ml, pose, radii, segmented, write_stack, write_view

@@ -1,5 +1,5 @@
-from scripts.reports.server import make_app
-from scripts.results import ResultFolder
+from scripts.review.server import make_app
+from scripts.study import ResultFolder
 
 TOKEN = "secret"
 

@@ -4,8 +4,8 @@ import pingouin
 import pytest
 
 from scripts.cli import main
-from scripts.measures.agreement import icc
-from scripts.reports import comparing
+from scripts.commands import compare as comparing
+from scripts.evaluation.agreement import icc
 
 from ..helpers import refused, table
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from scripts.cli import main
-from scripts.results import commits
-from scripts.results.run_lengths import from_runs, to_runs
 from scripts.scans import LoadScand, split_scans
+from scripts.study import commits
+from scripts.study.run_lengths import from_runs, to_runs
 
 from ..helpers import refused, save, segment, table, train, voxels
 

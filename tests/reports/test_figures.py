@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from scripts.anatomy import HEART
-from scripts.colours import COLOURS
-from scripts.reports.figures import outcomes
-from scripts.reports.pictures import area_around, contours
+from scripts.core.anatomy import HEART
+from scripts.core.colours import COLOURS
+from scripts.evaluation.figures import outcomes
+from scripts.evaluation.pictures import area_around, contours
 
 from ..phantoms import phantom
 

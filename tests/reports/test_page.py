@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from scripts.faults import Fault
-from scripts.reports.report import write_report
-from scripts.results import ResultFolder
-from scripts.results.run_lengths import to_runs
+from scripts.core.faults import Fault
+from scripts.review.report import write_report
+from scripts.study import ResultFolder
+from scripts.study.run_lengths import to_runs
 
 from ..helpers import MARKUP, table
 from .browsing import button, circle, drag, middle, names, pixels, shown, visit

@@ -14,9 +14,9 @@ from scipy import ndimage
 from werkzeug.serving import make_server
 
 from scripts.measures.record import LongAxis
-from scripts.reports.report import write_report
-from scripts.reports.server import make_app
-from scripts.results import ResultFolder
+from scripts.review.report import write_report
+from scripts.review.server import make_app
+from scripts.study import ResultFolder
 
 from ..helpers import MARKUP, table, voxels
 from ..phantoms import RV

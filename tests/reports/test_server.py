@@ -7,8 +7,8 @@ import subprocess
 import sys
 import urllib.request
 
-from scripts.reports.server import make_app
-from scripts.results import ResultFolder
+from scripts.review.server import make_app
+from scripts.study import ResultFolder
 
 from ..helpers import ROOT, table
 from .serving import TOKEN, review_client

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 from scripts.cli import main
+from scripts.commands.correct import correct
+from scripts.export.anonymous import OPEN_FIELDS
 from scripts.measures.record import Record
-from scripts.reports.correcting import correct
-from scripts.results.anonymous import OPEN_FIELDS
 
 from ..helpers import ROOT, refused, rows, segment, table, voxels
 from ..phantoms import phantom

@@ -9,8 +9,8 @@ import nibabel as nib
 import pytest
 
 from scripts.cli import main
-from scripts.reports.correcting import correct
-from scripts.results.keys import Key
+from scripts.commands.correct import correct
+from scripts.export.keys import Key
 
 from ..helpers import refused, save, segment, table
 from ..phantoms import phantom

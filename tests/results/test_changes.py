@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from scripts.anatomy import HEART
-from scripts.reports.changes import describe_change
-from scripts.results.changes import Change, Side, SubjectChange
+from scripts.core.anatomy import HEART
+from scripts.evaluation.change_report import describe_change
+from scripts.evaluation.changes import Change, Side, SubjectChange
 
 NOISE = np.random.default_rng(0).normal(0, 1, 8)
 

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scripts.anatomy import HEART, LV, MYO, RV, Anatomy, Structures
 from scripts.cli import main
+from scripts.commands.correct import editing
+from scripts.core.anatomy import HEART, LV, MYO, RV, Anatomy, Structures
 from scripts.inference.prediction import Prediction
-from scripts.reports.correcting import editing
-from scripts.results import ResultFolder, tracing
-from scripts.results.masks import Automatic, StoredMask, restorable, write_automatic
-from scripts.results.records import record_of
-from scripts.results.review import review_path
-from scripts.results.run_lengths import to_runs
-from scripts.results.subjects import automatic_row
 from scripts.scans.accepted import read_accepted
 from scripts.scans.reading import read_scan
+from scripts.study import ResultFolder, tracing
+from scripts.study.masks import Automatic, StoredMask, restorable, write_automatic
+from scripts.study.records import record_of
+from scripts.study.review import review_path
+from scripts.study.run_lengths import to_runs
+from scripts.study.subjects import automatic_row
 
 from ..helpers import refused, save, table, voxels
 

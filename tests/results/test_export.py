@@ -16,17 +16,17 @@ from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 
 from scripts.cli import main
-from scripts.colours import COLOURS
-from scripts.flags import Flag, Kind
-from scripts.results.dicom import codes
-from scripts.results.dicom.anonymous import anonymous_images
-from scripts.results.dicom.comments import comments
-from scripts.results.dicom.export import export
-from scripts.results.dicom.sources import source_image
-from scripts.results.folder import ResultFolder
-from scripts.results.keys import Key
+from scripts.core.colours import COLOURS
+from scripts.core.flags import Flag, Kind
+from scripts.export.dicom import codes
+from scripts.export.dicom.anonymous import anonymous_images
+from scripts.export.dicom.comments import comments
+from scripts.export.dicom.export import export
+from scripts.export.dicom.sources import source_image
+from scripts.export.keys import Key
 from scripts.scans import LoadScand
 from scripts.scans.layouts import survey
+from scripts.study.folder import ResultFolder
 
 from ..helpers import DATA, needs_data, refused, rows, segment, shell, table, voxels
 from ..scans.dicoms import beating, cine, enhanced, item, write
@@ -215,7 +215,7 @@ def test_one_subject_never_stops_the_rest(exported, tmp_path, monkeypatch):
     def odd(frame):
         return 1 / 0 if "ann" in Path(frame.path).parts else source_image(frame)
 
-    monkeypatch.setattr("scripts.results.dicom.export.source_image", odd)
+    monkeypatch.setattr("scripts.export.dicom.export.source_image", odd)
     with refused("ann: cannot be written as DICOM"):
         export(exported / "out", tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"bob_{kind}.dcm" for kind in KINDS]

@@ -10,7 +10,7 @@ import pytest
 
 from scripts.cli import main
 from scripts.inference import Maskd
-from scripts.results.planning import OTHER_WEIGHTS
+from scripts.study.planning import OTHER_WEIGHTS
 
 from ..helpers import CONFIGS, bundle_command, refused, save, segment, shell, table
 from ..phantoms import phantom

@@ -7,11 +7,11 @@ import stat
 import pytest
 
 from scripts.cli import main
-from scripts.files import atomic_write, write_text
-from scripts.modes import derived_from
-from scripts.reports.correcting import correct
-from scripts.results import ResultFolder, commits
-from scripts.results.editing import Editor
+from scripts.commands.correct import correct
+from scripts.core.files import atomic_write, write_text
+from scripts.core.modes import derived_from
+from scripts.study import ResultFolder, commits
+from scripts.study.editing import Editor
 
 from ..helpers import refused, save, segment, table, train, voxels
 from ..phantoms import phantom

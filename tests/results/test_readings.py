@@ -4,9 +4,9 @@ import random
 import openpyxl
 import pytest
 
-from scripts.faults import InputError
+from scripts.core.faults import InputError
+from scripts.evaluation.readings.pairing import Options, read_readings
 from scripts.measures.table import every_measurement
-from scripts.results.readings.pairing import Options, read_readings
 
 MEASUREMENTS = every_measurement(["RV", "MYO", "LV", "SCAR", "Thymus"])
 OURS = {"lv_edv_ml": 150.0, "lv_esv_ml": 60.0, "lv_ef_percent": 60.0, "lv_mass_g": 120.0, "rv_edv_ml": 160.0}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from scripts.results.repeatability import summarise_changes
+from scripts.evaluation.repeatability import summarise_changes
 from scripts.scans.perturbing import perturbed
 
 

@@ -10,10 +10,10 @@ import pytest
 
 from scripts.api import Model
 from scripts.cli import main
-from scripts.faults import Fault
-from scripts.reports.correcting import correct
-from scripts.results.lists import current_entries
-from scripts.weights import WeightsId
+from scripts.commands.correct import correct
+from scripts.core.faults import Fault
+from scripts.core.weights import WeightsId
+from scripts.study.lists import current_entries
 
 from ..helpers import ROOT, refused, save, segment, table, voxels
 from ..phantoms import phantom

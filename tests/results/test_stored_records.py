@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from scripts.flags import Flag, Kind, in_frames
-from scripts.results.stored_records import read_record, stored_record
+from scripts.core.flags import Flag, Kind, in_frames
+from scripts.study.stored_records import read_record, stored_record
 
 from ..helpers import ROOT, refused
 

@@ -5,12 +5,12 @@ import yaml
 
 from scripts import __version__
 from scripts.cli import main
+from scripts.core.weights import WeightsId
+from scripts.export.methods import RELEASED_WEIGHTS, methods_text
+from scripts.export.tables import write_tables
 from scripts.measures.table import every_measurement
-from scripts.results.folder import ResultFolder
-from scripts.results.methods import RELEASED_WEIGHTS, methods_text
-from scripts.results.subjects import Subjects
-from scripts.results.table import write_tables
-from scripts.weights import WeightsId
+from scripts.study.folder import ResultFolder
+from scripts.study.subjects import Subjects
 
 from ..helpers import MARKUP, ROOT
 
@@ -59,7 +59,7 @@ def test_the_methods_say_what_happened(results, trained):
 
 def test_the_released_weights_are_said_to_follow_acdc(results, trained, monkeypatch):
     assert WeightsId.of(ROOT / "models").digest in RELEASED_WEIGHTS, "add the digest, if they have the same conventions"
-    monkeypatch.setattr("scripts.results.methods.RELEASED_WEIGHTS", {WeightsId.of(trained).digest})
+    monkeypatch.setattr("scripts.export.methods.RELEASED_WEIGHTS", {WeightsId.of(trained).digest})
     assert "papillary" in methods_text(ResultFolder(results).subjects(), 0)
 
 

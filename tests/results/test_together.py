@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from scripts.cli import main
-from scripts.reports.correcting import correct
-from scripts.results import MaskSaver, Plan, ResultFolder, ResultSaver, commits
+from scripts.commands.correct import correct
 from scripts.scans import find_scans
+from scripts.study import MaskSaver, Plan, ResultFolder, ResultSaver, commits
 
 from ..helpers import refused, save, segment, table, voxels
 from ..phantoms import phantom

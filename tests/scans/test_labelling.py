@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from scripts.anatomy import IGNORED
+from scripts.core.anatomy import IGNORED
 from scripts.scans import LoadScand, check_scans
 from scripts.scans.reading import read_scan
 

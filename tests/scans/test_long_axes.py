@@ -10,12 +10,12 @@ import pytest
 from nibabel.affines import apply_affine
 
 from scripts.cli import main
-from scripts.results.editing import Editor
-from scripts.results.folder import ResultFolder
-from scripts.results.long_axes import read_long_axes
 from scripts.scans.check import check_scans
 from scripts.scans.layouts import find_scans
 from scripts.scans.splits import split_scans
+from scripts.study.editing import Editor
+from scripts.study.folder import ResultFolder
+from scripts.study.long_axes import read_long_axes
 
 from ..helpers import refused, save
 from ..measures import bullets

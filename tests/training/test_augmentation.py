@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from scripts.anatomy import IGNORED, Structures
+from scripts.core.anatomy import IGNORED, Structures
 from scripts.training import CutMix, RandomAppearance, RandomScanner, RandomWarp, Sampler, Schedule
 from scripts.training.batches.batch import Batch
 from scripts.training.batches.scanners import CHANGES

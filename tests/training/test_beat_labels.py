@@ -7,7 +7,7 @@ import pytest
 import torch
 from monai.networks import one_hot
 
-from scripts.anatomy import Anatomy, Structures
+from scripts.core.anatomy import Anatomy, Structures
 from scripts.training.batches.beat_labels import beat_labels, plain_labels
 
 from ..helpers import ACDC_ANATOMY, part, save, workflow

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from scripts.anatomy import IGNORED, Structures
+from scripts.core.anatomy import IGNORED, Structures
 from scripts.networks.stochastic import entropy
 from scripts.training import PolynomialDecay, Schedule, SupervisedLoss
 from scripts.training.losses import cross_entropy_dice, masked_consistency

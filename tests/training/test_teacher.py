@@ -11,7 +11,7 @@ import torch
 from ignite.engine import Events
 from monai.engines import IterationEvents
 
-from scripts.events import StepEvents
+from scripts.core.events import StepEvents
 from scripts.networks import ENet, Segmenter, UNet
 from scripts.networks.stochastic import add_noise, monte_carlo
 from scripts.training.losses import cross_entropy_dice

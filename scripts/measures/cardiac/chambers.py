@@ -3,7 +3,7 @@
 import numpy as np
 from nibabel.affines import apply_affine
 
-from ...anatomy import LV, RV
+from ...core.anatomy import LV, RV
 from ...scans.grid import Grid
 
 NAMES = ("2ch", "3ch", "4ch", "other")

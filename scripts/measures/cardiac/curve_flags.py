@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...anatomy import CINE_FRAMES
-from ...flags import Flag, Kind, When
+from ...core.anatomy import CINE_FRAMES
+from ...core.flags import Flag, Kind, When
 from ..beat import Beat, Moment, strays
 from ..frames import Frame
 

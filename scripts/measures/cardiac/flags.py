@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from statistics import correlation
 
-from ...anatomy import VENTRICLES, WALL
-from ...flags import Flag, Kind
+from ...core.anatomy import VENTRICLES, WALL
+from ...core.flags import Flag, Kind
 from ..beat import Beat, Moment, short_by_its_times
 from ..suspects import Suspect, placed, suspects
 from ..view import View

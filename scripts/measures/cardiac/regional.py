@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...anatomy import CINE_FRAMES
+from ...core.anatomy import CINE_FRAMES
 from ..beat import Beat, frame_ms
 from ..view import View
 from .rates import peak_rates

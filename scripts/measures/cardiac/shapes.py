@@ -6,8 +6,8 @@ from typing import TypedDict
 import numpy as np
 from scipy import ndimage
 
-from ...anatomy import HEART, LV, MYO, RV
-from ...flags import Flag, Kind
+from ...core.anatomy import HEART, LV, MYO, RV
+from ...core.flags import Flag, Kind
 from ...scans.heart_shapes import SMALL_LV_PIXELS, elongation, length_over_width
 from .chambers import apex_side
 

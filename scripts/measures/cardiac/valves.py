@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ...anatomy import VENTRICLES
-from ...flags import Flag, Kind
+from ...core.anatomy import VENTRICLES
+from ...core.flags import Flag, Kind
 from ..beat import Beat, Key, Moment
 from ..record import Plane, Valve
 from ..view import View

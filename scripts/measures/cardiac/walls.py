@@ -7,7 +7,7 @@ import numpy as np
 from contourpy import contour_generator
 from scipy import ndimage
 
-from ...anatomy import LV, MYO, RV
+from ...core.anatomy import LV, MYO, RV
 
 SMOOTHING = 1.0  # pixels; it takes the steps out of a contour
 MARGIN = 5  # pixels around the wall

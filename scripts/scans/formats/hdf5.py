@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from ...faults import InputError
+from ...core.faults import InputError
 from .opened import Opened, make_header
 
 SUFFIXES = (".h5", ".hdf5")

@@ -10,8 +10,8 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
-from ...faults import InputError
-from ...files import atomic_write
+from ...core.faults import InputError
+from ...core.files import atomic_write
 from ..grid import Grid, mm_per_unit
 from .opened import LPS_TO_RAS, Opened
 

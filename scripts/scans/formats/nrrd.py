@@ -8,7 +8,7 @@ from typing import Any
 import nrrd
 import numpy as np
 
-from ...faults import InputError
+from ...core.faults import InputError
 from .opened import Opened, make_header
 
 SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr")

@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypedDict
 import nibabel as nib
 import numpy as np
 
-from ...faults import InputError
-from ...flags import Flag
+from ...core.faults import InputError
+from ...core.flags import Flag
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 IDENTIFIERS = ("patient_id", "study_date", "series")  # among the `Facts`

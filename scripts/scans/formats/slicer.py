@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...anatomy import HEART, Structures, heart_name
-from ...faults import InputError
+from ...core.anatomy import HEART, Structures, heart_name
+from ...core.faults import InputError
 from .nrrd import open_with_header
 from .opened import Opened
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...anatomy import CONTRACTS
+from ...core.anatomy import CONTRACTS
 from .batch import Batch
 from .sampling import random_index
 

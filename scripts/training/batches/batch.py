@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ...anatomy import HEART, Structures
+from ...core.anatomy import HEART, Structures
 
 
 @dataclass

@@ -12,7 +12,7 @@ import torch
 from scipy import ndimage, special
 from torch import Tensor
 
-from ...anatomy import HEART, Anatomy
+from ...core.anatomy import HEART, Anatomy
 from ...inference.extents import Extents, decide, gather_evidence
 from ...inference.masks import draw_within, most_likely
 from ...inference.parts import keep_largest

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...anatomy import HEART, IGNORED, LV, RV
+from ...core.anatomy import HEART, IGNORED, LV, RV
 from ...inference.extents import beat_of
 from ...measures.cardiac.chambers import apex_side
 from ...scans.scan import Scan

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ...anatomy import HEART, Structures
+from ...core.anatomy import HEART, Structures
 from ...inference.boxes import Box
 from ..schedules import Schedule
 from .batch import Batch

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...anatomy import HEART, LV, MYO, RV
+from ...core.anatomy import HEART, LV, MYO, RV
 from .augmentation import between, smooth_field
 from .batch import Batch
 from .sampling import random_index

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ... import parallel
-from ...anatomy import anatomy_of
+from ...core import parallel
+from ...core.anatomy import anatomy_of
 from ...inference.boxes import Box
 from ...inference.windows import Windows
 from ...networks.stochastic import add_noise, monte_carlo

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ... import parallel
+from ...core import parallel
 from ...inference.extents import beat_of
 from ...scans.datasets import LoadedScans
 from ...scans.scan import Scan

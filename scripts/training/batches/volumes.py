@@ -9,7 +9,7 @@ import torch
 from monai.data import Dataset
 from torch import Tensor
 
-from ...anatomy import HEART, IGNORED, Structures
+from ...core.anatomy import HEART, IGNORED, Structures
 from ...inference.boxes import Box
 from ...scans.scan import Sample
 

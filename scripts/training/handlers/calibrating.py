@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from ignite.engine import Events
 
-from ... import parallel
+from ...core import parallel
+from ...evaluation.scoring import comparisons, paired_records
 from ...inference.engine import Predictor
 from ...measures.intervals import MIN_PATIENTS, Trial, estimates, fit_to
 from ...measures.record import Calibration
 from ...measures.view import find_view
-from ...results.scoring import comparisons, paired_records
 from ...scans.degrading import KINDS, degraded
 from ...scans.scan import Label, Sample
 from ..trainer import SemiSupervisedTrainer

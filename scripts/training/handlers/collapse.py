@@ -6,7 +6,7 @@ import torch
 from ignite.engine import Events
 from torch import nn
 
-from ...anatomy import IGNORED
+from ...core.anatomy import IGNORED
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")

@@ -10,14 +10,14 @@ import numpy as np
 from ignite.engine import Events
 from torch import nn
 
-from ... import parallel
-from ...files import write_json
+from ...core import parallel
+from ...core.files import write_json
+from ...core.weights import WeightsId
+from ...evaluation.change_report import describe_change, draw_changes
+from ...evaluation.changes import Change, compare_models
+from ...evaluation.figures import save_figure
 from ...inference.model import Model
-from ...reports.changes import describe_change, draw_changes
-from ...reports.figures import save_figure
-from ...results.changes import Change, compare_models
 from ...scans.entries import EntryReader
-from ...weights import WeightsId
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")

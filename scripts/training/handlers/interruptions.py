@@ -6,7 +6,7 @@ import threading
 
 from ignite.engine import Events
 
-from ... import parallel
+from ...core import parallel
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")

@@ -8,10 +8,10 @@ from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from ... import parallel
-from ...events import StepEvents
-from ...faults import InputError
-from ...files import write_csv
+from ...core import parallel
+from ...core.events import StepEvents
+from ...core.faults import InputError
+from ...core.files import write_csv
 from ..history import FIGURES
 from ..trainer import SemiSupervisedTrainer
 

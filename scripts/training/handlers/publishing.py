@@ -11,10 +11,10 @@ from typing import Any
 from ignite.engine import Events
 from torch import nn
 
-from ... import parallel
-from ...anatomy import anatomy_of
-from ...faults import InputError
-from ...files import PACKAGE, as_path, bundle_root
+from ...core import parallel
+from ...core.anatomy import anatomy_of
+from ...core.faults import InputError
+from ...core.files import PACKAGE, as_path, bundle_root
 from ...inference.model import Model
 from ...inference.stored import read_description
 from ...measures.intervals import inherited

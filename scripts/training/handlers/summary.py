@@ -7,7 +7,7 @@ from typing import Any
 
 from ignite.engine import Events
 
-from ...anatomy import CONTRACTS, anatomy_of
+from ...core.anatomy import CONTRACTS, anatomy_of
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")

@@ -7,7 +7,7 @@ from ignite.engine import Events
 from monai.engines import IterationEvents
 from torch import Tensor, nn
 
-from ...events import StepEvents
+from ...core.events import StepEvents
 from ...networks.stochastic import add_noise, entropy, monte_carlo
 from ..schedules import Schedule
 from ..trainer import SemiSupervisedTrainer

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ... import parallel
-from ...anatomy import HEART, Structures
+from ...core import parallel
+from ...core.anatomy import HEART, Structures
 from .base import Method, Step
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....flags import Flag, Kind
+from ....core.flags import Flag, Kind
 from .choosing import FEW_SLICES, SAME_PLACE_MM, STILL
 from .cine import Cine
 from .images import Image, Key, Other

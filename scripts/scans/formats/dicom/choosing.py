@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....faults import InputError
-from ....flags import Flag, Kind
+from ....core.faults import InputError
+from ....core.flags import Flag, Kind
 from ..opened import Facts
 from .cine import Cine, Frame, Slice
 from .images import Image, Key, Plane

@@ -10,8 +10,8 @@ import numpy as np
 from pydicom import Dataset
 from scipy import ndimage
 
-from ....faults import InputError
-from ....flags import Flag
+from ....core.faults import InputError
+from ....core.flags import Flag
 from ..opened import LPS_TO_RAS, Facts, Opened, make_header
 from .images import Key, Plane, lenient, read_file
 

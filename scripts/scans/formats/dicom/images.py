@@ -13,7 +13,7 @@ import pydicom
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
-from ....faults import InputError
+from ....core.faults import InputError
 from ...archives import open_binary
 from ...info import plausible
 from ..opened import Facts

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from ....anatomy import Structures
-from ....faults import InputError
+from ....core.anatomy import Structures
+from ....core.faults import InputError
 from ..slicer import drawing_order, segment_value
 from .cine import Cine, Frame, decoded, onto
 from .images import Attributes, Plane, frames_of, lenient, read_file, referenced_uids

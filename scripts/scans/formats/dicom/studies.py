@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ....faults import InputError
-from ....flags import Flag, Kind
+from ....core.faults import InputError
+from ....core.flags import Flag, Kind
 from .accounting import account
 from .choosing import MIN_SLICES, choose_cines
 from .cine import Cine

@@ -1,0 +1,1 @@
+"""What the `uavit` commands do, a module each."""

@@ -1,0 +1,1 @@
+"""`uavit benchmark`."""

@@ -1,0 +1,60 @@
+"""`uavit segment`: the parts of `inference.json`, put together without MONAI."""
+
+from pathlib import Path
+
+from ..core.anatomy import LabelOrder, anatomy_of
+from ..core.files import bundle_root
+from ..core.hardware import choose_device, choose_precision
+from ..inference.engine import Entries, Predictor
+from ..inference.model import Model
+from ..inference.predicting import make_prediction
+from ..inference.windows import Windows
+from ..review.writer import ReportWriter
+from ..scans.entries import EntryReader
+from ..scans.layouts import find_scans
+from ..scans.scan import Sample
+from ..study.folder import ResultFolder
+from ..study.measuring import Measurer
+from ..study.planning import Plan
+from ..study.saving import ResultSaver
+
+
+def segment_scans(
+    dataset_dir: str,
+    output_dir: str | Path | None = None,
+    checkpoint: str | Path | None = None,
+    label_order: LabelOrder | None = None,
+    series: object = None,
+    anonymous: bool = False,
+    device: str | int = "auto",
+    precision: str = "fp32",
+    views: int | None = None,
+    clean_up: bool | None = None,
+) -> None:
+    chosen_device = choose_device(device)
+    precision = choose_precision(chosen_device, precision)
+    checkpoint = Path(bundle_root(), "models") if checkpoint is None else checkpoint
+    model = Model.load(checkpoint)
+    stored = model.description["preprocessing"] | model.description["prediction"]
+    views = stored["views"] if views is None else views
+    clean_up = stored["clean_up"] if clean_up is None else clean_up
+    calibration, anatomy = model.description.get("calibration"), anatomy_of(model.network)
+
+    def read(entry: Sample) -> Sample:
+        scan = EntryReader(None).read(entry)
+        return {"scan": scan, "image": model.prepare(scan)}
+
+    def finish(sample: Sample) -> Sample:
+        scan, crop, extents = sample["scan"], sample["crop"], sample["extents"]
+        return {"prediction": make_prediction(scan, crop, anatomy, clean_up, extents, label_order)}
+
+    # In the config's order, so that either takes the other's results for finished.
+    sizes = [stored.get(name) for name in ("pixel_mm", "resize", "percentiles", "floor", "window")]
+    settings = [label_order, views, clean_up, *sizes, precision]
+    windows, measurer = Windows(stored["window"], views, precision), Measurer(label_order, calibration)
+    folder = ResultFolder(output_dir)
+    plan = Plan(folder, find_scans(dataset_dir, series), checkpoint, settings, anonymous, calibration)
+    handlers = [measurer, ResultSaver(plan, precision), ReportWriter(folder, plan)]
+    Predictor(
+        chosen_device, Entries(plan.pending(), read), model.network, windows, finish, handlers, "Segmenting"
+    ).run()

@@ -1,0 +1,87 @@
+"""Faults in a user's input, and the one place that turns them into a plain last line."""
+
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import TracebackType
+from typing import NamedTuple
+
+
+class InputError(ValueError):
+    """Something that the user can mend: a file, a folder or a setting."""
+
+
+# One program may load this package twice: as a bundle's `scripts`, and as the installed `uavit`.
+for _twin in {"scripts.core.faults", "uavit.core.faults"} - {__name__}:
+    InputError = getattr(sys.modules.get(_twin), "InputError", InputError)  # type: ignore[misc]
+
+
+class NewerFormat(InputError):
+    """A stored file that a later uavit wrote. It is never passed over, or written again."""
+
+
+class Fault(NamedTuple):
+    """Why a file gave no result, while the others went on."""
+
+    path: str  # empty if it is of no file
+    cause: str
+    subject: str | None = None
+
+    @classmethod
+    def from_message(cls, message: str, subject: str | None) -> "Fault":
+        """The message of an `InputError` about a file starts with that file."""
+        path, colon, cause = message.partition(": ")
+        return cls(path, cause, subject) if colon else cls("", message, subject)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}" if self.path else self.cause
+
+
+def input_fault(error: BaseException | None) -> InputError | None:
+    """The `InputError` behind `error`, if any: MONAI wraps whatever a component or transform raises."""
+    while error is not None and not isinstance(error, InputError):
+        error = error.__cause__
+    return error
+
+
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Raise an input fault as itself, and not as the error that MONAI wrapped it in."""
+    try:
+        yield
+    except Exception as error:
+        if fault := input_fault(error):
+            raise fault from None
+        raise
+
+
+def raise_faults(faults: Sequence[str]) -> None:
+    """Raise all of `faults` at once, one a line."""
+    if len(faults) == 1:
+        raise InputError(faults[0])
+    if faults:
+        raise InputError(f"{len(faults)} faults:\n" + "\n".join(faults))
+
+
+def _print_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    if fault := input_fault(error):
+        print(f"Error: {fault}", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
+
+
+def report_plainly() -> None:
+    """From now on an uncaught `InputError` ends the program with its message and no traceback."""
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _print_plainly
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be in the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def parse_bool(name: str, value: object) -> bool:
+    """A yes-or-no setting. fire passes `false` as text, which Python would take for true."""
+    answers = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+    if str(value).lower() not in answers:
+        raise InputError(f"{name} is {value!r}; use True or False")
+    return answers[str(value).lower()]

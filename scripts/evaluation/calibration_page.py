@@ -1,0 +1,147 @@
+"""What a site's calibration found, and how sure that is, in plain words."""
+
+import base64
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html import escape
+from pathlib import Path
+
+from .. import __version__
+from ..core.weights import WeightsId
+from ..measures.site import SITE_PATIENTS, Site, coverage_range
+from ..measures.table import Measurement
+from .site_agreement import SAME, Finding, Intervals
+
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f24; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: .25rem .8rem; border-bottom: 1px solid #d5dae0; text-align: right; }
+th:first-child, td:first-child { text-align: left; padding-left: 0; white-space: nowrap; }
+img { max-width: 100%; }
+.caution { background: #fff4d6; padding: .5rem .8rem; }
+"""
+
+
+def _unit(measurement: Measurement) -> str:
+    """Of a difference."""
+    return "points" if measurement.unit == "%" else measurement.unit
+
+
+def _number(value: float | None, measurement: Measurement, sign: str = "+") -> str:
+    return "" if value is None else f"{value:{sign}z.{max(1, measurement.decimals)}f}"
+
+
+def _range(low: float | None, high: float | None, measurement: Measurement) -> str:
+    return f"{_number(low, measurement)} to {_number(high, measurement)}"
+
+
+def bias_in_words(finding: Finding) -> str:
+    measurement, found, (low, high) = finding.measurement, finding.agreement, finding.bias_range
+    if found.mae <= SAME:
+        return f"{measurement.label}: the same as yours in all {found.n} patients."
+    unit, size = _unit(measurement), _number(abs(found.bias), measurement, "")
+    bias = f"on average {size} {unit} {'higher' if found.bias > 0 else 'lower'} than yours"
+    chance = ", which may be chance" if low <= 0 <= high else ""
+    error = _number(found.mae, measurement, "")
+    return f"{measurement.label}: {bias}{chance}. The typical error, either way, is {error} {unit}."
+
+
+def cautions(site: Site, findings: Sequence[Finding]) -> Iterator[str]:
+    if site["reference"] == "corrections":
+        yield (
+            "These figures flatter uavit. Your corrections started from its masks, and a reader lets pass much that "
+            "they would have drawn otherwise. For a paper, calibrate on labels that were drawn from scratch."
+        )
+    others = [finding for finding in findings if finding.before and not finding.after]
+    if few := [x.measurement.label for x in others if x.agreement.n < SITE_PATIENTS]:
+        yield f"Not calibrated, as fewer than {SITE_PATIENTS} patients have them: {', '.join(few)}."
+    if same := [x.measurement.label for x in others if x.agreement.n >= SITE_PATIENTS]:
+        yield f"Not calibrated, as your values never differ from uavit's, which shows nothing: {', '.join(same)}."
+    if missed := [f"{x.measurement.label} ({x.missed})" for x in findings if x.missed and x.before]:
+        yield f"For some patients uavit gave no value, and no figure counts those failures: {', '.join(missed)}."
+
+
+def _tags(tag: str, texts: Iterable[str], attributes: str = "") -> str:
+    return "".join(f"<{tag}{attributes}>{escape(text)}</{tag}>" for text in texts)
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [_tags("th", heads), *(_tags("td", row) for row in rows)]
+    return "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
+
+
+def _named(measurement: Measurement) -> str:
+    return f"{measurement.label}, {_unit(measurement)}"
+
+
+def _agreement_row(finding: Finding) -> list[str]:
+    measurement, found = finding.measurement, finding.agreement
+    return [
+        *(_named(measurement), str(found.n), _number(found.bias, measurement)),
+        *(_range(*finding.bias_range, measurement), _range(found.lower, found.upper, measurement)),
+        *(_number(found.mae, measurement, ""), "" if found.icc is None else f"{found.icc:.2f}"),
+    ]
+
+
+def _interval_row(finding: Finding) -> list[str]:
+    def cells(intervals: Intervals | None) -> list[str]:
+        if not intervals:
+            return ["not calibrated", ""]
+        return [f"{intervals.held} of {finding.agreement.n}", _number(intervals.mean_width, finding.measurement, "")]
+
+    return [_named(finding.measurement), *cells(finding.before), *cells(finding.after)]
+
+
+def _how_sure(site: Site) -> Iterator[str]:
+    patients = min((error["patients"] for error in site["errors"].values()), default=site["patients"])
+    (low, high), (low_then, high_then) = coverage_range(patients), coverage_range(3 * patients)
+    yield (
+        f"The intervals aim to hold your value for 90% of new patients. With {patients} patients to go by, the true "
+        f"share is probably between {low:.0%} and {high:.0%}: nine such calibrations in ten are, if the differences "
+        f"are normally distributed. With {3 * patients} it would be between {low_then:.0%} and {high_then:.0%}."
+    )
+    yield (
+        "That holds for patients like these, on the same scanner and protocol, drawn in the same way. If you chose the "
+        "easy scans, the intervals are too narrow. A flagged subject still needs a look."
+    )
+
+
+def calibration_page(
+    site: Site, findings: Sequence[Finding], left_out: Mapping[str, int], weights: WeightsId, plots: Path
+) -> str:
+    """One file that needs no other, and names no patient."""
+    yours = "your labels of" if site["reference"] == "labels" else "what you accepted, after any corrections, for"
+    opening = [f"uavit's automatic values were compared with {yours} {site['patients']} patients."]
+    opening += [f"{count} more are left out, as {reason}." for reason, count in left_out.items()]
+    with_intervals = [finding for finding in findings if finding.before]
+    agreement = _table(
+        ["", "Patients", "Bias", "Its 95% confidence interval", "Limits of agreement", "Mean absolute error", "ICC"],
+        map(_agreement_row, findings),
+    )
+    intervals = _table(
+        ["", "Held before", "Mean width before", "Held now", "Mean width now"], map(_interval_row, with_intervals)
+    )
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>Calibration: {escape(site["name"])}</title><style>{STYLE}</style>
+<h1>How far off uavit is at your site: {escape(site["name"])}</h1>
+{_tags("p", [" ".join(opening)])}
+{_tags("p", cautions(site, findings), ' class="caution"')}
+<h2>What was found</h2>
+<ul>{_tags("li", map(bias_in_words, with_intervals))}</ul>
+{agreement}
+<p>Differences are uavit's values minus yours, and the bias is their mean. About 95% of them lie within the limits of
+agreement.</p>
+<h2>The new intervals</h2>
+<p>With this folder as <code>--checkpoint</code>, masks and values stay the same. Each 90% interval moves against the
+bias and takes the width of your differences, so a value may lie outside its own interval. For "held now", each
+patient's interval was fitted to the other patients alone. A measurement that is not calibrated, or not listed, keeps
+the weights' own interval.</p>
+{intervals}
+<h2>How sure that is</h2>
+{_tags("p", _how_sure(site))}
+<h2>Bland-Altman plots</h2>
+<p>A dot is a patient. The solid line is the bias, and the dashed lines are the limits of agreement.</p>
+<img alt="Bland-Altman plots" src="data:image/png;base64,{base64.b64encode(plots.read_bytes()).decode()}">
+<p><small>uavit {__version__}, weights sha256:{weights.digest}. The figures are also in agreement.csv.</small></p>
+</html>
+"""

@@ -1,1 +1,0 @@
-"""Sweeps and benchmarks. They only compose the configs."""

@@ -1,0 +1,116 @@
+"""What the page is told of one subject. Slices count from 0, and a frame is its place in the subject's timeline."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.anatomy import VENTRICLES
+from ..core.flags import Flag, When
+from ..measures.beat import Moment, frame_ms
+from ..measures.view import View
+from ..scans.formats.opened import IDENTIFIERS
+from ..study.folder import ResultFolder
+from ..study.review import Step
+from ..study.subjects import Subject
+from .views import view_files
+
+WORDS = ("notes", "edited", "accepted", "reader", "excluded", "calibration", *IDENTIFIERS)
+
+
+def _short(value: float | None) -> float | None:
+    """Finer than the page ever shows it, so that it is rounded once."""
+    return value and float(f"{value:.6g}")
+
+
+def _places(view: View, keys: Sequence[Sequence[Any]]) -> list[int]:
+    return [place for place, moment in enumerate(view.timeline) if moment.key in map(tuple, keys)]
+
+
+def _moment(view: View, when: When) -> Moment | None:
+    shown = (x for own, x in zip(view.curve, view.timeline, strict=False) if own.number == when.number)
+    return view.phases.get(when) or next(shown, None)
+
+
+def _flag(flag: Flag, view: View) -> dict[str, Any]:
+    moments = filter(None, (_moment(view, when) for when in flag.frames))
+    return {
+        "text": str(flag),
+        "structure": flag.structure,
+        "slices": [number - 1 for number in flag.slices],
+        "moments": _places(view, [moment.key for moment in moments]),
+    }
+
+
+def describe_step(step: Step, view: View) -> dict[str, Any]:
+    return {"words": step.words, "slices": list(step.slices), "moments": _places(view, step.frames)}
+
+
+def _base_is_first(view: View) -> bool | None:
+    """Of the slices that hold the LV, the base is the end of the half with more of the heart."""
+    voxels = (view.ed or view.curve[0]).frame.slice_voxels
+    areas = np.array([sum(own[index] for own in voxels.values()) for index in np.flatnonzero(voxels.get("LV", []))])
+    half = len(areas) // 2
+    return bool(areas[:half].sum() >= areas[-half:].sum()) if half else None
+
+
+def _by_slice(view: View, structures: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """For each structure at ED and ES, what each slice adds to its volume, and the slices that may be wrong."""
+    for name in structures:
+        for moment in view.phases.values():
+            unsure = [end["slice"] - 1 for end in moment.frame.unsure_ends if end["structure"] == name]
+            volumes = [_short(volume) for volume in moment.frame.counted_by_slice(name) * moment.unit]
+            if volumes and moment.record.slices > 1:
+                [place] = _places(view, [moment.key])
+                yield {"structure": name, "moment": place, "volumes": volumes, "unsure": sorted(set(unsure))}
+
+
+def _long_axes(subject: Subject) -> list[list[int]]:
+    """For each view, its frame at each moment."""
+    views = (own for record in subject.records for own in record.long_axes)
+    return [[own.frames_for(moment.record)[moment.place] for moment in subject.view.timeline] for own in views]
+
+
+def _valves(view: View) -> Iterator[dict[str, Any]]:
+    """Each frame's planes, with their points where a reader set them."""
+    for place, moment in enumerate(view.timeline):
+        for plane in moment.record.planes:
+            if plane.place == moment.place:
+                valve = moment.valve(plane.structure)
+                cut = {"height": list(map(_short, plane.height)), "apex": plane.apex, "points": valve and valve.points}
+                yield {"structure": plane.structure, "moment": place} | cut
+
+
+def moved_scans(subject: Subject, folder: ResultFolder) -> tuple[bool, ...]:
+    return tuple(not folder.image_of(record) for record in subject.records)
+
+
+def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
+    row, view, timeline = subject.row, subject.view, subject.view.timeline
+    names, keys = [record.name for record in subject.records], [moment.key for moment in timeline]
+    plotted = [name for name in VENTRICLES if name in view.structures] or view.structures
+    return {
+        "name": row["subject"],
+        "values": {key: _short(value) for key, value in row.items() if isinstance(value, float)},
+        "flags": [_flag(flag, view) for flag in subject.flags],
+        **{key: row.get(key) for key in WORDS},
+        "segments": [[*map(_short, segment[1:-1]), segment.reason] for segment in subject.segments],
+        "revision": subject.revision,
+        "undo": subject.undo and subject.undo.words,
+        "redo": subject.redo and subject.redo.words,
+        "scans": [
+            view_files(record) | {"source": record.scan, "moved": gone, "made": record.made and record.made.stored()}
+            for record, gone in zip(subject.records, moved, strict=True)
+        ],
+        "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
+        **{name: moment and keys.index(moment.key) for name, moment in (("ed", view.ed), ("es", view.es))},
+        "beats": view.has_ventricle,
+        "curves": {name: [_short(moment.volume(name) or 0) for moment in timeline] for name in plotted},
+        "bySlice": list(_by_slice(view, plotted)),
+        "unit": "ml" if timeline[0].record.voxel_ml else "voxels",
+        "shares": [moment.frame.shares for moment in timeline],
+        "frameMs": frame_ms(view.curve),
+        "baseFirst": _base_is_first(view),
+        "axisFrames": _long_axes(subject),
+        "valves": list(_valves(view)),
+    }

@@ -1,0 +1,72 @@
+"""Masks that another program has written."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
+from ..core.faults import InputError
+from ..measures.record import Record
+from ..scans.heart_shapes import contradicts_order
+from ..scans.labels import read_label
+from .masks import StoredMask
+from .records import mask_digest
+from .review import Review
+from .run_lengths import patched
+
+SAME_DICE, OTHER_DICE = 0.5, 0.1
+
+
+def last_seen(stored: StoredMask, digest: str, record: Record, review: Review) -> np.ndarray:
+    """A scan's mask as its last edit left it. `digest` is that of its file now."""
+    name, automatic = record.name, stored.automatic
+    if automatic and not review.history and not review.drawn.get(name):
+        return automatic.mask
+    expected = review.masks.get(name, record.mask_digest)
+    if expected == digest:
+        return stored.mask
+    rebuilt = patched(automatic.mask if automatic else np.zeros_like(stored.mask), review.drawn.get(name, ()))
+    if mask_digest(rebuilt, record.anatomy.structures) == expected:
+        return rebuilt
+    if not automatic:
+        return stored.mask
+    for step in review.history:  # a review of 0.3 does not say what its edits drew
+        for frame, index, _ in step.other.patches.get(name, ()):
+            rebuilt[frame, index] = stored.mask[frame, index]
+    return rebuilt
+
+
+def _mistaken(drawn: np.ndarray, mask: np.ndarray, own: Structures) -> Sequence[tuple[str, str]]:
+    """Each structure of `drawn` that is nowhere near itself in `mask`, with the other structure that it lies on."""
+    pairs = np.bincount((drawn.astype(int) * own.classes + mask).ravel(), minlength=own.classes**2)
+    overlap = pairs.reshape(own.classes, -1)
+    dice = (2 * overlap / np.maximum(overlap.sum(1)[:, None] + overlap.sum(0), 1))[1:, 1:]
+    odd = (n for n, row in enumerate(dice) if row.max() > SAME_DICE and row[n] < OTHER_DICE)
+    return [(own[n], own[dice[n].argmax()]) for n in odd]
+
+
+def read_frame(path: Path, stored: StoredMask, frame: int, own: Structures, order: LabelOrder | None) -> np.ndarray:
+    """One frame's mask with the values of `own`, from a file that has those of `order`.
+
+    A stated order is believed against the mask that it replaces, which may be the one that is wrong, but not against
+    the shape of a heart.
+    """
+    stated = own if order is None else parse_label_order(order)
+    values = stated.values_in(own)
+    if not values[1 : stated.classes].any():
+        raise InputError(f"label_order is {','.join(stated)}, but these masks hold {', '.join(own)}")
+    [drawn] = values[read_label(path, stored.grid.one_frame(), stated).values]
+    mistaken = _mistaken(drawn, stored.mask[frame], own)
+    heart = own.values_in(HEART)[drawn[None]]
+    misshapen = len(own.among(HEART)) == len(HEART) and contradicts_order(heart)
+    if mistaken and (order is None or misshapen):
+        cause = ", and ".join(f"its {name} lies on the {other}" for name, other in mistaken)
+    elif misshapen and not contradicts_order(Structures(reversed(HEART)).values_in(HEART)[heart]):
+        cause = "its myocardium surrounds the RV, and not the LV"
+    else:
+        return drawn
+    raise InputError(
+        f"{path}: its values are not in the order {','.join(stated)}: {cause}. Name them from 1 on with --label_order; "
+        "ACDC's is RV,MYO,LV, and M&Ms' is LV,MYO,RV"
+    )

@@ -1,0 +1,1 @@
+"""Tools for developers. Run each from the repository, as in `python -m tests.tools.atria`."""
