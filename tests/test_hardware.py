@@ -80,6 +80,17 @@ def test_each_process_has_its_own_gpu_if_torch_can_compute_there(monkeypatch):
     assert str(choose_device("auto")) == "cpu"
     with refused("no kernel image"):
         choose_device("cuda")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with refused("cuda:1", "one process for each usable GPU"):
+        choose_device("auto")
+
+
+def test_fp32_on_a_gpu_is_not_tf32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", lambda *_, device: torch.zeros(2))
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    choose_device("auto")
+    assert not torch.backends.cudnn.allow_tf32
 
 
 def test_an_apple_gpu_is_used_only_if_asked_for(monkeypatch):

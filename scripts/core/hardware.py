@@ -35,12 +35,22 @@ def _limit_threads() -> None:
 
 
 def choose_device(device: str | int = "auto") -> torch.device:
-    """Several processes on one machine each have the GPU of their own rank: MONAI Label names one for them all."""
+    """The device that the setting names, made ready to compute."""
     _limit_threads()
+    chosen = _named_device(device)
+    if chosen.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False  # or convolutions in fp32 would keep only 10 bits of their inputs
+    return chosen
+
+
+def _named_device(device: str | int) -> torch.device:
+    """Several processes on one machine each have the GPU of their own rank: MONAI Label names one for them all."""
     own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
     if name == "auto":
         if torch.cuda.is_available() and (cause := _cannot_compute(torch.device(own))):
+            if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # the others would wait for it on another backend
+                raise InputError(f"{cause}; start one process for each usable GPU, or use --device cpu for all")
             log.warning("Warning: the CPU is used, as %s.", cause)
             return torch.device("cpu")
         return torch.device(own if torch.cuda.is_available() else "cpu")

@@ -159,7 +159,7 @@ class SemiSupervisedTrainer(Trainer):
         self.fire_event(IterationEvents.BACKWARD_COMPLETED)
         if self.max_gradient_norm:
             self.gradient_scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm, foreach=True)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm)
         self.gradient_scaler.step(self.optimizer)
         self.gradient_scaler.update()
         # With one set of normalisation statistics, every process has the same teacher.

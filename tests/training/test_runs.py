@@ -184,6 +184,12 @@ def test_with_no_handler_a_run_still_holds_its_folder_and_checks_what_it_resumes
     assert "step 3 of 6" in (tmp_path / "log.txt").read_text()
 
 
+def test_a_step_needs_no_foreach_kernels_which_an_apple_gpu_lacks(pair, tmp_path, monkeypatch):
+    for name in ("_has_foreach_support", "_device_has_foreach_support"):
+        monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_: False)
+    assert (train(pair, tmp_path, epochs=1, steps_per_epoch=1) / "model.pt").exists()
+
+
 def test_a_hash_in_a_path_stays_one_under_monais_runner(pair, tmp_path):
     assert (train(pair, tmp_path / "run#1", epochs=1) / "model.pt").exists()
 
