@@ -135,18 +135,22 @@ def _is_upright(seen: Sequence[_Seen], names: Structures) -> bool:
 
 
 def _anatomy(seen: Sequence[_Seen], before: Anatomy) -> Anatomy:
-    """What the labels always show. Where they show nothing, what was known `before` stands."""
+    """What the labels always show. Where they show nothing, what was known `before` stands.
+
+    Every heart has both ventricles and a wall, even if one label lacks them.
+    """
 
     def always(name: str, answers: list[bool], known: Sequence[str]) -> bool:
         return name not in PART_OF and (all(answers) if answers else name in known)  # a scar may be any shape, or none
 
     names, single, present = before.structures, [], []
+    learnt = names.among([*before.learnt, *(name for x in seen for name, there in x.present.items() if there)])
     for name in names:
         if always(name, [x.one_piece[name] for x in seen if name in x.one_piece], before.single_part):
             single.append(name)
-        if always(name, [x.present[name] for x in seen if name in x.present], before.always_present):
+        shown = [x.present[name] for x in seen if name in x.present]
+        if (name in HEART and name in learnt) or always(name, shown, before.always_present):
             present.append(name)
-    learnt = names.among([*before.learnt, *(name for x in seen for name, there in x.present.items() if there)])
     joins = [x.joined for x in seen if x.joined is not None]
     upright = before.upright if len(before.learnt) == len(names) else _is_upright(seen, names)
     return Anatomy(names, learnt, tuple(single), tuple(present), all(joins) if joins else before.joined, upright)

@@ -45,6 +45,14 @@ def test_the_clean_up_assumes_only_what_every_label_shows(tmp_path):
     assert (anatomy.single_part, anatomy.always_present, anatomy.joined) == (("a", "c"), ("a", "b"), False)
 
 
+def test_one_frame_without_an_rv_does_not_excuse_a_missing_one(tmp_path):
+    heart = 2 * square(30, 64)
+    heart[5:25, 5:25], heart[30:40, :20] = 3, 1
+    entries = split_scans(write(tmp_path, heart, heart * (heart != 1))).labeled
+    plan = plan_training(entries, LoadScand("RV,MYO,LV", complete_labels=True))
+    assert plan.anatomy.always_present == ("RV", "MYO", "LV")
+
+
 @needs_data
 @pytest.mark.parametrize("patients", [1, 3, 7])
 def test_acdcs_plan(patients):
