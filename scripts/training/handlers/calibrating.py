@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
-import torch
 from ignite.engine import Events
 
 from ...core import parallel
@@ -14,19 +12,10 @@ from ...inference.engine import Predictor
 from ...measures.intervals import MIN_PATIENTS, Trial, estimates, fit_to
 from ...measures.record import Calibration
 from ...measures.view import find_view
-from ...scans.degrading import KINDS, degraded
 from ...scans.scan import Label, Sample
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
-
-STRENGTHS = (0.1, 0.5)  # a poor scan, but one that a lab would still measure
-
-
-def _degraded_copy(sample: Sample, kind: str, strength: float, rng: np.random.Generator) -> Sample:
-    image = degraded(sample["image"].numpy(), kind, strength, rng)
-    image = (image / max(np.percentile(image, 99.5), 1)).clip(0, 1)
-    return sample | {"image": torch.from_numpy(image).float()}
 
 
 def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
@@ -47,15 +36,12 @@ def _gives_volumes(label: Label, structures: Sequence[str]) -> bool:
 
 
 def calibrate(validator: Predictor, structures: Sequence[str]) -> Calibration | None:
-    """From each of the validator's patients, and a copy with each kind of degradation. All processes must call this."""
+    """From each of the validator's patients. All processes must call this."""
     trials = []
     for indices in validator.subjects:
-        samples, rng = [validator.dataset[index] for index in indices], np.random.default_rng(indices[0])
-        if not (samples := [sample for sample in samples if _gives_volumes(sample["scan"].label, structures)]):
-            continue
-        trials.append(_trial(validator, samples))
-        for kind, strength in zip(KINDS, rng.uniform(*STRENGTHS, len(KINDS)), strict=True):
-            trials.append(_trial(validator, [_degraded_copy(sample, kind, strength, rng) for sample in samples]))
+        samples = [validator.dataset[index] for index in indices]
+        if measured := [sample for sample in samples if _gives_volumes(sample["scan"].label, structures)]:
+            trials.append(_trial(validator, measured))
     return fit_to(parallel.merged(trials))
 
 
@@ -74,7 +60,7 @@ class Calibrator:
     def _calibrate(self, trainer: SemiSupervisedTrainer) -> None:
         patients, calibration = len(parallel.merged(self.validator.subjects)), None
         if patients >= MIN_PATIENTS:
-            log.info("Calibrating the intervals on %d validation patients and degraded copies of them.", patients)
+            log.info("Calibrating the intervals on %d validation patients.", patients)
             calibration = calibrate(self.validator, self.structures)
         if calibration is None:
             log.warning(
