@@ -12,7 +12,7 @@ from .files import bundle_root
 PATHS = ("dataset_dir", "output_dir", "ckpt_dir", "datalist", "checkpoint", "initial_weights", "pretrained")
 SWITCHES = (
     *("resume", "complete_labels", "upright", "use_unlabeled", "uncertainty_mask", "strong_views", "calibrate"),
-    *("keep_statistics", "compare", "clean_up", "anonymous", "include_trained", "repeatability"),
+    *("clean_labels", "keep_statistics", "compare", "clean_up", "anonymous", "include_trained", "repeatability"),
 )
 
 # What each does and, where the config has an expression, what that comes to.
@@ -43,7 +43,8 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "pixel_mm": ("the network's pixel size", "planned"),
     "window": ("the side of its window in pixels, a multiple of 16", "planned"),
     "pretrained": "True, False, or a file of the encoder's weights",
-    "uncertainty_mask": "whether training uses the teacher's uncertainty",
+    "clean_labels": "fit the teacher's labels to where a heart ends and how it beats",
+    "uncertainty_mask": "leave out the labels that the teacher doubts",
     "calibrate": "fit the intervals to the validation patients at the end",
     "compare": "end with a before and after, if there are initial weights",
     "ckpt_dir": ("a second place for the weights", "none"),

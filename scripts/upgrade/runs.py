@@ -137,13 +137,17 @@ def _as_before_planning(stored: dict[str, Any], today: Mapping[str, Any]) -> Non
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     """Any config that is not outdated comes back as it is."""
     config = _in_todays_places(config)
-    if "semi_supervised" not in config:  # every release up to 0.3 had this id
+    up_to_0_3 = "semi_supervised" in config
+    train = config.get("train")
+    if not up_to_0_3 and not (isinstance(train, dict) and "uncertainty_mask" in train.get("teacher_labels", ())):
         return config
     # In a stored config MONAI has already turned each `#` into `::`, and expanded the macro of `run`.
     today = json.loads(Path(bundle_root(), "configs", "train.json").read_text(encoding="utf-8").replace("#", "::"))
     stored = {name: deepcopy(value) for name, value in config.items() if name not in _RETIRED_IDS}
-    stored["network_def"].pop("stack_depth", None)
-    _name_transforms(stored, today)
+    stored["clean_labels"] = stored["uncertainty_mask"]  # before 0.5 they were one switch
+    if up_to_0_3:
+        stored["network_def"].pop("stack_depth", None)
+        _name_transforms(stored, today)
     if _class_name(stored["structures"]) == "known_structures":
         _as_before_planning(stored, today)
 

@@ -85,6 +85,13 @@ def test_a_run_with_a_form_of_uncertainty_and_an_anchor_goes_on(stored, form):
     assert_ends_as_it_did(stored)
 
 
+@pytest.mark.parametrize("switch", [True, False])
+def test_a_stored_uncertainty_mask_also_stands_for_cleaning_the_labels(switch):
+    stored = json.loads((STORED / "version4" / "stopped" / "config.json").read_text()) | {"uncertainty_mask": switch}
+    config = migrated_config({"clean_labels": True} | stored)  # as an overlay
+    assert (config["clean_labels"], config["train"]["teacher_labels"]["clean"]) == (switch, "@clean_labels")
+
+
 def test_a_switch_that_was_stored_as_text_is_no_difference():
     checkpoint = load(STORED / "version3" / "stopped")
     checkpoint["config"]["strong_views"] = "false"

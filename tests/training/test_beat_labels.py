@@ -8,7 +8,8 @@ import torch
 from monai.networks import one_hot
 
 from scripts.core.anatomy import Anatomy, Structures
-from scripts.training.batches.beat_labels import beat_labels, plain_labels
+from scripts.training import UncertaintyMask
+from scripts.training.batches.beat_labels import beat_labels
 
 from ..helpers import ACDC_ANATOMY, part, save, workflow
 
@@ -29,8 +30,8 @@ def sure_of(mask):
     return one_hot(torch.from_numpy(mask.copy())[None], 4, dim=0).float()
 
 
-def labels_of(probabilities, slice_mm=10.0, anatomy=ACDC_ANATOMY):
-    return beat_labels(probabilities, np.zeros(probabilities.shape[1:3], bool), slice_mm, anatomy)
+def labels_of(probabilities, slice_mm=10.0, anatomy=ACDC_ANATOMY, clean=True):
+    return beat_labels(probabilities, np.zeros(probabilities.shape[1:3], bool), slice_mm, anatomy, clean)
 
 
 @pytest.mark.parametrize("base_first", [False, True])
@@ -86,10 +87,24 @@ def test_a_slice_whose_cavity_grows_as_the_heart_empties_is_not_trusted():
     assert np.median(np.delete(entropy, 1, axis=1), axis=(2, 3)).max() == 0
 
 
-def test_without_uncertainty_the_labels_are_the_likeliest_classes():
-    labels = plain_labels(sure_of(beat()), ACDC_ANATOMY)
-    np.testing.assert_array_equal(labels.mask, beat())
-    assert (labels.entropy.max(), labels.telling) == (0, [])
+def test_without_cleaning_the_labels_are_the_likeliest_classes_and_the_doubt_is_the_same():
+    mask = np.pad(beat(), ((0, 0), (1, 0), (0, 0), (0, 0)))
+    plain, cleaned = labels_of(sure_of(mask), clean=False), labels_of(sure_of(mask))
+    np.testing.assert_array_equal(plain.mask, mask)
+    np.testing.assert_array_equal(plain.entropy, cleaned.entropy)
+    assert (plain.telling, plain.entropy.any(), (cleaned.mask != mask).any()) == ([], True, True)
+
+
+def test_a_heart_that_does_not_taper_has_no_base_to_descend():
+    mask = beat()[:, [4] * 6]
+    np.testing.assert_array_equal(labels_of(sure_of(mask)).mask, mask)
+
+
+@pytest.mark.parametrize(("off", "expected"), [("clean_labels", (False, True)), ("uncertainty_mask", (True, False))])
+def test_cleaning_and_doubt_each_have_a_switch(pair, tmp_path, off, expected):
+    flow = workflow(pair, tmp_path, **{off: False})
+    [mask] = [handler for handler in part(flow, "train#handlers") if isinstance(handler, UncertaintyMask)]
+    assert (part(flow, "train#teacher_labels").clean, mask.enabled) == expected
 
 
 @pytest.mark.parametrize(

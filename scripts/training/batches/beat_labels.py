@@ -30,12 +30,6 @@ class Labels(NamedTuple):
     telling: list[int]  # the slices on both sides of the valve, from which there is most to learn
 
 
-def plain_labels(probabilities: Tensor, anatomy: Anatomy) -> Labels:
-    """The likeliest class of each pixel, with no doubt. `probabilities` have the classes in front."""
-    mask = np.stack([keep_largest(frame, anatomy) for frame in most_likely(probabilities)])
-    return Labels(mask, np.zeros(mask.shape, np.float16), [])
-
-
 def contradicted(lv: np.ndarray) -> np.ndarray:
     """The slices (slices,) whose cavity outgrows or leaves that of the fullest frame: one of the two is wrong."""
     areas = lv.sum((2, 3))
@@ -49,19 +43,21 @@ def past_the_apex(mask: np.ndarray) -> np.ndarray:
 
     A teacher misses such small ends often, and is sure of it. Taught as background, they wear away.
     """
-    before = ndimage.shift(mask, (0, apex_side(mask, 0), 0, 0), order=0)
+    before = ndimage.shift(mask, (0, apex_side(mask), 0, 0), order=0)
     ended = np.zeros(mask.shape, bool)
     for value in np.unique(mask[mask > 0]):
         ended |= (before == value) & ~(mask == value).any((2, 3), keepdims=True)
     return ended & (mask == 0)
 
 
-def beat_labels(probabilities: Tensor, blank: np.ndarray, slice_mm: float | None, anatomy: Anatomy) -> Labels:
+def beat_labels(
+    probabilities: Tensor, blank: np.ndarray, slice_mm: float | None, anatomy: Anatomy, clean: bool = True
+) -> Labels:
     """Of frames of one beat, in any order. `probabilities` have the classes in front, and are changed.
 
-    With a `slice_mm`, the RV ends at its descending valve.
+    With a `slice_mm`, the RV ends at its descending valve. Without `clean`, each pixel keeps its likeliest class.
     """
-    plain = plain_labels(probabilities, anatomy).mask
+    plain = np.stack([keep_largest(frame, anatomy) for frame in most_likely(probabilities)])
     strays = torch.from_numpy(most_likely(probabilities) != plain)  # they would pass for a structure's end
     probabilities[1:, strays], probabilities[0, strays] = 0, 1
     chances, shares = decide(gather_evidence(probabilities, blank), False, anatomy)
@@ -79,4 +75,4 @@ def beat_labels(probabilities: Tensor, blank: np.ndarray, slice_mm: float | None
     if lv:
         entropy[past_the_apex(mask)] = math.log(2)
         entropy[:, contradicted(mask == lv)] = math.log(anatomy.structures.classes)
-    return Labels(mask, entropy, telling)
+    return Labels(mask, entropy, telling) if clean else Labels(plain, entropy, [])

@@ -22,15 +22,16 @@ LEAST_AGREEING = 1 / 3  # of the labelled beats; a stack that stops short of the
 def beyond_the_valve(heart: np.ndarray, slice_mm: float) -> np.ndarray:
     """The slices (frames, slices) that the RV has left: what looks like it there is the atrium, or an artery.
 
-    `heart` has the values of `HEART`. The valves start where the fullest frame's LV ends.
+    `heart` has the values of `HEART`. The valves start where the fullest frame's LV ends. If it is not clear which end
+    is the base, no slice is left.
     """
     areas = (heart == LV).sum((2, 3))
     volumes = areas.sum(1)
     held, places = np.flatnonzero(areas[volumes.argmax()]), np.arange(areas.shape[1])
-    if len(held) < 3:
+    towards_apex = apex_side(heart)
+    if len(held) < 3 or not towards_apex:
         return np.zeros(areas.shape, bool)
-    base_is_last = apex_side(heart, 0) < 0
-    depths_mm = ((held[-1] - places if base_is_last else places - held[0]) + 0.5) * slice_mm
+    depths_mm = ((held[-1] - places if towards_apex < 0 else places - held[0]) + 0.5) * slice_mm
     descents_mm = np.minimum(DESCENT_MM * (1 - volumes / volumes.max()), MOST_DESCENT_MM)[:, None]
     return (depths_mm < descents_mm) & (descents_mm > slice_mm / 2)
 

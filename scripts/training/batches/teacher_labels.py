@@ -14,7 +14,7 @@ from ...inference.windows import Windows
 from ...networks.stochastic import add_noise, monte_carlo
 from ...scans.scan import Scan
 from ..trainer import SemiSupervisedTrainer
-from .beat_labels import beat_labels, plain_labels
+from .beat_labels import beat_labels
 from .descent import labels_show_descent
 from .turns import TurnPool
 from .volumes import Volume
@@ -36,7 +36,7 @@ class TeacherLabels:
         interval: steps for each volume. It shrinks, down to `SHORTEST_INTERVAL`, if the run would otherwise not reach
             every patient.
         labeled: they decide whether the RV's base descends in the teacher's labels.
-        uncertainty_mask: without it, the labels are the likeliest classes, and none is in doubt.
+        clean: without it, the labels are the likeliest classes. The teacher's doubt is the same either way.
     """
 
     def __init__(
@@ -49,9 +49,9 @@ class TeacherLabels:
         lifetime: float,
         capacity: int,
         labeled: Sequence[Scan] = (),
-        uncertainty_mask: bool = True,
+        clean: bool = True,
     ) -> None:
-        self.uncertainty_mask = uncertainty_mask
+        self.clean = clean
         self.descends = labels_show_descent(labeled)
         self.pool = pool
         self.teacher = teacher
@@ -79,11 +79,8 @@ class TeacherLabels:
         anatomy = anatomy_of(self.teacher)
         with monte_carlo(self.teacher):
             probabilities, box, _ = self.inferer.predict_alike(image, self._logits, anatomy)
-        if self.uncertainty_mask:
-            slice_mm = self.pool.slice_mm(beat[0]) if self.descends else None
-            labels = beat_labels(probabilities, self.pool.blank(beat), slice_mm, anatomy)
-        else:
-            labels = plain_labels(probabilities, anatomy)
+        slice_mm = self.pool.slice_mm(beat[0]) if self.descends else None
+        labels = beat_labels(probabilities, self.pool.blank(beat), slice_mm, anatomy, self.clean)
         for index, mask, entropy in zip(beat, labels.mask, labels.entropy, strict=True):
             maps = {"mask": torch.tensor(mask), "entropy": torch.tensor(entropy)}
             yield {"index": index, "box": tuple(box), "telling": labels.telling, **maps}
