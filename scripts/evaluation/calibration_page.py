@@ -1,7 +1,6 @@
 """What a site's calibration found, and how sure that is, in plain words."""
 
-import base64
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -9,16 +8,8 @@ from .. import __version__
 from ..core.weights import WeightsId
 from ..measures.site import SITE_PATIENTS, Site, coverage_range
 from ..measures.table import Measurement
+from .pages import STYLE, picture, table, tags
 from .site_agreement import SAME, Finding, Intervals
-
-STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f24; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .8rem; border-bottom: 1px solid #d5dae0; text-align: right; }
-th:first-child, td:first-child { text-align: left; padding-left: 0; white-space: nowrap; }
-img { max-width: 100%; }
-.caution { background: #fff4d6; padding: .5rem .8rem; }
-"""
 
 
 def _unit(measurement: Measurement) -> str:
@@ -58,15 +49,6 @@ def cautions(site: Site, findings: Sequence[Finding]) -> Iterator[str]:
         yield f"Not calibrated, as your values never differ from uavit's, which shows nothing: {', '.join(same)}."
     if missed := [f"{x.measurement.label} ({x.missed})" for x in findings if x.missed and x.before]:
         yield f"For some patients uavit gave no value, and no figure counts those failures: {', '.join(missed)}."
-
-
-def _tags(tag: str, texts: Iterable[str], attributes: str = "") -> str:
-    return "".join(f"<{tag}{attributes}>{escape(text)}</{tag}>" for text in texts)
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [_tags("th", heads), *(_tags("td", row) for row in rows)]
-    return "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
 
 
 def _named(measurement: Measurement) -> str:
@@ -113,21 +95,21 @@ def calibration_page(
     opening = [f"uavit's automatic values were compared with {yours} {site['patients']} patients."]
     opening += [f"{count} more are left out, as {reason}." for reason, count in left_out.items()]
     with_intervals = [finding for finding in findings if finding.before]
-    agreement = _table(
+    agreement = table(
         ["", "Patients", "Bias", "Its 95% confidence interval", "Limits of agreement", "Mean absolute error", "ICC"],
         map(_agreement_row, findings),
     )
-    intervals = _table(
+    intervals = table(
         ["", "Held before", "Mean width before", "Held now", "Mean width now"], map(_interval_row, with_intervals)
     )
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Calibration: {escape(site["name"])}</title><style>{STYLE}</style>
 <h1>How far off uavit is at your site: {escape(site["name"])}</h1>
-{_tags("p", [" ".join(opening)])}
-{_tags("p", cautions(site, findings), ' class="caution"')}
+{tags("p", [" ".join(opening)])}
+{tags("p", cautions(site, findings), ' class="caution"')}
 <h2>What was found</h2>
-<ul>{_tags("li", map(bias_in_words, with_intervals))}</ul>
+<ul>{tags("li", map(bias_in_words, with_intervals))}</ul>
 {agreement}
 <p>Differences are uavit's values minus yours, and the bias is their mean. About 95% of them lie within the limits of
 agreement.</p>
@@ -138,10 +120,10 @@ patient's interval was fitted to the other patients alone. A measurement that is
 the weights' own interval.</p>
 {intervals}
 <h2>How sure that is</h2>
-{_tags("p", _how_sure(site))}
+{tags("p", _how_sure(site))}
 <h2>Bland-Altman plots</h2>
 <p>A dot is a patient. The solid line is the bias, and the dashed lines are the limits of agreement.</p>
-<img alt="Bland-Altman plots" src="data:image/png;base64,{base64.b64encode(plots.read_bytes()).decode()}">
+{picture(plots, "Bland-Altman plots")}
 <p><small>uavit {__version__}, weights sha256:{weights.digest}. The figures are also in agreement.csv.</small></p>
 </html>
 """
