@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 
 class InputError(ValueError):
-    """Something that the user can mend: a file, a folder or a setting."""
+    """Something that the user can mend: a file, a folder or a setting. Its message starts with `path`, if any."""
+
+    def __init__(self, cause: str, path: object = "") -> None:
+        self.cause, self.path = cause, str(path)
+        super().__init__(f"{self.path}: {cause}" if self.path else cause)
 
 
 # One program may load this package twice: as a bundle's `scripts`, and as the installed `uavit`.
@@ -27,6 +31,10 @@ class Fault(NamedTuple):
     path: str  # empty if it is of no file
     cause: str
     subject: str | None = None
+
+    @classmethod
+    def of(cls, error: InputError, subject: str | None = None) -> "Fault":
+        return cls(error.path, error.cause, subject)
 
     @classmethod
     def from_message(cls, message: str, subject: str | None) -> "Fault":
@@ -56,12 +64,13 @@ def unwrapped() -> Iterator[None]:
         raise
 
 
-def raise_faults(faults: Sequence[str]) -> None:
+def raise_faults(faults: Sequence[Fault | str]) -> None:
     """Raise all of `faults` at once, one a line."""
     if len(faults) == 1:
-        raise InputError(faults[0])
+        [fault] = faults
+        raise InputError(fault.cause, fault.path) if isinstance(fault, Fault) else InputError(fault)
     if faults:
-        raise InputError(f"{len(faults)} faults:\n" + "\n".join(faults))
+        raise InputError(f"{len(faults)} faults:\n" + "\n".join(map(str, faults)))
 
 
 def _print_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

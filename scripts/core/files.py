@@ -29,7 +29,7 @@ def weights_path(checkpoint: str | Path) -> Path:
     path = as_path(checkpoint)
     path = path / "model.pt" if path.is_dir() else path
     if not path.is_file():
-        raise InputError(f"{path}: no such weights; name the model.pt that a training run wrote")
+        raise InputError("no such weights; name the model.pt that a training run wrote", path)
     return path
 
 
@@ -63,7 +63,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+        raise InputError(f"cannot be written: {error.strerror or error}", path) from error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -79,15 +79,15 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+        raise InputError(f"cannot be read: {error.strerror}", path) from error
     except ValueError as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from error
+        raise InputError(f"not valid JSON: {error}", path) from error
 
 
 def versioned(content: Any, path: Path, kind: str, newest: int) -> dict[str, Any]:
     """`content`, read from `path`, if it is a stored `kind` in a format that this version knows."""
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
-        raise InputError(f"{path}: not a uavit {kind}")
+        raise InputError(f"not a uavit {kind}", path)
     if content["format_version"] > newest:
         raise NewerFormat(f"{path}: format {content['format_version']} is from a newer uavit; upgrade to open it")
     return content

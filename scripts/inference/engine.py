@@ -15,7 +15,7 @@ from tqdm import tqdm
 from ..core import parallel
 from ..core.anatomy import anatomy_of
 from ..core.events import CaseEvents
-from ..core.faults import Fault, InputError, input_fault, raise_faults
+from ..core.faults import Fault, input_fault, raise_faults
 from ..scans.scan import Sample
 from .boxes import Crop
 from .extents import decide_together, gather_evidence
@@ -76,7 +76,7 @@ class CaseEngine(Engine):
         if isinstance(error, MemoryError) or "allocate" in words:
             words = "oversize: it does not fit in this computer's memory"
         path, subject = str(entry.get("image") or entry.get("mask")), entry.get("subject")
-        own = Fault.from_message(str(fault), subject) if fault else Fault(path, words, subject)
+        own = Fault.of(fault, subject) if fault else Fault(path, words, subject)
         earlier = {str(other): other.subject for other in self.state.faults}
         if fault and earlier.get(str(own), subject) != subject and os.sep not in str(own):
             raise fault
@@ -87,7 +87,7 @@ class CaseEngine(Engine):
         for index in indices:
             try:
                 if fault := self.dataset.data[index].get("fault"):
-                    raise InputError(fault)
+                    raise_faults([fault])
                 sample = self.dataset[index]
             except Exception as error:
                 self._fail(index, error)

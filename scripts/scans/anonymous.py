@@ -11,7 +11,7 @@ from .scan import Scan
 # Those that measurements and labels depend on.
 OPEN_FACTS = {
     *("ed_frame", "es_frame", "frame_ms", "beat_share", "heart_rate_bpm", "height_cm", "weight_kg"),
-    *("labelled_slices", "unlabelled"),
+    *("typed_heart_rate_bpm", "rr_interval_ms", "labelled_slices", "unlabelled"),
 }
 GEOMETRY = (
     *("dim", "dim_info", "pixdim", "xyzt_units", "datatype", "bitpix", "intent_code"),

@@ -45,5 +45,5 @@ class CheckedScans(LoadedScans):
         known: Scan = self.data[number]["scan"]
         scan = read_scan(known.path, known.source)
         if scan.digest != known.digest:
-            raise InputError(f"{known.path}: it has changed since the run began")
+            raise InputError("it has changed since the run began", known.path)
         return self.prepare({"scan": scan.keeping([known.frames[frame]])})["image"][0].as_subclass(Tensor)

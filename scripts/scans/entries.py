@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from ..core.anatomy import HEART, LabelOrder, parse_label_order
-from ..core.faults import input_fault
+from ..core.faults import Fault, input_fault
 from .anonymous import anonymised
 from .labelling import Labelling
 from .overlay import misplacement_mm
@@ -61,7 +61,7 @@ def checked_and_emptied(scan: Scan) -> Scan:
     return scan.without_voxels()
 
 
-def read_each(entries: Sequence[Any], read: Callable[[Any], T]) -> tuple[list[T], list[str]]:
+def read_each(entries: Sequence[Any], read: Callable[[Any], T]) -> tuple[list[T], list[Fault]]:
     """What `read` makes of the good entries, and the faults of the bad ones, so that all can be named together."""
     results, faults = [], []
     for entry in tqdm(entries, desc="Reading scans", unit="scan", leave=False, disable=None):
@@ -70,5 +70,5 @@ def read_each(entries: Sequence[Any], read: Callable[[Any], T]) -> tuple[list[T]
         except Exception as error:
             if not (fault := input_fault(error)):
                 raise
-            faults.append(str(fault))
+            faults.append(Fault.of(fault))
     return results, faults

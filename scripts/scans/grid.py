@@ -167,6 +167,10 @@ class Grid:
             signature["directions"] = directions.T[list(self.axes)].round(4).tolist()
         return signature
 
+    def same_as(self, other: "Grid") -> bool:
+        """Whether a frame of each lies on the same voxels, within the tolerances of `grid_difference`."""
+        return grid_difference(self.signature, other.signature) is None
+
     @property
     def superior(self) -> float | None:
         """The way to the head within a slice, as the angle of column + i row.

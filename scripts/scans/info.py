@@ -17,8 +17,10 @@ log = logging.getLogger("uavit")
 _NAMES = [*map("".join, product(("Info", "info", "INFO"), (".cfg", ".CFG", ".Cfg"), ("", ".txt", ".TXT")))]
 MOST_BYTES = 1_000_000
 _LINE = re.compile(r'^\s*"?([a-z][^:=\t\n"]*?)"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)', re.IGNORECASE | re.MULTILINE)
-_FILLERS = {"frame", "phase", "number", "no", "patient", "body", "in"}
+_FILLERS = {"frame", "phase", "number", "no", "patient", "patients", "s", "body", "in", "at", "scan", "birth"}
 _UNIT_WORDS = {"cm", "m", "mm", "kg", "g", "bpm", "min", "lb", "lbs", "inch", "inches", "ft"}
+_YEARS_PER = {"y(r|ear)?s?|yo": 1, "m(o|onth)?s?": 1 / 12, "w(k|eek)?s?": 7 / 365.25, "d(ay)?s?": 1 / 365.25}
+_SEXES = {"F": "f|w|female|woman|girl", "M": "m|male|man|boy", "O": "o|x|other|diverse|intersex"}
 
 _KEYS = {
     "ed": "ed_frame",
@@ -30,8 +32,11 @@ _KEYS = {
     "nb": "",  # ACDC's NbFrame says what the cine does
     "height": "height_cm",
     "weight": "weight_kg",
-    "heartrate": "heart_rate_bpm",
-    "hr": "heart_rate_bpm",
+    "heartrate": "typed_heart_rate_bpm",
+    "hr": "typed_heart_rate_bpm",
+    "sex": "sex",
+    "gender": "sex",
+    "age": "age_years",
     "group": "group",
     "labelledslices": "labelled_slices",
     "unlabelled": "unlabelled",
@@ -42,15 +47,33 @@ _UNITS = {
     "es_frame": {"": 1},
     "height_cm": {"": 1, "cm": 1, "m": 100},
     "weight_kg": {"": 1, "kg": 1},
-    "heart_rate_bpm": {"": 1, "bpm": 1, "/min": 1},
+    "typed_heart_rate_bpm": {"": 1, "bpm": 1, "/min": 1},
 }
-_RANGES = {"height_cm": (30, 260), "weight_kg": (0.5, 400), "heart_rate_bpm": (20, 260)}
-_UNKNOWN = {"", "na", "n/a", "nan", "none", "unknown", "-", "?"}
+_RANGES = {
+    "height_cm": (30, 260),
+    "weight_kg": (0.5, 400),
+    "heart_rate_bpm": (20, 260),
+    "typed_heart_rate_bpm": (20, 260),
+    "age_years": (0, 120),
+}
+_UNKNOWN = {"", "na", "n/a", "nan", "none", "null", "u", "unknown", "-", "?"}
 
 
 def plausible(facts: dict[str, Any]) -> Facts:
     """Those of a scanner's `facts` that can be true: it stores 0 or 1 for what nobody typed in."""
     return cast(Facts, {key: v for key, v in facts.items() if v and _RANGES[key][0] <= v <= _RANGES[key][1]})
+
+
+def sex_of(text: str) -> str | None:
+    return next((sex for sex, words in _SEXES.items() if re.fullmatch(words, text.strip(". ").lower())), None)
+
+
+def years_of(text: str) -> float | None:
+    """Of an age such as `54`, `54 years old`, `6 months`, or DICOM's `054Y`."""
+    match = re.fullmatch(r"\+?(\d+(?:[.,]\d*)?)[ +-]*([a-z./]*)(?:[ -]old)?", text.strip().lower())
+    unit = re.sub(r"[./]", "", match[2] or "y") if match else ""
+    years = next((years for words, years in _YEARS_PER.items() if re.fullmatch(words, unit)), None)
+    return round(float(match[1].replace(",", ".")) * years, 3) if match and years else None
 
 
 def find_info(folder: Path) -> Path | None:
@@ -60,10 +83,10 @@ def find_info(folder: Path) -> Path | None:
 
 def _key(name: str) -> tuple[str | None, str]:
     """The fact that a line's name stands for, and any unit in it, as in `Height (cm)` or `weight_kg`."""
-    words = re.findall(r"[a-z]+", name.lower().replace("labeled", "labelled"))
-    unit = words.pop() if len(words) > 1 and words[-1] in _UNIT_WORDS else ""
+    words = re.findall(r"[a-z]+", re.sub("m/f|f/m", "", name.lower()).replace("labeled", "labelled"))
+    unit = words.pop() if len(words) > 1 and (words[-1] in _UNIT_WORDS or years_of(f"1{words[-1]}")) else ""
     key = "".join(word for word in words if word not in _FILLERS)
-    return _KEYS.get(re.sub(r"frame$", "", key)), "bpm" if unit == "min" else unit
+    return _KEYS.get(re.sub(r"^patient|frame$", "", key)), "bpm" if unit == "min" else unit
 
 
 @lru_cache(maxsize=256)
@@ -87,6 +110,14 @@ def _value(key: str, text: str) -> object:
         return split_names(text)
     if key == "group":
         return text.upper().rstrip(".")
+    if key == "sex":
+        if not (sex := sex_of(text)):
+            raise ValueError("F, M or O, or such a word as female")
+        return sex
+    if key == "age_years":
+        if not plausible({key: (years := years_of(text))}):
+            raise ValueError("a number of years up to 120, or one of months, weeks or days, as in `6 months`")
+        return years
     match = re.fullmatch(r"\+?(\d+(?:[.,]\d*)?)\s*([a-z/]*)", text.lower())
     if not match or match[2] not in _UNITS[key]:
         raise ValueError(" or ".join(["a number", *(f"one in {unit}" for unit in _UNITS[key] if unit)]))
@@ -109,11 +140,11 @@ def read_info(folder: Path) -> Facts:
     with archives.open_binary(path) as file:
         content = file.read(MOST_BYTES + 1)
     if len(content) > MOST_BYTES:
-        raise InputError(f"{path}: oversize: the limit for an Info.cfg is {MOST_BYTES:,} bytes")
+        raise InputError(f"oversize: the limit for an Info.cfg is {MOST_BYTES:,} bytes", path)
     text = "\n".join(content.decode("utf-8-sig", errors="replace").splitlines())
     lines = _LINE.findall(text)
     if text.strip() and not lines:
-        raise InputError(f"{path}: has no line like `ED: 1`; save it as plain UTF-8 text")
+        raise InputError("has no line like `ED: 1`; save it as plain UTF-8 text", path)
     for name, written in lines:
         (key, unit), written = _key(name), written.strip().strip("\"';")
         if key is None:
@@ -123,9 +154,9 @@ def read_info(folder: Path) -> Facts:
         try:
             value = _value(key, written + unit if written[-1].isdigit() else written)
         except ValueError as error:
-            raise InputError(f"{path}: {name} is {written!r}, but must be {error}") from error
+            raise InputError(f"{name} is {written!r}, but must be {error}", path) from error
         if facts.setdefault(key, value) != value:
-            raise InputError(f"{path}: gives {name} twice, as {facts[key]} and {value}")
+            raise InputError(f"gives {name} twice, as {facts[key]} and {value}", path)
     if "ed_frame" in facts and facts["ed_frame"] == facts.get("es_frame"):
-        raise InputError(f"{path}: ED and ES are both frame {facts['ed_frame']}")
+        raise InputError(f"ED and ES are both frame {facts['ed_frame']}", path)
     return cast(Facts, facts)

@@ -55,7 +55,7 @@ class Labelling:
         labelled = np.ones(values.shape[:2], dtype=bool)
         if stated := scan.facts.get("labelled_slices"):
             if stated[-1] > values.shape[1]:
-                raise InputError(f"{scan.path}: Info.cfg has slice {stated[-1]} as labelled, of {values.shape[1]}")
+                raise InputError(f"Info.cfg has slice {stated[-1]} as labelled, of {values.shape[1]}", scan.path)
             scan.grid.numbered(labelled, axis=1)[:] = np.isin(np.arange(values.shape[1]) + 1, stated)
             return labelled
         for frame, row in zip(values, labelled, strict=True):
@@ -67,7 +67,7 @@ class Labelling:
     def _unlabelled(self, drawn: list[str], scan: Scan) -> tuple[str, ...]:
         stated = scan.facts.get("unlabelled", [])
         if unknown := [name for name in stated if not self.structures.value(name) and name not in (*HEART, *PART_OF)]:
-            raise InputError(f"{scan.path}: Info.cfg has {unknown[0]} as unlabelled, which label_order does not name")
+            raise InputError(f"Info.cfg has {unknown[0]} as unlabelled, which label_order does not name", scan.path)
         missing = [name for name in self.structures if name not in drawn]
         if self.complete:
             return tuple(Structures(missing).among(stated))

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.faults import InputError, raise_faults
+from ..core.faults import Fault, InputError, raise_faults
 from ..core.files import as_path
 from ..core.flags import Flag, Kind
 from . import archives
 from .formats import hdf5
 from .formats.dicom import Cine, find_cines, series_numbers
 from .formats.dicom.images import is_dicom
-from .grid import grid_difference
 from .info import find_info
 from .long_axes import find_long_axes
 from .names import (
@@ -44,8 +43,8 @@ _OTHER_IMAGES = (".mha", ".mhd", ".hdr", ".par", ".mgz", ".mnc")
 @dataclass
 class Survey:
     entries: list[Entry] = field(default_factory=list)
-    bad_files: list[str] = field(default_factory=list)  # faults of files that belong to no entry
-    bad_pairs: list[str] = field(default_factory=list)  # faults in how labels pair with images
+    bad_files: list[Fault] = field(default_factory=list)  # faults of files that belong to no entry
+    bad_pairs: list[Fault] = field(default_factory=list)  # faults in how labels pair with images
     labels: list[Path] = field(default_factory=list)
     long_axes: dict[Path, list[Path]] = field(default_factory=dict)  # each view's stacks
     view_labels: set[Path] = field(default_factory=set)  # among the `labels`
@@ -87,7 +86,7 @@ def _without_copies(volumes: Sequence[Path]) -> list[Path]:
 
 
 def _labels_by_image(
-    images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[str]
+    images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[Fault]
 ) -> dict[Path, list[Path]]:
     by_key, by_folder = defaultdict(list), defaultdict(list)
     for image in images:
@@ -99,7 +98,7 @@ def _labels_by_image(
         matches = by_key[key] if key[-1] else by_key[key] or by_folder[label.parent]  # a bare `Segmentation.seg.nrrd`
         if len(matches) != 1:
             cause = f"fits both {matches[0]} and {matches[1]}" if matches else "has no image of the same name"
-            faults.append(f"{label}: this label {cause}")
+            faults.append(Fault(str(label), f"this label {cause}"))
         else:
             pairs.setdefault(matches[0], []).append(label)
     return pairs
@@ -110,7 +109,7 @@ def _is_cine_of(cine: Path, frame: Path) -> bool:
         grid, other = read_grid(cine), read_grid(frame)
     except InputError:
         return False  # reading the scan will name the fault
-    return grid.shape[0] > 1 and grid_difference(grid.signature, other.signature) is None
+    return grid.shape[0] > 1 and grid.same_as(other)
 
 
 def _file_subjects(found: Survey, files: list[Path], root: Path, named: set[Path]) -> list[list[Entry]]:
@@ -127,7 +126,7 @@ def _file_subjects(found: Survey, files: list[Path], root: Path, named: set[Path
     found.view_labels = {label for view in found.long_axes for label in labels.pop(view, ())}
     pairs = {image: own[0] for image, own in labels.items()}
     for image, (first, *others) in labels.items():
-        found.bad_pairs += [f"{image}: it has two labels, {first} and {other}" for other in others]
+        found.bad_pairs += [Fault(str(image), f"it has two labels, {first} and {other}") for other in others]
     subjects = find_subjects([image for image in images if image not in found.long_axes], root, _is_cine_of)
     names = names_of({subject.place for subject in subjects}, root)
     sharing = Counter(folder for subject in subjects for folder in {image.parent for image in subject.images})
@@ -166,7 +165,7 @@ def _add_long_axes(found: Survey, subjects: Sequence[list[Entry]]) -> None:
         log.warning("Warning: long-axis views with no short-axis stack of their own, and passed over: %s", _some(alone))
 
 
-def _dicom_files(files: Sequence[Path], faults: list[str]) -> list[Path]:
+def _dicom_files(files: Sequence[Path], faults: list[Fault]) -> list[Path]:
     dicom, others = [], []
     for path in files:
         name = path.name.lower()
@@ -175,14 +174,14 @@ def _dicom_files(files: Sequence[Path], faults: list[str]) -> list[Path]:
                 dicom.append(path)
             elif name.endswith((".dcm", ".ima")):
                 cause = "not a DICOM file" if archives.on_disk(path).stat().st_size else "the file is empty"
-                faults.append(f"{path}: {cause}")
+                faults.append(Fault(str(path), cause))
             elif name.endswith((*_ARCHIVES, *_OTHER_IMAGES)):
                 advice = "unpack it" if name.endswith(_ARCHIVES) else "save it as NIfTI or NRRD"
                 log.warning("Warning: %s: this kind of file is not read; if it holds a scan, %s.", path, advice)
             elif not name.startswith("info.cfg"):
                 others.append(path)
         except OSError as error:
-            faults.append(f"{path}: cannot be read: {error.strerror or error}")
+            faults.append(Fault(str(path), f"cannot be read: {error.strerror or error}"))
     if others:
         log.info("Not scans, and passed over: %s", _some(others))
     return dicom
@@ -283,9 +282,9 @@ def survey(dataset_dir: str | Path | None, series: object = None) -> Survey:
     if not found.entries:
         raise_faults(found.bad_files)
         if found.long_axes:
-            raise InputError(f"{places[0]}: holds no stack, only long-axis views. For weights of those, name the files")
+            raise InputError("holds no stack, only long-axis views. For weights of those, name the files", places[0])
         only = ", only labels" if found.labels else ""
-        raise InputError(f"{places[0]}: holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}")
+        raise InputError(f"holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}", places[0])
     return found
 
 

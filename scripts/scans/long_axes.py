@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.faults import InputError
+from ..core.faults import Fault, InputError
 from ..core.flags import Flag, Kind
 from .formats.dicom import Cine
 from .grid import Grid
@@ -124,12 +124,12 @@ def _read_view(path: Path, source: Cine | None) -> Scan | None:
     return scan
 
 
-def read_views(entry: Entry) -> tuple[list[Scan], list[str]]:
+def read_views(entry: Entry) -> tuple[list[Scan], list[Fault]]:
     """The long-axis scans that go with an entry, and the faults of those that cannot be read."""
     scans, faults = [], []
     for path, source in view_sources(entry):
         try:
             scans.append(_read_view(path, source))
         except InputError as error:
-            faults.append(str(error))
+            faults.append(Fault.of(error))
     return [scan for scan in scans if scan], faults

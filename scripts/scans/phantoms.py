@@ -142,7 +142,7 @@ def scans_or_phantoms(dataset_dir: str | Path | None, datalist: str | Path | Non
     if dataset_dir is not None:
         return dataset_dir
     if datalist is not None:
-        raise InputError(f"{datalist}: a datalist needs --dataset_dir, the folder that holds its scans")
+        raise InputError("a datalist needs --dataset_dir, the folder that holds its scans", datalist)
     log.warning(BANNER)
     folder = tempfile.mkdtemp(prefix="uavit-phantoms-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -44,5 +44,5 @@ def resample(image: Tensor, scan: Scan, pixel_mm: float | None, resize: int | No
         size = tuple(round(count * mm / pixel_mm) for count, mm in zip(size, scan.grid.pixel_mm, strict=True))
     count = image.shape[:2].numel() * math.prod(size)
     if count > MAX_VOXELS:
-        raise InputError(f"{scan.path}: oversize: resampled, it has {count:,} voxels; the limit is {MAX_VOXELS:,}")
+        raise InputError(f"oversize: resampled, it has {count:,} voxels; the limit is {MAX_VOXELS:,}", scan.path)
     return resize_slices(image, size)

@@ -16,7 +16,7 @@ from . import archives
 from .formats import hdf5, nifti, nrrd
 from .formats.opened import Facts, Opened, Source
 from .grid import Grid, grid_of
-from .info import read_info
+from .info import plausible, read_info
 from .names import patient_of, stem
 from .repeats import is_one_beating_slice, repeated_slice_flags
 from .scan import Scan
@@ -28,6 +28,8 @@ MIN_SIDE = 16
 FEW_VALUES = 8
 FIELD_MM = (20.0, 1000.0)
 SLICE_SPACING_MM = (2.0, 25.0)
+TIMED_FRAMES = 5  # fewer are chosen phases, whose times say nothing of the heart rate
+ONE_BEAT = (0.82, 1.1)  # the share of a beat that a whole cine spans; prospective gating leaves out its end
 
 
 @contextmanager
@@ -35,11 +37,11 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(str(error), path) from error
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+        raise InputError(f"cannot be read: {error.strerror or error}", path) from error
     except MemoryError as error:
-        raise InputError(f"{path}: oversize: it does not fit in this computer's memory") from error
+        raise InputError("oversize: it does not fit in this computer's memory", path) from error
 
 
 def info_folder(path: Path, source: Source | None) -> Path:
@@ -112,20 +114,27 @@ def refuse_a_label(scan: Scan) -> None:
         if values[0] < 0 or (values % 1).any() or (len(values) > FEW_VALUES and values[-1] > MAX_STRUCTURES):
             return
     raise InputError(
-        f"{scan.path}: it holds only {len(values)} whole values, from {values[0]:g} to {values[-1]:g}, so it is a "
-        "label and no scan. The label of NAME.nii.gz is NAME_gt.nii.gz"
+        f"it holds only {len(values)} whole values, from {values[0]:g} to {values[-1]:g}, so it is a label and no "
+        "scan. The label of NAME.nii.gz is NAME_gt.nii.gz",
+        scan.path,
     )
 
 
-def _timed(facts: Facts, grid: Grid) -> tuple[Facts, Grid]:
-    """The facts with the time step and the share of the beat, and the grid with a time step for the saved masks."""
-    frames, rate = grid.shape[0], facts.get("heart_rate_bpm")
-    step_ms = grid.frame_ms or facts.get("frame_ms")
+def timed(facts: Facts, grid: Grid) -> tuple[Facts, Grid]:
+    """The facts with the heart rate, time step and share of the beat, and the grid with a time step for saved masks."""
+    facts, frames = facts.copy(), grid.shape[0]
+    is_typed = "typed_heart_rate_bpm" in facts and "rr_interval_ms" not in facts
+    if is_typed:
+        facts["heart_rate_bpm"] = facts["typed_heart_rate_bpm"]
+    rate, step_ms = facts.get("heart_rate_bpm"), grid.frame_ms or facts.get("frame_ms")
     if not step_ms:
         return facts, grid.timed(60_000 / rate / frames) if rate and frames > 1 else grid
-    facts = facts | {"frame_ms": step_ms}
+    facts["frame_ms"] = step_ms
     if rate:
-        facts.setdefault("beat_share", round(frames * step_ms * rate / 60_000, 3))
+        share = frames * step_ms * rate / 60_000
+        facts.setdefault("beat_share", round(share, 3))
+        if is_typed and frames >= TIMED_FRAMES and not ONE_BEAT[0] <= share <= ONE_BEAT[1]:
+            facts |= plausible({"heart_rate_bpm": round(rate / share, 1)})
     return facts, grid if grid.frame_ms else grid.timed(step_ms)
 
 
@@ -147,7 +156,7 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
     flags += tuple(repeated_slice_flags(grid.numbered(voxels), opened.stand_ins))
     facts = opened.facts | (read_info(info_folder(path, source)) if not source or source.files else Facts())
-    facts, grid = _timed(facts, grid)
+    facts, grid = timed(facts, grid)
     return Scan(
         name=stem(path),
         subject=patient_of(stem(path)),

@@ -8,6 +8,7 @@ from typing import Any, NotRequired, Self, TypedDict
 import numpy as np
 
 from ..core.anatomy import Structures
+from ..core.faults import Fault
 from ..core.flags import Flag
 from .formats.opened import Facts, Source
 from .grid import Grid
@@ -35,7 +36,7 @@ class Entry(TypedDict):
 class BadEntry(TypedDict):
     """A file that is already known to be unreadable."""
 
-    fault: str
+    fault: Fault
 
 
 # What MONAI's dictionary transforms pass on: the tensors that they change, such as `image`, `label` and `pred`, and

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.faults import InputError, raise_faults
+from ..core.faults import Fault, InputError, raise_faults
 from ..core.files import as_path, read_json
 from ..study.lists import current_entries
 from .layouts import Survey, survey, without_label
@@ -32,7 +32,7 @@ class Split:
     validation: list[Entry]
     test: list[Entry]
     listed: bool  # whether a datalist, or SSL4MIS's lists, made the split
-    faults: list[str]  # of files that belong to no entry, left to be raised along with the entries' own
+    faults: list[Fault]  # of files that belong to no entry, left to be raised along with the entries' own
 
     def scored(self, part: object) -> list[Entry]:
         """The labelled scans of `part`; with no datalist, every labelled scan."""
@@ -106,13 +106,13 @@ def _read_datalist(path: Path, root: Path, entries: list[Entry]) -> dict[str, Pa
     lists: dict[str, list[Any]] = defaultdict(list)
     for key, items in content.items() if isinstance(content, dict) else ():
         if (part := _part_named(key)) and not isinstance(items or [], list):
-            raise InputError(f"{path}: {key} is no list; a datalist holds lists named {', '.join(PARTS)}")
+            raise InputError(f"{key} is no list; a datalist holds lists named {', '.join(PARTS)}", path)
         if part:
             lists[part] += items or []
         elif isinstance(items, list):
             log.warning("Warning: %s: the list %r is not used, as it is none of %s.", path, key, ", ".join(PARTS))
     if not any(lists.values()):
-        raise InputError(f"{path}: a datalist holds lists named {', '.join(PARTS)}")
+        raise InputError(f"a datalist holds lists named {', '.join(PARTS)}", path)
     return _listed_parts(lists, path, root, entries)
 
 
@@ -136,7 +136,7 @@ def _listed_parts(lists: dict[str, Any], path: Path, root: Path, entries: list[E
         faults += [f"{path}: {name} is in both {first} and {second}" for name in shared]
     raise_faults(faults)
     if not any(parts.values()):
-        raise InputError(f"{path}: none of the patients or files that it lists is in {root}")
+        raise InputError(f"none of the patients or files that it lists is in {root}", path)
     return parts
 
 
@@ -234,5 +234,5 @@ def split_scans(
         validation=[entry for entry in validation if "label" in entry],
         test=[entry for entry in test if "label" in entry],
         listed=listed is not None,
-        faults=found.bad_files + [fault for fault in found.bad_pairs if fault.partition(": ")[0] not in paired],
+        faults=found.bad_files + [fault for fault in found.bad_pairs if fault.path not in paired],
     )

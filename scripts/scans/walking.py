@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..core.faults import InputError
+from ..core.faults import Fault, InputError
 from . import archives
 
 MAX_DEPTH = 100
@@ -14,7 +14,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX"))
 
 
-def walk(root: Path, faults: list[str] | None = None, ending: str | tuple[str, ...] = "") -> Iterator[Path]:
+def walk(root: Path, faults: list[Fault] | None = None, ending: str | tuple[str, ...] = "") -> Iterator[Path]:
     """Every file but hidden ones and MONAI Label's drafts, in order, through links and each folder once.
 
     A folder that cannot be listed is added to `faults`. Only files with the `ending` are given.
@@ -31,18 +31,18 @@ def walk(root: Path, faults: list[str] | None = None, ending: str | tuple[str, .
             seen.add(real)
             items = sorted((item.name, item.is_dir()) for item in os.scandir(folder) if not _is_hidden(item.name))
         except OSError as error:
-            faults.append(f"{folder}: this folder cannot be read: {error.strerror or error}")
+            faults.append(Fault(str(folder), f"this folder cannot be read: {error.strerror or error}"))
             continue
         yield from (folder / name for name, is_folder in items if not is_folder and name.endswith(ending))
         waiting += [(folder / name, depth + 1) for name, is_folder in reversed(items) if is_folder]
 
 
-def unzipped(files: list[Path], faults: list[str]) -> Iterator[Path]:
+def unzipped(files: list[Path], faults: list[Fault]) -> Iterator[Path]:
     """`files`, with each zip file's members in its place."""
     for path in files:
         try:
             own = archives.members(path) if archives.is_zip(path) else [path]
         except (InputError, OSError) as error:
-            faults.append(f"{path}: {error}")
+            faults.append(Fault(str(path), str(error)))
         else:
             yield from (file for file in own if file is path or not any(map(_is_hidden, file.relative_to(path).parts)))

@@ -24,7 +24,7 @@ from ..scans.labels import read_label
 from ..scans.layouts import RESULT_ENDINGS, survey
 from ..scans.long_axes import is_long_axis_label
 from ..scans.names import SUFFIXES, labels_among, stem, subjects_of, without_label_ending
-from ..scans.reading import naming, read_scan
+from ..scans.reading import naming, read_scan, timed
 from ..scans.scan import Entry, Sample, Scan
 from ..scans.walking import walk
 from .commits import UNCERTAINTY_ENDING, Draft
@@ -126,7 +126,7 @@ class LoadMaskd:
         grid = found.grid if found else grid_of_result(base, earlier, path) if earlier else None
         mask, grid, _ = read_label(path, grid, anatomy.structures)
         scan = found or _lost_scan(path, grid)
-        facts = _facts_before(earlier, scan) | read_info(path.parent)
+        facts, _ = timed(_facts_before(earlier, scan) | read_info(path.parent), grid)
         scan = replace(scan, name=data["name"], subject=data["subject"], facts=facts)
         if earlier and anatomy == earlier.anatomy:
             with naming(path):

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import __version__
 from ..core import parallel
-from ..core.faults import InputError, raise_faults
+from ..core.faults import Fault, InputError, raise_faults
 from ..core.flags import Flag, Kind
 from ..core.modes import Sources, narrow
 from ..core.weights import WeightsId
@@ -73,7 +73,7 @@ def _with_any_fault(entry: Entry) -> Mapping[str, Any]:
     try:
         check_header(Path(entry["image"]), entry.get("source"))
     except InputError as error:
-        return {**entry, "fault": str(error)}
+        return {**entry, "fault": Fault.of(error)}
     return entry
 
 

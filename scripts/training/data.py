@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.anatomy import IGNORED
-from ..core.faults import InputError, raise_faults
+from ..core.faults import Fault, InputError, raise_faults
 from ..scans.datasets import LoadedScans
 from ..scans.findings import describe_labels, warn_of_mistakes
 from ..scans.scan import Scan
@@ -37,7 +37,7 @@ def describe_data(
     labeled: LoadedScans,
     unlabeled: LoadedScans,
     validation: LoadedScans,
-    faults: Sequence[str] = (),
+    faults: Sequence[Fault] = (),
     labels_needed: bool = True,
 ) -> dict[str, Any]:
     """Each part's patients, slices and a digest of its voxels. Refuses to train on bad files, and names them all.

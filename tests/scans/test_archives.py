@@ -131,7 +131,9 @@ def test_what_cannot_be_listed_or_read_is_named(tmp_path, monkeypatch, said):
         patch.setattr(os, "scandir", lambda path: scandir("/dev/null" if path.name == "locked" else path))
         found = survey(tmp_path)
     assert [LoadScand(None).read(entry).name for entry in found.entries] == ["Mixed"]
-    assert "100 folders deep" in found.bad_files[0] and "locked: this folder cannot be read" in found.bad_files[1]
+    assert "100 folders deep" in found.bad_files[0].cause and "locked: this folder cannot be read" in str(
+        found.bad_files[1]
+    )
     assert "old.rar" in said.text
 
 

@@ -128,8 +128,45 @@ def test_rescaling_and_the_patients_facts(tmp_path):
     tags = {"RescaleSlope": 2, "RescaleIntercept": -5, "PatientSize": 1.8, "PatientWeight": 0, "NominalInterval": 800}
     voxels, scan = read(write(tmp_path, cine(VOXELS, **tags)))
     np.testing.assert_array_equal(voxels, 2 * VOXELS - 5)
-    timing = {"heart_rate_bpm": 75, "frame_ms": 42, "beat_share": 6 * 42 / 800}
+    timing = {"heart_rate_bpm": 75, "rr_interval_ms": 800, "frame_ms": 42, "beat_share": 6 * 42 / 800}
     assert scan.facts == timing | {"height_cm": 180, "patient_id": "1.2.3", "series": "5"}
+
+
+@pytest.mark.parametrize(
+    ("tags", "sex", "age"),
+    [
+        ({"PatientSex": "F", "PatientAge": "054Y", "PatientBirthDate": "19500101"}, "F", 54),
+        ({"PatientSex": "M", "PatientAge": "006M"}, "M", 0.5),
+        ({"PatientSex": "O", "PatientBirthDate": "19700311"}, "O", 49),
+        ({"PatientAge": "000Y", "PatientBirthDate": "19700310"}, None, 50),
+        ({"PatientBirthDate": "20191228"}, None, 0.2),
+        ({"PatientSex": "", "PatientBirthDate": "19000101"}, None, None),
+        ({"PatientBirthDate": "20200310"}, None, None),
+        ({"PatientBirthDate": "20210310"}, None, None),
+    ],
+    ids=str,
+)
+def test_sex_and_age(tmp_path, tags, sex, age):
+    facts = read(write(tmp_path, cine(VOXELS[:1], StudyDate="20200310", **tags)))[1].facts
+    assert (facts.get("sex"), facts.get("age_years")) == (sex, age)
+
+
+@pytest.mark.parametrize(
+    ("tags", "info", "used", "typed"),
+    [
+        ({"NominalInterval": 750, "HeartRate": 60}, "", 80, 60),
+        ({"NominalInterval": 750}, "HeartRate: 60", 80, 60),
+        ({"HeartRate": 60}, "", 80, 60),
+        ({"HeartRate": 80}, "HeartRate: 100", 80, 100),
+        ({}, "HeartRate: 72", 72, 72),  # gated prospectively, the frames end before the beat does
+    ],
+    ids=str,
+)
+def test_a_typed_heart_rate_gives_way_to_a_measured_one(tmp_path, tags, info, used, typed):
+    write(tmp_path, [image(VOXELS[t, 0], ORIGIN, 125 * t, **tags) for t in range(6)])
+    (tmp_path / "Info.cfg").write_text(info)
+    facts = read(tmp_path)[1].facts
+    assert (facts["heart_rate_bpm"], facts["typed_heart_rate_bpm"]) == (used, typed)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +198,7 @@ def test_bad_files_are_named(tmp_path):
     with refused(str(first), "cut short"):
         read(tmp_path / "cut")
     second.write_bytes(second.read_bytes()[:420])
-    assert str(second) in survey(tmp_path / "cut").bad_files[0]
+    assert str(second) == survey(tmp_path / "cut").bad_files[0].path
     untimed = [image(VOXELS[t, z], position(z), None) for t in range(6) for z in range(5)]
     with refused("no trigger times"):
         read(write(tmp_path / "untimed", untimed))

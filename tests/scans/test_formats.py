@@ -120,8 +120,28 @@ def test_info_cfg_as_people_type_it(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "sex", "age"),
+    [
+        ("Sex: F\nAge: 54", "F", 54),
+        ("Gender = male\nAge = 54,5 years", "M", 54.5),
+        ("PatientSex: m\nPatientAge: 054Y", "M", 54),
+        ("Sex (M/F): Female\nAge (months): 18", "F", 1.5),
+        ("sex: w\nage_years: 54 y/o", "F", 54),
+        ("Patient's sex: other\nAge at scan: 6 months old", "O", 0.5),
+        ("Sex: unknown\nAge: n/a", None, None),
+    ],
+)
+def test_sex_and_age_as_people_type_them(tmp_path, text, sex, age):
+    (tmp_path / "Info.cfg").write_text(text)
+    facts = read_info(tmp_path)
+    assert (facts.get("sex"), facts.get("age_years")) == (sex, age)
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
+        (b"Sex: 1", "F, M or O"),
+        (b"Age: 1970", "up to 120"),
         (b"ED: 0", "counted from 1"),
         (b"Weight: 150 lb", "in kg"),
         (b"ED: 1\nED: 2", "twice"),

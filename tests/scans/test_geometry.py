@@ -146,6 +146,12 @@ def test_a_signature_tells_grids_apart_but_not_ways_of_saving(tmp_path):
         "position": header_of(oblique(0) + 8 * np.eye(4, k=3)),
     }
     assert [grid_difference(own, signature(header)) for header in others.values()] == list(others)
+    assert not any(grid_of(header).same_as(grid_of(image.header)) for header in others.values())
+
+
+def test_origins_on_either_side_of_a_rounding_are_one_grid():
+    first, second = (nib.affines.from_matvec(oblique(0)[:3, :3], [x, 0, 0]) for x in (10.49999, 10.50001))
+    assert grid_of(header_of(first)).same_as(grid_of(header_of(second)))
 
 
 @pytest.mark.parametrize(("frames", "step_ms", "share"), [(20, 40, 1), (3, 40, 0.15), (5, 160, 1), (20, 1, None)])

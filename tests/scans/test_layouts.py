@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from scripts.scans import split_scans
+from scripts.scans.entries import EntryReader, read_each
 from scripts.scans.layouts import survey
 
 from ..helpers import ACDC, DATA, needs_data, refused
@@ -118,3 +119,10 @@ def test_the_acdc_split():
     split = split_scans(ACDC, DATA / "acdc-split.json", labeled_patients=3)
     assert subjects(split.labeled) == ["patient038", "patient050", "patient099"]
     assert [len(cases) for cases in (split.labeled, split.unlabeled, split.validation)] == [6, 134, 20]
+
+
+def test_a_fault_keeps_its_path_whatever_that_holds(tmp_path):
+    touch(tmp_path, "site: a/b.nii", "site: a/c.dcm", "site: a/d_gt.nii")
+    split = split_scans(tmp_path)
+    faults = split.faults + read_each(split.unlabeled, EntryReader().read)[1]
+    assert [fault.path for fault in faults] == [str(tmp_path / "site: a" / x) for x in ("c.dcm", "d_gt.nii", "b.nii")]

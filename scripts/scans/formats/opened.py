@@ -20,14 +20,18 @@ class Facts(TypedDict, total=False):
 
     ed_frame: int
     es_frame: int
-    heart_rate_bpm: float
+    heart_rate_bpm: float  # by `rr_interval_ms`; or else as typed, unless the frames' times contradict that
+    typed_heart_rate_bpm: float  # `HeartRate` of Info.cfg, or else of DICOM
+    rr_interval_ms: float  # as the scanner measured it
     height_cm: float
     weight_kg: float
     frame_ms: float  # from one frame to the next
     beat_share: float  # frames x `frame_ms` over the R-R interval: about 1 for a whole cine, 0.9 if gated prospectively
+    sex: str  # F, M or O, as in DICOM
+    age_years: float
     group: str
     patient_id: str
-    study_date: str
+    study_date: str  # YYYY-MM-DD; an anonymiser may leave only YYYY or YYYY-MM
     series: str  # the numbers and descriptions of the DICOM series
     labelled_slices: list[int]  # from 1, in the file's order
     unlabelled: list[str]  # structures that the labels leave out

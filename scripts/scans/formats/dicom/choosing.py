@@ -220,8 +220,9 @@ def best_take(takes: Stack, frames: int, beat_ms: float) -> Loop:
 def _facts(whole: Stack) -> Facts:
     """What differs from slice to slice is given as its median."""
     facts = whole[0].first.facts.copy()
-    if rates := [loop.first.facts["heart_rate_bpm"] for loop in whole if "heart_rate_bpm" in loop.first.facts]:
-        facts["heart_rate_bpm"] = median(rates)
+    for key in ("heart_rate_bpm", "typed_heart_rate_bpm", "rr_interval_ms"):
+        if values := [value for loop in whole if (value := loop.first.facts.get(key))]:
+            facts[key] = round(median(values), 1)
     if steps := [loop.step_ms for loop in whole if loop.step_ms]:
         facts["frame_ms"] = round(median(steps), 3)
     if shares := [loop.beat_share for loop in whole if loop.beat_share]:

@@ -3,8 +3,9 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +16,11 @@ from pydicom.multival import MultiValue
 
 from ....core.faults import InputError
 from ...archives import open_binary
-from ...info import plausible
+from ...info import plausible, sex_of, years_of
 from ..opened import Facts
 
 MAX_PLAIN_FRAMES = 2**16  # in a file with no functional groups, whose header alone says how many it has
+PLACEHOLDER_YEAR = "1901"  # anonymisers write such a date of birth, or an earlier one
 _KINDS = {
     "phase": {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP"},
     "real": {"R", "REAL"},
@@ -201,27 +203,51 @@ def _words(value: Any) -> set[str]:
     return {str(word).upper() for word in (value if isinstance(value, MultiValue | list) else [value]) if word}
 
 
-def _rates_bpm(attributes: Attributes) -> list[float]:
-    """The heart rate as it is stated, and then as the R-R interval gives it, as far as they can be true."""
+def _heart_rates(attributes: Attributes) -> Facts:
+    """The scanner measures the R-R interval. `HeartRate` may be only what the operator typed."""
     keywords = ("RRIntervalTimeNominal", "NominalInterval", "CardiacRRIntervalSpecified")
     interval_ms = attributes.number("CardiacSynchronizationSequence", *keywords)
-    rates = (_number(attributes.plain("HeartRate")), interval_ms and 60_000 / interval_ms)
-    return [rate for rate in rates if rate and plausible({"heart_rate_bpm": rate})]
+    typed = _number(attributes.plain("HeartRate"))
+    facts = plausible({"heart_rate_bpm": typed, "typed_heart_rate_bpm": typed})
+    if interval_ms and (measured := plausible({"heart_rate_bpm": 60_000 / interval_ms})):
+        return facts | measured | {"rr_interval_ms": interval_ms}
+    return facts
 
 
-def _facts(dataset: Dataset, rate_bpm: float | None) -> Facts:
+def _date(value: Any) -> str:
+    """YYYY-MM-DD, as far as it is given: an anonymiser may leave the year alone."""
+    parts = re.match(r"([12]\d{3})\D?(\d\d)\D?(\d\d)", str(value or ""))
+    return "-".join(parts.groups()).replace("-00", "") if parts else ""
+
+
+def _age_years(dataset: Dataset) -> float | None:
+    """As it is stated, or else the birthdays up to the study, and for an infant the days."""
+    if stated := years_of(str(dataset.get("PatientAge") or "")):
+        return stated
+    born, scanned = _date(dataset.get("PatientBirthDate")), _date(dataset.get("StudyDate"))
+    if born[:4] <= PLACEHOLDER_YEAR or not scanned:
+        return None
+    years = int(scanned[:4]) - int(born[:4]) - (len(scanned) > 4 and scanned[4:] < born[4:])
+    with suppress(ValueError):
+        return years or years_of(f"{(date.fromisoformat(scanned) - date.fromisoformat(born)).days} days")
+    return None
+
+
+def _patient_facts(dataset: Dataset) -> Facts:
     size = _number(dataset.get("PatientSize"))
     facts = plausible(
         {
-            "heart_rate_bpm": rate_bpm,
             "height_cm": size * 100 if size and size < 3 else size,
             "weight_kg": _number(dataset.get("PatientWeight")),
+            "age_years": _age_years(dataset),
         }
     )
+    if sex := sex_of(str(dataset.get("PatientSex") or "")):
+        facts["sex"] = sex
     if patient := str(dataset.get("PatientID") or "").strip():
         facts["patient_id"] = patient
-    if date := re.match(r"([12]\d{3})\D?(\d\d)\D?(\d\d)", str(dataset.get("StudyDate") or "")):
-        facts["study_date"] = "-".join(date.groups()).replace("-00", "")  # an anonymiser may leave the year alone
+    if scanned := _date(dataset.get("StudyDate")):
+        facts["study_date"] = scanned
     return facts
 
 
@@ -266,7 +292,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
     clock = _seconds(plain("AcquisitionTime")) if clock is None else clock
     thickness = number("PixelMeasuresSequence", "SliceThickness")
     phases = int(_number(plain("CardiacNumberOfImages")) or 0) or None
-    rates = _rates_bpm(attributes)
+    rates = _heart_rates(attributes)
     kinds = (inverted, flow, derived, phases == 1, bool(_STRESS.search(title)))
     return Image(
         path=path,
@@ -287,7 +313,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
         flow=flow,
         derived=derived,
         stated_phases=phases,
-        interval_ms=60_000 / rates[-1] if rates else None,
+        interval_ms=60_000 / rates["heart_rate_bpm"] if rates else None,
         plane=plane,
         thickness_mm=thickness,
         spacing_mm=number("PixelMeasuresSequence", "SpacingBetweenSlices") or thickness,
@@ -307,7 +333,7 @@ def _describe(path: Path, frame: int, attributes: Attributes) -> Image | None:
             number("PixelValueTransformationSequence", "RescaleSlope") or 1.0,
             number("PixelValueTransformationSequence", "RescaleIntercept") or 0.0,
         ),
-        facts=_facts(dataset, rates[0] if rates else None),
+        facts=_patient_facts(dataset) | rates,
     )
 
 
@@ -332,6 +358,6 @@ def read_images(path: Path) -> Sequence[Image | Other]:
                 return [other]
             return [_describe(path, frame, own) or other for frame, own in enumerate(frames_of(dataset))]
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(error.cause, path) from error
     except Exception as error:  # a damaged file can make pydicom raise nearly anything
-        raise InputError(f"{path}: a damaged DICOM file, or cut short ({type(error).__name__})") from error
+        raise InputError(f"a damaged DICOM file, or cut short ({type(error).__name__})", path) from error

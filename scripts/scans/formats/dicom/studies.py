@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ....core.faults import InputError
+from ....core.faults import Fault, InputError
 from ....core.flags import Flag, Kind
 from .accounting import account
 from .choosing import MIN_SLICES, choose_cines
@@ -124,7 +124,7 @@ def _folder(images: Iterable[Image]) -> Path:
 
 def find_cines(
     files: Iterable[Path], root: Path, series: set[int] | None = None
-) -> tuple[list[tuple[Path, Cine]], list[str]]:
+) -> tuple[list[tuple[Path, Cine]], list[Fault]]:
     """Each cine with the folder that holds its study, and the faults met on the way."""
     images, others, faults = list[Image](), defaultdict[str, list[Other]](list), []
     for path in files:
@@ -135,7 +135,7 @@ def find_cines(
                 else:
                     others[item.study[1]].append(item)
         except InputError as error:
-            faults.append(str(error))
+            faults.append(Fault.of(error))
     cines = []
     groups = _studies(images, root)
     while groups:
@@ -147,7 +147,7 @@ def find_cines(
         except InputError as error:
             own = []
             if len(pieces) == 1:
-                faults.append(f"{folder}: {error}")
+                faults.append(Fault(str(folder), str(error)))
         # Pieces are one study only if that makes a stack or a cine of them that none is alone.
         largest = max(len(_without_copies(piece)) for piece in pieces)
         if len(pieces) > 1 and not any(len(cine.keys) > largest for cine in own):
@@ -158,5 +158,5 @@ def find_cines(
         first, count = others[uid][0], len({other.path for other in others[uid]})
         log.info("%s: passed over, as is all of its study (%d files): %s.", first.path, count, first.reason)
     if series and cines and (absent := sorted(series - {image.number for image in images})):
-        raise InputError(f"{root}: there is no series {','.join(map(str, absent))}")
+        raise InputError(f"there is no series {','.join(map(str, absent))}", root)
     return cines, faults
