@@ -22,8 +22,8 @@ from scripts.measures.record import Record
 
 from ..helpers import ROOT, refused, rows, segment, table, voxels
 from ..phantoms import phantom
+from ..review.serving import review_client
 from ..scans.dicoms import LONG_AXIS, SHORT_AXIS, beating, cine, image, position, write
-from .serving import review_client
 
 UID = "1.2.826.1709164800"
 SECRETS = ("Zwerg", "Rumpel", "Hidden^", "ID7781", "20240229", "2024-02-29", "1709164800", "MYOCARDITIS", "Gothel")

@@ -17,7 +17,7 @@ from scripts.study.lists import current_entries
 
 from ..helpers import ROOT, refused, save, segment, table, voxels
 from ..phantoms import phantom
-from ..reports.serving import review_client
+from ..review.serving import review_client
 from ..scans.dicoms import beating, cine, write
 
 THIN = np.diag([2.0, 2.0, 8.0, 1.0])

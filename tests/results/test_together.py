@@ -13,7 +13,7 @@ from scripts.study import MaskSaver, Plan, ResultFolder, ResultSaver, commits
 
 from ..helpers import refused, save, segment, table, voxels
 from ..phantoms import phantom
-from ..reports.serving import review_client
+from ..review.serving import review_client
 
 
 def pair(folder, seed=31):
