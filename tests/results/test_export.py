@@ -276,7 +276,10 @@ def test_an_anonymous_export_has_no_text_date_or_uid_of_its_images(exported, ano
     for path in anonymous[name]:
         dataset = pydicom.dcmread(path)
         assert dataset.PatientIdentityRemoved == "YES"
-        assert dataset.DeidentificationMethodCodeSequence[0].CodeValue == "113100"
+        assert dataset.LongitudinalTemporalInformationModified == "REMOVED"
+        # The basic profile, clean descriptors, clean structured content, and the patient's characteristics.
+        methods = [code.CodeValue for code in dataset.DeidentificationMethodCodeSequence]
+        assert methods == ["113100", "113105", "113104", "113108"]
         words = [text for text in texts(dataset) if not text.startswith(("2.25.", "1.2.840.10008", "b'", 'b"'))]
         assert [text for text in words if any(secret in text for secret in secrets)] == []
 

@@ -21,11 +21,13 @@ from .sources import blank_image, fill, plane_attributes, source_image, uid_of
 from .versions import digest_of, set_uid
 
 METHOD = "uavit: built from a list of what may leave"
-# The descriptions and the report's content are uavit's own.
+# The descriptions and the report's content are uavit's own. Of the patient's characteristics, the report keeps the body
+# surface area, which anyone could work out from the indexed volumes.
 _PROFILE = (
     codes.DCM.BasicApplicationConfidentialityProfile,
     codes.DCM.CleanDescriptorsOption,
     codes.DCM.CleanStructuredContentOption,
+    codes.DCM.RetainPatientCharacteristicsOption,
 )
 _TERMS = {  # those that may leave, and what stands for none of them
     "ScanningSequence": ({"SE", "GR", "EP"}, "RM"),
@@ -99,6 +101,11 @@ def _identity(cine: Cine, key: Key) -> dict[str, Any]:
     }
 
 
+def mark_undated(dataset: Dataset) -> None:
+    """PS3.15 E.2 asks this of every object. It is no part of the patient's module, so none inherits it."""
+    dataset.LongitudinalTemporalInformationModified = "REMOVED"
+
+
 def anonymous_images(cine: Cine, key: Key) -> dict[Frame, Dataset]:
     """One series of single frames, slice by slice and in time, whatever the cine's own files are."""
 
@@ -120,6 +127,7 @@ def anonymous_images(cine: Cine, key: Key) -> dict[Frame, Dataset]:
             images[frame] = image = blank_image()
             del image.InstanceCreationDate, image.InstanceCreationTime
             del image.ContentDate, image.ContentTime
+            mark_undated(image)
             fill(image, dict.fromkeys(_MAY_BE_EMPTY) | identity | plane_attributes(piece.plane))
             fill(image, _numbers(described[frame.place], attributes[frame.place]))
             fill(image, _terms(described[frame.place], header))

@@ -27,7 +27,7 @@ from ...study.subjects import Subject
 from ...study.valves import cut_mask
 from ..anonymous import WITHHELD
 from ..keys import Key
-from .anonymous import METHOD, anonymous_images
+from .anonymous import METHOD, anonymous_images, mark_undated
 from .report import make_report
 from .segmentation import Drawn, make_segmentation
 from .sources import source_image
@@ -86,6 +86,8 @@ def _datasets(subject: Subject, stored: StoredMask, cine: Cine, base: Path, key:
 
     def add(kind: str, dataset: Dataset) -> None:
         path = Path(f"{base}_{kind}.dcm")
+        if key:
+            mark_undated(dataset)
         seal(dataset, read_earlier(path), dated=not key)
         datasets[path] = dataset
 
