@@ -146,6 +146,14 @@ class Anatomy:
         return replace(self, structures=order, learnt=learnt, single_part=single, always_present=present)
 
 
+def where(pixels: np.ndarray, anatomy: Anatomy, names: Iterable[str]) -> np.ndarray:
+    """The pixels of any of these structures."""
+    found = np.zeros(pixels.shape, dtype=bool)
+    for value in filter(None, map(anatomy.structures.value, names)):
+        found |= pixels == value
+    return found
+
+
 def anatomy_of(network: object) -> Anatomy:
     """A network carries its own, once it is loaded or made ready to train. One that does not has ACDC's classes."""
     return getattr(network, "anatomy", None) or Anatomy.usual(HEART)

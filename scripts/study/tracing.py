@@ -1,12 +1,12 @@
 """Filling a traced contour into one slice of a mask. Arrays are (rows, columns)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from ..core.anatomy import ENCLOSED, PART_OF, VENTRICLES, WALL, Anatomy
+from ..core.anatomy import ENCLOSED, LIES_AGAINST, PART_OF, VENTRICLES, WALL, Anatomy, where
 from ..core.faults import InputError
 
 MOST_POINTS = 20_000
@@ -36,9 +36,10 @@ def inside(points: Any, shape: tuple[int, ...]) -> np.ndarray:
     return region
 
 
-def where(pixels: np.ndarray, anatomy: Anatomy, names: Iterable[str]) -> np.ndarray:
-    """The pixels of any of these structures."""
-    return np.isin(pixels, [value for value in map(anatomy.structures.value, names) if value])
+def _replaced(drawn: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """The parts of what is `drawn` that a contour overlaps. It is added to the others."""
+    parts, _ = ndimage.label(drawn, np.ones((3, 3)))
+    return drawn & np.isin(parts, parts[region])
 
 
 def _trace_cavity(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
@@ -53,24 +54,29 @@ def _trace_cavity(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name
 
 
 def _trace_wall(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
-    """It is all that lies within the contour, but for its cavity and its scar."""
-    pixels[where(pixels, anatomy, WALL) & ~region] = 0
-    pixels[region & ~where(pixels, anatomy, [*ENCLOSED, *WALL])] = anatomy.structures.value(name)
+    """It is all that lies within the contour, but for its cavity and its scar. The RV follows the septum inwards."""
+    within = where(pixels, anatomy, [*ENCLOSED, *WALL])
+    nearest = ndimage.distance_transform_edt(within, return_distances=False, return_indices=True)
+    beside = pixels[tuple(nearest)]
+    left = where(pixels, anatomy, WALL) & ~region
+    pixels[left] = np.where(where(beside, anatomy, LIES_AGAINST), beside, 0)[left]
+    pixels[region & ~within] = anatomy.structures.value(name)
 
 
 def _trace_part(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
     """A scar takes from its wall alone, and gives back to it."""
-    pixels[where(pixels, anatomy, [name])] = anatomy.structures.value(PART_OF[name])
+    pixels[_replaced(where(pixels, anatomy, [name]), region)] = anatomy.structures.value(PART_OF[name])
     pixels[region & where(pixels, anatomy, [PART_OF[name]])] = anatomy.structures.value(name)
 
 
 def _trace_other(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name: str) -> None:
     """It stops at the LV and its wall, and spares what it encloses. What enclosed it takes back what it leaves."""
     value = anatomy.structures.value(name)
-    left = (pixels == value) & ~region
-    pixels[pixels == value] = 0
+    replaced = _replaced(pixels == value, region)
+    left = replaced & ~region
+    pixels[replaced] = 0
     spared = where(pixels, anatomy, [*ENCLOSED, *WALL])
-    for other in np.unique(pixels[pixels > 0]):
+    for other in np.setdiff1d(pixels, [0, value]):
         own = pixels == other
         parts, _ = ndimage.label(own, np.ones((3, 3)))
         spared |= own & ~np.isin(parts, parts[~region])
@@ -89,7 +95,7 @@ def _close_pinholes(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, va
 
 
 def trace(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, value: int) -> None:
-    """Replace a structure in `pixels` by `region`. The region of a wall is all within its outer contour."""
+    """Make `region` a structure's outline in `pixels`. The region of a wall is all within its outer contour."""
     name = anatomy.structures[value - 1]
     if name in ENCLOSED:
         _trace_cavity(pixels, region, anatomy, name)
