@@ -131,7 +131,7 @@ class Editor(Steps):
         value, region = self._values(name, [structure])[0], tracing.inside(points, pixels.shape)
         with self._edit("trace", f"trace {structure} in slice {index + 1} of {_frame_words(moment)}"):
             tracing.trace(traced := pixels.copy(), region, self.records[name].anatomy, value)
-            if value not in traced:
+            if value not in traced[region]:
                 raise InputError(f"that contour lies within another structure, and would leave no {structure}")
             pixels[:] = traced
             self._count_whole([moment.key], index, value)
