@@ -15,6 +15,10 @@ class Kind(Enum):
     SHORT_OF_A_BEAT = "only part of a heartbeat: by their times, its frames span {percent:.0f}% of the beat"
     TOO_BRIEF = "only part of a heartbeat: by their times, its frames span {ms:.0f} ms"
     OPEN_CURVE = "only part of a heartbeat: its {count} frames do not end where they began"
+    NO_WHOLE_BEAT = "parts of two heartbeats, and no whole one: give its ED and ES in Info.cfg"
+    CUT_CURVE = "it may be only part of a heartbeat: the LV is changing at its fastest in the first and the last frame"
+    SEVERAL_BEATS = "more than one heartbeat: only one is measured,{at}"
+    TWO_RATES = "heart rates disagree: {typed:.0f} was typed, and the scan's times give {measured:.0f}, which is used"
     TWO_PEOPLE = "ED and ES may not be of one patient: their images are unlike each other"
     NO_CINE = "it may be no cine: series {series} {cause}"
     FRAME_NOT_HERE = "Info.cfg gives {phase} as frame {number}, which is not here"
@@ -34,9 +38,10 @@ class Kind(Enum):
     IN_WORDS = "{words}"  # as an earlier release stored it
     # The mask is wrong.
     MISSING = "missing structure: no {structure} was found{at}"
+    LOST = "missing structure: no {structure} was found{within}"
     GAP = "gap in the stack: no {structure} in slice {slices}{at}"
     ISLAND = "stray piece: {structure} far from the rest of it, in slice {slices}{at}"
-    HOLLOW = "hollow cavity: the {structure} is not filled in slice {slices}{at}"
+    HOLLOW = "hollow cavity: the {structure} has a hole in slice {slices}{at}"
     IMPLAUSIBLE = "implausible value: {label} {value:.0f} {unit}{look}"
     MASS_CHANGES = "implausible value: the myocardium's volume differs widely between ED and ES{look}"
     # The mask may be wrong.

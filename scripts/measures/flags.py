@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..core.anatomy import VENTRICLES
 from ..core.flags import Flag, Kind, When, by_priority
+from .beat import Moment
 from .cardiac.flags import beat_flags, missed_ends, unsure_ends
 from .intervals import HIGH_DOUBT
 from .record import Calibration, Record
@@ -12,12 +14,28 @@ from .suspects import Suspect, placed, suspects
 from .table import Measurement, from_masks
 from .view import View
 
+ADULT_KG = 60  # the plausible volumes and masses are those of adults, and shrink with the weight below this
+
+
+def _missing(moment: Moment) -> list[Flag]:
+    """Every heart has both ventricles, whatever the weights' labels showed."""
+    return [Flag(Kind.MISSING, name) for name in VENTRICLES if moment.frame.voxels.get(name) == 0]
+
+
+def _lost_in_the_beat(view: View) -> Iterator[Flag]:
+    """The frame in which the network lost a ventricle may be the true ES. A person may draw only some frames."""
+    predicted = [moment for moment in view.curve if moment.frame.doubt is not None]
+    for name in VENTRICLES:
+        lost = [When(None, moment.number) for moment in predicted if moment.frame.voxels.get(name) == 0]
+        if lost and all(moment.frame.voxels[name] for moment in view.phases.values()):
+            yield Flag(Kind.LOST, name, frames=tuple(lost))
+
 
 def _of_frames(view: View) -> list[Flag]:
     """What is so at both ED and ES is one flag."""
     found: dict[str, Flag] = {}
     for when, moment in view.phases.items():
-        for flag in (*moment.frame.flags, *missed_ends(view, moment)):
+        for flag in by_priority([*moment.frame.flags, *_missing(moment), *missed_ends(view, moment)]):
             earlier = found.get(str(flag), flag)
             found[str(flag)] = replace(flag, frames=(*earlier.frames, when))
     return list(found.values())
@@ -48,9 +66,12 @@ def _to_make_usual(flag: Flag, measurement: Measurement, usual: float, view: Vie
 
 
 def _implausible(row: Mapping[str, Any], view: View) -> Iterator[Flag]:
+    body = min(1.0, view.curve[0].record.facts.get("weight_kg", ADULT_KG) / ADULT_KG)
     for measurement in from_masks(view.structures):
-        value, limits = row.get(measurement.column), measurement.plausible
-        if value is not None and limits and not limits[0] <= value <= limits[1]:
+        if (value := row.get(measurement.column)) is None or not measurement.plausible:
+            continue
+        limits = [limit if measurement.unit == "%" else limit * body for limit in measurement.plausible]
+        if not limits[0] <= value <= limits[1]:
             values = {"label": measurement.label, "value": value, "unit": measurement.unit}
             yield _to_make_usual(Flag(Kind.IMPLAUSIBLE, values=values), measurement, sum(limits) / 2, view)
 
@@ -71,5 +92,5 @@ def subject_flags(
         flags.append(_high_doubt(view))
     if view.beat:
         flags += beat_flags(view.beat)
-    flags += [*view.flags, *_of_frames(view), *_stray_pieces(view)]
+    flags += [*view.flags, *_of_frames(view), *_lost_in_the_beat(view), *_stray_pieces(view)]
     return by_priority([*flags, *_implausible(row, view), *unsure_ends(view)])

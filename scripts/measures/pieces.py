@@ -10,7 +10,7 @@ from ..core.flags import Flag, Kind
 from ..inference.parts import largest_component
 
 ISLAND_MM = 10
-HOLLOW_SHARE = 0.25  # of what a cavity's outline holds. Papillary muscles that are left out of it come to less
+HOLE_MM2 = 10  # of background within a cavity's outline, in one slice
 
 
 def _numbers(slices: np.ndarray) -> tuple[int, ...]:
@@ -28,18 +28,19 @@ def _islands(region: np.ndarray, pixel_mm: Sequence[float]) -> tuple[int, ...]:
     return _numbers(region[:, shadow & ~joined].sum(axis=1))
 
 
-def _hollows(region: np.ndarray, mask: np.ndarray) -> tuple[int, ...]:
+def _hollows(region: np.ndarray, mask: np.ndarray, pixel_mm: Sequence[float]) -> tuple[int, ...]:
     filled = ndimage.binary_fill_holes(region, ndimage.generate_binary_structure(2, 1)[None])
-    return _numbers((filled & (mask == 0)).sum(axis=(1, 2)) > HOLLOW_SHARE * filled.sum(axis=(1, 2)))
+    return _numbers((filled & (mask == 0)).sum(axis=(1, 2)) * np.prod(pixel_mm) >= HOLE_MM2)
 
 
 def piece_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None, anatomy: Anatomy) -> Iterator[Flag]:
     """`mask` is (slices, rows, columns)."""
+    pixel_mm = spacing_mm[1:] if spacing_mm else (1.0, 1.0)
     for name in anatomy.single_part:
         region = mask == anatomy.structures.value(name)
         for box in ndimage.find_objects(region.any(axis=0).view(np.uint8)):
             own = region[:, box[0], box[1]]
-            if slices := _islands(own, spacing_mm[1:] if spacing_mm else (1.0, 1.0)):
+            if slices := _islands(own, pixel_mm):
                 yield Flag(Kind.ISLAND, name, slices)
-            if name in VENTRICLES and (slices := _hollows(own, mask[:, box[0], box[1]])):
+            if name in VENTRICLES and (slices := _hollows(own, mask[:, box[0], box[1]], pixel_mm)):
                 yield Flag(Kind.HOLLOW, name, slices)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.flags import NOTES, Flag, by_priority
+from .beat import heart_rate
 from .cardiac.regional import Regional, measure_regions
 from .cardiac.valves import measure_valves, valve_flags
 from .flags import subject_flags
@@ -20,9 +21,9 @@ class Measured(NamedTuple):
     flags: list[Flag]
 
 
-def _per_body(row: Mapping[str, float], facts: Mapping[str, Any]) -> dict[str, float]:
+def _per_body(row: Mapping[str, float], facts: Mapping[str, Any], rate: float | None) -> dict[str, float]:
     derived = {}
-    if rate := facts.get("heart_rate_bpm"):
+    if rate:
         derived["heart_rate_bpm"] = rate
         derived |= {f"{s}_co_l_min": row[f"{s}_sv_ml"] * rate / 1000 for s in ("lv", "rv") if f"{s}_sv_ml" in row}
     if facts.get("height_cm") and facts.get("weight_kg"):
@@ -43,12 +44,13 @@ def measure_view(records: Sequence[Record], view: View, regional: Regional) -> M
     found = estimates(view)
     row: dict[str, Any] = with_intervals(found, calibration)
     notes = list(view.notes)
+    rate, two_rates = heart_rate(view.curve) if has_heart(view.structures) else (None, None)
     if has_heart(view.structures):
         row |= regional.values
         notes += regional.notes
         row |= measure_valves(view.beat) if view.beat else {}
         row["long_axis_views"] = [own.name for record in records for own in record.long_axes]
-        row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0].facts)
+        row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0].facts, rate)
         row |= {"ed_frame": view.ed and view.ed.number, "es_frame": view.es and view.es.number}
     doubts = [doubt for moment in moments if (doubt := moment.frame.doubt) is not None]
     row["doubt"] = max(doubts, default=None)
@@ -58,7 +60,7 @@ def measure_view(records: Sequence[Record], view: View, regional: Regional) -> M
         notes.append("unknown voxel size: no millilitres")
     notes += interval_notes(found, calibration)
     row["calibration"] = calibration_in_words(calibration)
-    remarks = subject_flags(row, view, records, calibration)
+    remarks = [*subject_flags(row, view, records, calibration), *filter(None, [two_rates])]
     remarks = by_priority([*remarks, *(valve_flags(view.beat) if view.beat else ())])
     flags = [flag for flag in remarks if flag.kind not in NOTES]
     notes += [str(flag) for flag in remarks if flag.kind in NOTES]

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..core.anatomy import VENTRICLES
+import numpy as np
+
+from ..core.anatomy import HEART, PART_OF, VENTRICLES
 from ..core.flags import Flag, Kind, When
-from .beat import Beat, Key, Moment, NotOneBeat, strays
+from .beat import Beat, Key, Moment, NotOneBeat, one_beat
+from .cardiac.chambers import tapers_towards
+from .cycles import strays
 from .record import Record
 
 
@@ -60,6 +64,13 @@ class View:
         return _has_ventricle(self.curve[0])
 
     @cached_property
+    def apex_side(self) -> int:
+        """1 if the apex lies towards the last slice, -1 if towards the first, and 0 if the mask does not show it."""
+        voxels = (self.ed or self.es or self.curve[0]).frame.slice_voxels
+        areas = [own for name, own in voxels.items() if name in HEART or name in PART_OF]
+        return tapers_towards(np.sum(areas, axis=0), least_taper=0) if areas else 0
+
+    @cached_property
     def phases(self) -> dict[When, Moment]:
         """ED and ES, as far as they are there."""
         if self.ed and not self.has_ventricle:
@@ -108,7 +119,7 @@ def find_view(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | N
     numbers = [moment.number for moment in singles if moment.number]
     if len(cines) > 1 or len(set(numbers)) < len(numbers):
         flags.append(Flag(Kind.SAME_FRAME_TWICE))
-    ed, es = _extremes(curve, ed, es)
+    ed, es = _extremes(one_beat(curve) or curve, ed, es)
     try:
         return View(curve, ed, es, Beat(curve, ed, es, named=all(named.values())), flags)
     except NotOneBeat as refusal:

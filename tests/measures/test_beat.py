@@ -14,7 +14,7 @@ from scripts.study.records import make_record
 
 from ..helpers import ACDC, ACDC_ANATOMY, needs_data, save, voxels
 from ..phantoms import phantom
-from .test_function import alike, record
+from .test_function import alike, frame, record
 
 FUNCTION = {"lv_ef_percent", "rv_ef_percent", "lv_sv_ml", "lv_co_l_min", "lv_gcs_percent", "lv_per_ml_s"}
 # Of the stroke volume, through a beat: ejection, early filling, a pause, and an atrial kick of 40%.
@@ -58,6 +58,88 @@ def test_a_part_whose_curve_closes_is_named_by_its_times():
 def test_a_whole_curve_under_times_that_are_too_short_is_measured_and_flagged():
     row, _, [flag] = measure_subject([cine(np.arange(20) / 20, beat_share=0.3)])
     assert (row["lv_ef_percent"], flag.kind) == (pytest.approx(60), Kind.SHORT_OF_A_BEAT)
+
+
+# The LV of a real cine of 25 frames, in percent of its largest volume.
+REAL = np.array([99, 97, 94, 72, 64, 56, 49, 43, 38, 36, 38, 40, 43, 48, 57, 67, 73, 76, 76, 76, 76, 76, 94, 98, 100])
+
+
+def of_sizes(sizes, **facts):
+    return record(*(alike(round(30 * size)) for size in sizes), **facts)
+
+
+@pytest.mark.parametrize("rate", [{"heart_rate_bpm": 60}, {"heart_rate_bpm": 125, "typed_heart_rate_bpm": 60}])
+def test_a_time_step_and_a_typed_rate_show_a_part_whose_curve_closes(rate):
+    row = measure_subject([of_sizes(REAL[4:16], frame_ms=40, **rate)]).row
+    assert row["flags"][0] == "only part of a heartbeat: by their times, its frames span 48% of the beat"
+    assert ("lv_ef_percent" in row, row["heart_rate_bpm"]) == (False, 60)
+
+
+def test_without_times_such_a_part_is_flagged_by_its_steep_ends():
+    assert (kinds([of_sizes(REAL[4:16])]), Kind.CUT_CURVE in kinds([of_sizes(REAL)])) == ([Kind.CUT_CURVE], False)
+
+
+def two_beats():
+    """Of 20 frames each: from 150 to 90 ml, and from 170 to 91.8."""
+    filling = np.interp(np.arange(20) / 20, PHASES, FILLING)
+    return 60 + 40 * filling, 61.2 + 52.1333 * filling
+
+
+@pytest.mark.parametrize(("order", "ed"), [((0, 1), 21), ((1, 0), 1), ((1, 0, 1), 1)])
+def test_of_unequal_beats_one_is_measured_and_not_a_mix(order, ed):
+    row = measure_subject([of_sizes(np.concatenate([two_beats()[n] for n in order]))]).row
+    assert (row["lv_edv_ml"], row["lv_esv_ml"]) == pytest.approx((170, 91.8), abs=0.1)
+    assert (
+        row["flags"][0] == f"more than one heartbeat: only one is measured, at ED (frame {ed}) and ES (frame {ed + 7})"
+    )
+
+
+@pytest.mark.parametrize("times", [{}, {"frame_ms": 25}])
+def test_two_beats_that_are_timed_as_one_have_no_rates(times):
+    row = measure_subject([cine(np.arange(40) / 20, heart_rate_bpm=60, **times)]).row
+    assert (row["lv_co_l_min"], "lv_per_ml_s" in row) == (pytest.approx(5.4), False)
+
+
+@pytest.mark.parametrize("start", [0, 0.5, 0.7, 0.9])
+@pytest.mark.parametrize("beats", [1.4, 2, 3.3])
+def test_more_than_a_beat_gives_the_values_of_one(start, beats):
+    one = measure_subject([cine(np.arange(20) / 20, frame_ms=50)]).row
+    row, _, flags = measure_subject([cine(start + np.arange(round(20 * beats)) / 20, frame_ms=50, heart_rate_bpm=60)])
+    assert [flag.kind for flag in flags] == [Kind.SEVERAL_BEATS]
+    assert (row["lv_ef_percent"], row["lv_co_l_min"]) == pytest.approx((60, 5.4))
+    assert row["lv_per_ml_s"] == pytest.approx(one["lv_per_ml_s"], rel=0.1)
+
+
+def test_the_end_of_one_beat_and_the_start_of_the_next_are_named_as_that():
+    assert kinds([cine(np.arange(4, 29) / 20)])[0] == Kind.NO_WHOLE_BEAT
+
+
+def test_a_slice_that_comes_and_goes_in_a_weak_heart_is_no_second_beat():
+    body = 3000 * (0.85 + 0.15 * np.interp(np.arange(20) / 20, PHASES, FILLING))
+    slices = [[round(own), 400 * (n not in (15, 16, 17))] for n, own in enumerate(body)]
+    frames = [frame(sum(own), sum(own), slice_voxels={"LV": own, "RV": own}) for own in slices]
+    assert Kind.SEVERAL_BEATS not in kinds([record(*frames)])
+
+
+@pytest.mark.parametrize(
+    ("facts", "typed"),
+    [
+        ({"heart_rate_bpm": 80, "rr_interval_ms": 750}, 60),
+        ({"heart_rate_bpm": 60}, 60),
+        ({"heart_rate_bpm": 110}, 110),
+        ({"heart_rate_bpm": 80, "rr_interval_ms": 750}, 77),
+    ],
+)
+def test_measured_times_go_before_a_typed_heart_rate(facts, typed):
+    row = measure_subject([cine(np.arange(20) / 20, frame_ms=37.5, typed_heart_rate_bpm=typed, **facts)]).row
+    assert (row["heart_rate_bpm"], row["lv_co_l_min"]) == pytest.approx((80, 7.2))
+    words = f"heart rates disagree: {typed} was typed, and the scan's times give 80, which is used"
+    assert row["flags"] == ([] if typed == 77 else [words])
+
+
+def test_prospective_gating_does_not_contradict_a_typed_heart_rate():
+    row = measure_subject([cine(np.arange(18) / 20, frame_ms=50, heart_rate_bpm=60)]).row
+    assert (row["heart_rate_bpm"], row["flags"]) == (60, [])
 
 
 def test_ed_and_es_that_are_named_or_alone_are_a_beat():

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -6,11 +7,13 @@ import pytest
 from scripts.core.anatomy import HEART, Anatomy
 from scripts.core.flags import Flag, Kind
 from scripts.measures.cardiac.shapes import open_ends
+from scripts.measures.frames import measure_frame
 from scripts.measures.pieces import piece_flags
 from scripts.measures.subjects import measure_subject
 from scripts.scans.reading import read_scan
 
-from ..helpers import ACDC, needs_data
+from ..helpers import ACDC, CONFIGS, needs_data
+from ..phantoms import phantom
 from .test_function import frame, record
 
 
@@ -95,17 +98,43 @@ def test_a_stray_piece_and_a_hollow_cavity_are_flagged_and_a_near_piece_and_a_pa
     radius = np.hypot(y - 30, x - 30)
     mask = np.stack([radius < 15] * 4).astype(np.uint8)
     mask[0, 30, 48:52] = 1  # 6 mm away
-    mask[1, 28:34, 28:34] = 0
+    mask[1, 28:34, 28:34] = 2
 
     def found():
         return [str(flag) for flag in piece_flags(mask, (10, 1.5, 1.5), Anatomy.usual(HEART))]
 
     assert found() == []
-    mask[2, 80, 80], mask[3, radius < 11] = 1, 0
+    mask[2, 80, 80], mask[3, radius < 2] = 1, 0
     assert found() == [
         "stray piece: RV far from the rest of it, in slice 3",
-        "hollow cavity: the RV is not filled in slice 4",
+        "hollow cavity: the RV has a hole in slice 4",
     ]
+
+
+@pytest.mark.parametrize("listed", [None, []])
+def test_a_missing_ventricle_is_flagged_whatever_the_weights_expect(listed):
+    stored = json.loads((CONFIGS.parent / "models" / "model.json").read_text())
+    assert set(stored["always_present"]) == set(HEART)
+    anatomy = Anatomy.from_stored(stored if listed is None else stored | {"always_present": listed})
+    masks = (phantom(1, phase)[1].T for phase in (0.0, 1.0))
+    frames = [measure_frame(mask * (mask != 1), (10, 2, 2), anatomy) for mask in masks]
+    flags = measure_subject([record(*frames)]).row["flags"]
+    assert flags == ["missing structure: no RV was found at ED (frame 1) and ES (frame 2)"]
+
+
+@pytest.mark.parametrize(("doubt", "flags"), [(0.1, ["missing structure: no LV was found in frame 3"]), (None, [])])
+def test_a_ventricle_that_the_network_loses_within_the_beat_is_flagged(doubt, flags):
+    frames = [frame(lv, lv or 900, doubt=doubt) for lv in (3000, 1500, 0, 2500)]
+    assert measure_subject([record(*frames)]).row["flags"] == flags
+
+
+@pytest.mark.parametrize(
+    ("edv_ml", "facts", "implausible"),
+    [(25, {}, 3), (25, {"weight_kg": 12}, 0), (25, {"weight_kg": 80}, 3), (150, {"weight_kg": 8}, 3)],
+)
+def test_a_heart_is_plausible_for_its_bodys_size(edv_ml, facts, implausible):
+    frames = [frame(voxels, voxels, myo=16 * edv_ml) for voxels in (20 * edv_ml, 8 * edv_ml)]
+    assert [flag.kind for flag in measure_subject([record(*frames, **facts)]).flags] == [Kind.IMPLAUSIBLE] * implausible
 
 
 def test_the_rv_is_reported_at_the_lvs_frames_and_noted_if_its_own_differ():

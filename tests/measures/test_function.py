@@ -19,7 +19,9 @@ ALL = ("RV", "MYO", "LV")
 
 
 def frame(lv, rv=3000, myo=2000, unsure=None, doubt=None, **more):
-    return Frame({"RV": rv, "MYO": myo, "LV": lv}, unsure and dict.fromkeys(ALL, unsure), doubt, **more)
+    voxels = {"RV": rv, "MYO": myo, "LV": lv}
+    more.setdefault("slice_voxels", {name: [count] for name, count in voxels.items()})
+    return Frame(voxels, unsure and dict.fromkeys(ALL, unsure), doubt, **more)
 
 
 def alike(voxels):

@@ -38,7 +38,10 @@ def test_no_bound_is_clipped_to_its_own_value():
 def test_the_weights_own_calibration_sets_the_notes_and_the_doubt_that_is_high():
     scan = record(frame(2000, 2000, unsure=60, doubt=0.3), frame(1000, 1000, unsure=40))
     plain = measure_subject([scan])[0]
-    assert (plain["flags"], "not calibrated" in plain["notes"][0]) == (["high uncertainty"], True)
+    assert (plain["flags"], "not calibrated" in plain["notes"][0]) == (
+        ["high uncertainty, look at RV in slice 1 at ED (frame 1)"],
+        True,
+    )
     fitted = measure_subject([replace(scan, calibration=FIT | {"widths": dict.fromkeys(plain, 1.0)})])[0]
     assert (fitted["flags"], fitted["notes"]) == ([], [])
 

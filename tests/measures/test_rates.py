@@ -3,11 +3,25 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from scripts.measures.cardiac.rates import peak_rates
+from scripts.measures.cardiac.rates import smooth_curve
+from scripts.measures.cardiac.regional import measure_regions
+from scripts.measures.subjects import measure_subject
 
 from ..helpers import rows, table
 from .hearts import measure
+from .test_function import frame, record
 from .ventricles import Ventricle, any_ventricle, cosine, lifelike
+
+
+def peak_rates(volumes, frame_ms, phases_of=None):
+    totals = (volumes if phases_of is None else phases_of).sum(axis=1)
+    curve = smooth_curve(volumes, totals.argmax(), totals.argmin())
+    return tuple(slope and 1000 * slope / frame_ms for slope in (curve.ejection, curve.filling))
+
+
+def cine(volumes_ml, **facts):
+    voxels = (20 * volumes_ml).round().astype(int).tolist()
+    return record(*(frame(sum(own), sum(own), slice_voxels={"LV": own, "RV": own}) for own in voxels), **facts)
 
 
 def errors(count, **fixed):
@@ -15,7 +29,9 @@ def errors(count, **fixed):
     found = []
     for rng in map(np.random.default_rng, range(count)):
         ventricle = any_ventricle(rng, **fixed)
-        rates = peak_rates(ventricle.volumes_ml()[:, :: rng.choice([1, -1])], ventricle.frame_ms)
+        scan = cine(ventricle.volumes_ml()[:, :: rng.choice([1, -1])], frame_ms=ventricle.frame_ms, beat_share=1)
+        row = measure_subject([scan]).row
+        rates = row["lv_per_ml_s"], row["lv_pfr_ml_s"]
         found.append(np.abs(np.divide(rates, ventricle.true_rates) - 1).max())
     return np.array(found)
 
@@ -44,12 +60,22 @@ def test_noise_a_flicker_and_gradual_slices_hardly_move_the_rates(seed):
     ventricle = any_ventricle(rng, frames=30)
     volumes = ventricle.volumes_ml()
     noisy = volumes * rng.normal(1, 0.01, (30, 1)) * rng.normal(1, 0.01, volumes.shape)
-    flickering, frame = volumes.copy(), rng.integers(30)
+    flickering, frame = volumes.copy(), volumes.sum(axis=1).argsort()[rng.integers(3, 27)]
     flickering[frame, np.flatnonzero(volumes[frame])[-1]] = 0
     shares = ndimage.uniform_filter1d((volumes > 0).astype(float), 3, axis=0, mode="wrap")
     gradual = shares * np.where(volumes > 0, volumes, np.roll(volumes, 1, axis=1))
     for copy, tolerance in ((noisy, 0.12), (flickering, 0.1), (gradual, 0.05)):
-        assert peak_rates(copy, 30) == pytest.approx(peak_rates(volumes, 30), rel=tolerance)
+        assert peak_rates(copy, 30, volumes) == pytest.approx(peak_rates(volumes, 30), rel=tolerance)
+
+
+@pytest.mark.parametrize(("place", "share"), [(10, 0.7), (10, 1.3), (0, 1.15)])
+def test_the_smooth_curve_meets_a_correction_of_ed_or_es_and_the_rates_follow(place, share):
+    volumes = np.array([3, 9, 14, 18, 20, 21, 21]) * (1 - 0.6 * cosine(np.arange(20)[:, None] / 20))
+    volumes[place] *= share
+    row, view, _ = measure_subject([cine(volumes, frame_ms=50, ed_frame=1, es_frame=11)])
+    smooth = list(measure_regions(view).smooth_ml.values())
+    assert (smooth[0], smooth[10]) == pytest.approx((row["lv_edv_ml"], row["lv_esv_ml"]), abs=2)
+    assert row["lv_per_ml_s"] == pytest.approx(np.pi * row["lv_sv_ml"], rel=0.05)  # a cosine's, in a beat of 1 s
 
 
 def test_a_cine_that_stops_at_es_has_no_filling_rate():

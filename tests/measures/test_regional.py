@@ -102,7 +102,7 @@ def test_a_wall_of_format_3_keeps_its_segments():
     segments = [8.0, 9, 10, 9, 8, 10, 7, 8, 9, 7, 8, 9, 6, 7, 6, 5]
     wall = {"length_mm": [None, 120, 150, 180], "thickness_mm": [None, 6, 8, 9], "thickest_mm": 11.0}
     wall |= {"segments_mm": segments, "septum": 2.0, "twist": 0.3}
-    found, _ = measure_segments(slices_of(Frame({}, wall=migrated_wall(wall))), None, None)
+    found, _ = measure_segments(slices_of(Frame({}, wall=migrated_wall(wall))), None, None, -1)
     assert [row.thickness_ed_mm for row in found] == pytest.approx(segments, abs=0.25)
 
 

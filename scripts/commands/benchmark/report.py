@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from ignite.engine import Events
 
-
 from ...bundle.workflows import load_config, run_workflow
 from ...core.faults import InputError
 from ...core.files import output_folder, write_json

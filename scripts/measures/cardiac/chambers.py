@@ -18,13 +18,18 @@ TO_APEX = np.array([-0.62, 0.62, -0.48])
 TO_RV = np.array([0.8, 0.6, 0.0])
 
 
-def apex_side(heart: np.ndarray, least_taper: float = CLEAR_TAPER) -> int:
-    """1 if a mask (..., slices, rows, columns) tapers towards its last slice, -1 towards its first, or else 0."""
-    areas = np.count_nonzero(heart, axis=(-1, -2)).reshape(-1, heart.shape[-3]).sum(axis=0)
+def tapers_towards(areas: np.ndarray, least_taper: float = CLEAR_TAPER) -> int:
+    """Which end is the apex, from a heart's area in each slice: 1 for the last, -1 for the first, and 0 if unclear."""
     if not (held := np.flatnonzero(areas)).size:
         return 0
     taper = (held[[0, -1]].mean() - np.average(np.arange(len(areas)), weights=areas)) / (np.ptp(held) + 1)
     return int(np.sign(taper)) if abs(taper) > least_taper else 0
+
+
+def apex_side(heart: np.ndarray, least_taper: float = CLEAR_TAPER) -> int:
+    """`tapers_towards`, of a mask (..., slices, rows, columns)."""
+    areas = np.count_nonzero(heart, axis=(-1, -2)).reshape(-1, heart.shape[-3]).sum(axis=0)
+    return tapers_towards(areas, least_taper)
 
 
 def centre_of(heart: np.ndarray, value: int, grid: Grid) -> np.ndarray | None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...core.anatomy import CINE_FRAMES
 from ...core.flags import Flag, Kind, When
-from ..beat import Beat, Moment, strays
+from ..beat import Beat, Moment
+from ..cycles import strays
 from ..frames import Frame
 
 # Shares of a ventricle's largest volume.

@@ -5,7 +5,7 @@ from statistics import correlation
 
 from ...core.anatomy import VENTRICLES, WALL
 from ...core.flags import Flag, Kind
-from ..beat import Beat, Moment, short_by_its_times
+from ..beat import Beat, Moment
 from ..suspects import Suspect, placed, suspects
 from ..view import View
 from .curve_flags import jumps, own_extremes, unit_of
@@ -82,8 +82,6 @@ def unsure_ends(view: View) -> Iterator[Flag]:
 
 
 def beat_flags(beat: Beat) -> Iterator[Flag]:
-    by_times = None if beat.named else short_by_its_times(beat.curve)
-    if by_times:
-        yield by_times
+    yield from beat.doubts
     for rule in (_two_people, _mass_change, _stroke_volumes, jumps, own_extremes):
         yield from rule(beat)

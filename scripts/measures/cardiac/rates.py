@@ -1,16 +1,17 @@
-"""The LV's peak rates of ejection and filling, from its volume in each slice and frame.
+"""The LV's smooth volume curve and its peak rates, from its volume in each slice and frame.
 
 A slice of a mask is in or out whole, so the sum has a step where the valve passes through one. The slope of that step
 is the frame rate's and not the heart's. Here the valve moves evenly with the slices that stay through the beat.
 """
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import ndimage, special
 
-from ..beat import strays
+from ..cycles import without_strays
 
 STAYS = np.linspace(0.6, 0.8, 21)  # a slice stays if its least volume is such a share of the largest such volume
 STILL = 0.004  # slices whose radii vary by this share of their size say little about time
@@ -24,19 +25,6 @@ BANDWIDTHS = (1, 2, 3, 4, 6)  # harmonics of the beat
 NOISE = np.geomspace(0.07, 0.6, 10)  # over the curve's standard deviation; the least is that of counting pixels
 TEMPER = 0.5  # the errors of neighbouring frames are alike, so each frame counts as this much evidence
 UNSEEN = 0.75  # of the stroke volume: if so much of a phase falls after the last frame, its peak may too
-
-
-def _without_flicker(volumes: np.ndarray) -> np.ndarray:
-    """A slice that jumps for one frame takes the mean of the two frames beside it."""
-    spikes = np.column_stack([strays(own) for own in volumes.T])
-    return np.where(spikes, (np.roll(volumes, 1, axis=0) + np.roll(volumes, -1, axis=0)) / 2, volumes)
-
-
-def _from_apex(volumes: np.ndarray) -> np.ndarray:
-    """The base is the end that is wider and changes more."""
-    volumes = volumes[:, volumes.any(axis=0)]
-    sizes, half = volumes.max(axis=0) + np.ptp(volumes, axis=0), volumes.shape[1] // 2
-    return volumes[:, ::-1] if sizes[:half].sum() > sizes[::-1][:half].sum() else volumes
 
 
 def _unit_range(curve: np.ndarray) -> np.ndarray:
@@ -97,23 +85,24 @@ def _with_even_descent(volumes: np.ndarray, top: int) -> np.ndarray:
 
 
 def stepless_curve(volumes: np.ndarray) -> np.ndarray:
-    """The LV's volume by frame, from (frames, slices). It is a mean over `STAYS`, so that no one limit decides it."""
-    volumes = _from_apex(_without_flicker(volumes))
+    """The LV's volume by frame, from (frames, slices from the apex). It is a mean over `STAYS`."""
+    volumes = volumes[:, volumes.any(axis=0)]
     least = volumes.min(axis=0)
     tops, counts = np.unique([np.flatnonzero(least >= share * least.max())[-1] for share in STAYS], return_counts=True)
     return np.average([_with_even_descent(volumes, top) for top in tops], axis=0, weights=counts)
 
 
-def smooth_slopes(curve: np.ndarray) -> np.ndarray:
-    """Per frame, at quarters of a frame. A clean curve is followed closely, and a noisy one is smoothed.
+def _smoothed(curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its value in each frame, and its slope per frame at quarters of a frame.
 
-    This is Gaussian process regression, averaged over periods, bandwidths and levels of noise by their likelihoods.
+    A clean curve is followed closely, and a noisy one is smoothed. This is Gaussian process regression, averaged over
+    periods, bandwidths and levels of noise by their likelihoods.
     """
     count, centred = len(curve), curve - curve.mean()
     if not centred.any():
-        return centred
+        return curve, centred
     frames, times, harmonics = np.arange(count), np.arange(-0.5, count - 0.4, 0.25), np.arange(1, count + 1)
-    slopes, likelihoods = [], []
+    values, slopes, likelihoods = [], [], []
     for period, bandwidth in itertools.product(PERIODS, BANDWIDTHS):
         cycles = harmonics / period  # in the cine's length
         amplitudes = np.exp(-((cycles / bandwidth) ** 2) / 2) / np.maximum(cycles, 1)
@@ -122,16 +111,32 @@ def smooth_slopes(curve: np.ndarray) -> np.ndarray:
         variances, modes = np.linalg.eigh((waves @ waves.conj().T).real + 1)
         parts, spreads = centred @ modes, variances + NOISE[:, None] ** 2  # (levels of noise, modes)
         likelihoods.append(-(parts**2 / spreads / centred.var() + np.log(spreads)).sum(axis=1) / 2)
+        values.append(parts / spreads * variances @ modes.T)
         slopes.append(parts / spreads @ modes.T @ ((rates * speeds) @ waves.conj().T).real.T)
-    return special.softmax(TEMPER * np.concatenate(likelihoods)) @ np.concatenate(slopes)
+    weights = special.softmax(TEMPER * np.concatenate(likelihoods))
+    return curve.mean() + weights @ np.concatenate(values), weights @ np.concatenate(slopes)
 
 
-def peak_rates(volumes_ml: np.ndarray, frame_ms: float) -> tuple[float | None, float | None]:
-    """Of ejection and of filling, in ml/s, from (frames, slices). None for a phase that the cine mostly misses."""
-    curve = stepless_curve(volumes_ml)
-    slopes = smooth_slopes(curve) * 1000 / frame_ms
-    unseen_filling = (curve[0] - curve[-1]) / (np.ptp(curve) or 1.0)
-    return (
-        None if -unseen_filling > UNSEEN else float(-slopes.min()),
-        None if unseen_filling > UNSEEN else float(slopes.max()),
+class SmoothCurve(NamedTuple):
+    volumes: np.ndarray  # by frame
+    ejection: float | None  # the steepest fall, per frame; None if the cine misses most of that phase
+    filling: float | None
+
+
+def smooth_curve(volumes: np.ndarray, ed: int, es: int) -> SmoothCurve:
+    """Through `volumes` (frames, slices from the apex), in which `ed` and `es` are the frames that are measured.
+
+    A reader may correct those two alone. They then stand out as spikes, and the curve is stretched to meet them.
+    """
+    steady = np.column_stack([without_strays(own) for own in volumes.T])
+    stepless = stepless_curve(steady)
+    smooth, slopes = _smoothed(stepless)
+    at_ed, at_es = (volumes - steady).sum(axis=1)[[ed, es]]
+    stroke = np.ptp(smooth) or 1.0
+    slopes = slopes * (1 + (at_ed - at_es) / stroke)
+    unseen_filling = (stepless[0] - stepless[-1]) / (np.ptp(stepless) or 1.0)
+    return SmoothCurve(
+        volumes=smooth + at_es + (at_ed - at_es) * _unit_range(smooth),
+        ejection=None if -unseen_filling > UNSEEN else float(-slopes.min()),
+        filling=None if unseen_filling > UNSEEN else float(slopes.max()),
     )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.anatomy import CINE_FRAMES
-from ..beat import Beat, frame_ms
+from ..beat import Key, frame_ms, one_beat
 from ..view import View
-from .rates import peak_rates
+from .rates import smooth_curve
 from .segments import Segment, Slices, measure_segments, slices_of
 
 RATES = {"lv_per_ml_s": "ejection", "lv_pfr_ml_s": "filling"}
@@ -17,6 +17,7 @@ class Regional(NamedTuple):
     values: dict[str, float]  # by column of `measurements.csv`
     segments: list[Segment]
     notes: list[str]
+    smooth_ml: dict[Key, float]  # the LV's smooth curve, in the frames of one beat
 
 
 def _strain(ed: Slices, es: Slices) -> dict[str, float]:
@@ -31,28 +32,33 @@ def _strain(ed: Slices, es: Slices) -> dict[str, float]:
     }
 
 
-def _rates(beat: Beat) -> tuple[dict[str, float], list[str]]:
-    totals, voxel_ml = [moment.volume("LV") for moment in beat.curve], beat.curve[0].record.voxel_ml
-    step_ms = frame_ms(beat.curve)
-    if not step_ms or len(totals) < CINE_FRAMES or not all(totals) or not voxel_ml:
-        return {}, []
-    by_slice = [moment.frame.counted_by_slice("LV") * voxel_ml for moment in beat.curve]
-    # A record of format 1 has only the totals.
-    volumes_ml = np.array(by_slice) if all(map(len, by_slice)) else np.array(totals)[:, None]
+def _from_the_curve(view: View) -> tuple[dict[str, float], list[str], dict[Key, float]]:
+    """The peak rates, notes on them, and the smooth curve of one beat."""
+    places = [view.place_of(moment.key) for moment in one_beat(view.curve)] if view.beat else []
+    moments = [view.timeline[place] for place in places if place is not None]
+    if len(moments) < CINE_FRAMES or not all(moment.volume("LV") and moment.record.voxel_ml for moment in moments):
+        return {}, [], {}
+    volumes_ml = np.array([moment.frame.counted_by_slice("LV") * moment.unit for moment in moments])
+    keys, totals = [moment.key for moment in moments], volumes_ml.sum(axis=1)
+    ed, es = (
+        keys.index(moment.key) if moment and moment.key in keys else int(otherwise)
+        for moment, otherwise in ((view.ed, totals.argmax()), (view.es, totals.argmin()))
+    )
+    curve, step_ms = smooth_curve(volumes_ml[:, :: -view.apex_side or 1], ed, es), frame_ms(view.curve)
     values, notes = {}, []
-    for (column, phase), rate in zip(RATES.items(), peak_rates(volumes_ml, step_ms), strict=True):
-        if rate is None:
+    for (column, phase), slope in zip(RATES.items(), (curve.ejection, curve.filling), strict=True):
+        if step_ms and slope is None:
             notes.append(f"no peak {phase} rate: the cine misses most of the {phase}")
-        else:
-            values[column] = rate
-    return values, notes
+        elif step_ms and slope is not None:
+            values[column] = 1000 * slope / step_ms
+    return values, notes, dict(zip(keys, curve.volumes.tolist(), strict=True))
 
 
 def measure_regions(view: View) -> Regional:
     ed, es = (slices_of(moment.frame) if moment else None for moment in (view.ed, view.es))
     if view.ed and not view.beat:
         es = None
-    values, notes = _rates(view.beat) if view.beat else ({}, [])
+    values, notes, smooth_ml = _from_the_curve(view)
     if ed and es and len(ed.shares) != len(es.shares):
         es = None
         notes.append("ED and ES have different slices: the wall is measured at ED only")
@@ -61,5 +67,6 @@ def measure_regions(view: View) -> Regional:
         values["lv_wall_max_mm"] = wall["thickest_mm"]
     if ed and es:
         values |= _strain(ed, es)
-    segments, more = measure_segments(ed, es, next(iter(view.phases.values())).record.superior)
-    return Regional(values, segments, notes + more)
+    superior = next(iter(view.phases.values())).record.superior
+    segments, more = measure_segments(ed, es, superior, view.apex_side)
+    return Regional(values, segments, notes + more, smooth_ml)

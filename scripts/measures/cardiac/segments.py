@@ -68,14 +68,6 @@ def _overlaps(edges: np.ndarray, start: float, end: float) -> np.ndarray:
     return np.diff(np.clip(edges, start, end))
 
 
-def _from_base(frames: Sequence[Slices]) -> np.ndarray:
-    """The numbers of the slices that hold the LV in either frame. The base is the end where the rings are longer."""
-    lengths = np.max([frame.length_mm for frame in frames], axis=0)
-    held = np.flatnonzero(lengths)
-    half = len(held) // 2
-    return held if lengths[held[:half]].sum() >= lengths[held[::-1][:half]].sum() else held[::-1]
-
-
 def _levels(frames: Sequence[Slices], order: np.ndarray) -> np.ndarray:
     """(levels, slices): how much of each slice lies in each third of the LV, whether or not its ring is closed."""
     shares = np.max([frame.shares for frame in frames], axis=0)
@@ -131,11 +123,14 @@ def _segment(number: int, region: np.ndarray, ed: Slices | None, es: Slices | No
     return Segment(number, own["ED"], own["ES"], None, reason)
 
 
-def measure_segments(ed: Slices | None, es: Slices | None, superior: float | None) -> tuple[list[Segment], list[str]]:
+def measure_segments(
+    ed: Slices | None, es: Slices | None, superior: float | None, apex_side: int
+) -> tuple[list[Segment], list[str]]:
     """All 16 or none, and notes. `superior` is the way to the head within a slice, as an angle."""
     if not (frames := [frame for frame in (ed, es) if frame]):
         return [], []
-    order = _from_base(frames)
+    held = np.flatnonzero(np.max([frame.length_mm for frame in frames], axis=0))
+    order = held[:: apex_side or 1]  # from the base
     levels = _levels(frames, order)
     # By slice, from the frames that show it, so that a slice that leaves does not turn the septum.
     trust = np.array([frame.weights.max(axis=1) for frame in frames]) + 1e-9
