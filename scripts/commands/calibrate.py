@@ -188,7 +188,9 @@ def calibrate(
 
     _name_outliers(pairs, findings)
     print(f"The weights {weights}, on {len(pairs)} patients:")
-    print(*(bias_in_words(finding) for finding in findings if finding.before), *cautions(site, findings), sep="\n")
+    print(
+        *(bias_in_words(finding, site) for finding in findings if finding.before), *cautions(site, findings), sep="\n"
+    )
     print(f"What was found: {target / PAGE}. For this site's intervals:")
     print(f"  uavit segment SCANS --checkpoint {shlex.quote(str(target))} --output_dir OUT")
     return target

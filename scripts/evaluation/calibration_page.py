@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..core.weights import WeightsId
-from ..measures.site import SITE_PATIENTS, Site, coverage_range
+from ..measures.site import SITE_PATIENTS, Site, coverage_range, error_at
 from ..measures.table import Measurement
 from .pages import STYLE, picture, table, tags
 from .site_agreement import SAME, Finding, Intervals
@@ -25,7 +25,19 @@ def _range(low: float | None, high: float | None, measurement: Measurement) -> s
     return f"{_number(low, measurement)} to {_number(high, measurement)}"
 
 
-def bias_in_words(finding: Finding) -> str:
+def _trend_in_words(finding: Finding, site: Site) -> str:
+    """The fitted bias at the least and the largest of the patients' values."""
+    measurement, error = finding.measurement, site["errors"].get(finding.measurement.column)
+    if not error or "trend" not in error:
+        return ""
+    ends = (
+        f"{_number(error_at(error, own.value)[0] * own.scale, measurement)} at {own.value:.0f} {measurement.unit}"
+        for own in finding.extremes
+    )
+    return f" The bias changes with the value, from {' to '.join(ends)}."
+
+
+def bias_in_words(finding: Finding, site: Site) -> str:
     measurement, found, (low, high) = finding.measurement, finding.agreement, finding.bias_range
     if found.mae <= SAME:
         return f"{measurement.label}: the same as yours in all {found.n} patients."
@@ -33,14 +45,16 @@ def bias_in_words(finding: Finding) -> str:
     bias = f"on average {size} {unit} {'higher' if found.bias > 0 else 'lower'} than yours"
     chance = ", which may be chance" if low <= 0 <= high else ""
     error = _number(found.mae, measurement, "")
-    return f"{measurement.label}: {bias}{chance}. The typical error, either way, is {error} {unit}."
+    return f"{measurement.label}: {bias}{chance}. The typical error, either way, is {error} {unit}." + _trend_in_words(
+        finding, site
+    )
 
 
 def cautions(site: Site, findings: Sequence[Finding]) -> Iterator[str]:
     if site["reference"] == "corrections":
         yield (
-            "These figures flatter uavit. Your corrections started from its masks, and a reader lets pass much that "
-            "they would have drawn otherwise. For a paper, calibrate on labels that were drawn from scratch."
+            "These figures flatter uavit. Your masks started from its own, and a reader lets pass much that they would "
+            "have drawn otherwise. So they can only widen an interval. To narrow one, draw labels from scratch."
         )
     others = [finding for finding in findings if finding.before and not finding.after]
     if few := [x.measurement.label for x in others if x.agreement.n < SITE_PATIENTS]:
@@ -109,7 +123,7 @@ def calibration_page(
 {tags("p", [" ".join(opening)])}
 {tags("p", cautions(site, findings), ' class="caution"')}
 <h2>What was found</h2>
-<ul>{tags("li", map(bias_in_words, with_intervals))}</ul>
+<ul>{tags("li", (bias_in_words(finding, site) for finding in with_intervals))}</ul>
 {agreement}
 <p>Differences are uavit's values minus yours, and the bias is their mean. About 95% of them lie within the limits of
 agreement.</p>

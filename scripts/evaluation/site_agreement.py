@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from ..measures.intervals import Estimate, with_intervals, with_site
 from ..measures.record import Calibration
-from ..measures.site import SITE_PATIENTS, Reference, Site, fit_error, mean_range
+from ..measures.site import SITE_PATIENTS, Reference, Site, SiteError, fit_error, mean_range
 from ..measures.table import Measurement
 from .agreement import Agreement, agreement_of
 
 SAME = 1e-6  # two values that differ by no more come from one mask
+HARDLY_CHANGED = 0.005  # of a value. Two drawings from scratch do not agree so well in everything
 
 
 class Pair(NamedTuple):
@@ -40,6 +41,7 @@ class Finding(NamedTuple):
     bias_range: tuple[float, float]  # its 95% confidence interval
     before: Intervals | None
     after: Intervals | None  # each patient's from the others alone. None if the measurement is not calibrated
+    extremes: list[Estimate]  # uavit's least and largest
 
 
 def _with_both(pairs: Sequence[Pair], column: str) -> list[Pair]:
@@ -50,13 +52,27 @@ def _differences(pairs: Sequence[Pair], column: str) -> list[float]:
     return [(pair.ours[column] - pair.theirs[column]) / pair.estimates[column].scale for pair in pairs]
 
 
+def _fit(pairs: Sequence[Pair], column: str) -> SiteError:
+    return fit_error([pair.ours[column] for pair in pairs], _differences(pairs, column))
+
+
+def _is_automatic(pair: Pair) -> bool:
+    both = [(pair.ours[x], pair.theirs[x]) for x in pair.estimates if pair.theirs.get(x)]
+    return bool(both) and all(math.isclose(*values, rel_tol=HARDLY_CHANGED) for values in both)
+
+
 def fit_site(pairs: Sequence[Pair], name: str, reference: Reference) -> Site:
-    """A measurement is left out if too few patients have it, or if it never differs, which shows nothing."""
+    """A measurement is left out if too few patients have it, or if it never differs, which shows nothing.
+
+    Labels count as corrections if over a quarter of them are uavit's own masks, or as good as that.
+    """
+    if sum(map(_is_automatic, pairs)) > len(pairs) / 4:
+        reference = "corrections"
     errors = {}
     for column in dict.fromkeys(column for pair in pairs for column in pair.estimates):
-        differences = _differences(_with_both(pairs, column), column)
+        differences = _differences(both := _with_both(pairs, column), column)
         if len(differences) >= SITE_PATIENTS and max(differences) - min(differences) > SAME:
-            errors[column] = fit_error(differences)
+            errors[column] = _fit(both, column)
     doubt = max((estimate.doubt for pair in pairs for estimate in pair.estimates.values()), default=0.0)
     return Site(name=name, reference=reference, patients=len(pairs), errors=errors, largest_doubt=doubt)
 
@@ -72,8 +88,7 @@ def _tried(pairs: Sequence[Pair], column: str, calibrations: Sequence[Calibratio
 
 
 def _each_left_out(pairs: Sequence[Pair], column: str, site: Site, own: Calibration | None) -> Intervals:
-    differences = _differences(pairs, column)
-    errors = [fit_error(differences[:n] + differences[n + 1 :]) for n in range(len(pairs))]
+    errors = [_fit([*pairs[:n], *pairs[n + 1 :]], column) for n in range(len(pairs))]
     return _tried(pairs, column, [with_site(own, site | {"errors": {column: error}}) for error in errors])
 
 
@@ -91,5 +106,7 @@ def find_agreement(
         bias_range = mean_range([ours - theirs for ours, theirs in readings])
         before = _tried(both, column, [earlier] * len(both)) if column in both[0].estimates else None
         after = _each_left_out(both, column, site, earlier) if column in site["errors"] else None
-        findings.append(Finding(measurement, readings, missed, agreement_of(readings), bias_range, before, after))
+        ordered = sorted((pair.estimates[column] for pair in both if column in pair.estimates), key=lambda x: x.value)
+        found, extremes = agreement_of(readings), ordered[:1] + ordered[-1:]
+        findings.append(Finding(measurement, readings, missed, found, bias_range, before, after, extremes))
     return findings

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ..core.anatomy import HEART
 from .beat import Moment
 from .record import Calibration
-from .site import COVERAGE, Site
-from .table import Measurement, Volume, from_masks
+from .site import COVERAGE, Site, error_at
+from .table import Measurement, Volume, from_masks, rounder_cavity_ml
 from .view import View
 
 DEVIATIONS = NormalDist().inv_cdf((1 + COVERAGE) / 2)  # each way
@@ -29,26 +29,31 @@ class Estimate(NamedTuple):
     between_centres: float = 0.0  # half an interval for another centre's scanner and way of drawing alone
     scale: float = 1.0  # a site's errors grow with it: for the heart's volumes, the root of the volume
     doubt: float = 0.0
+    rounder: float = 0.0  # what the value gains if that centre draws a rounder LV at ES
 
     def bounds(self, width: float) -> tuple[float, float]:
         """The model's own doubt and the difference between centres count as independent."""
         own = width * (self.spread or 0)
         below, above = (math.hypot(own + ends, self.between_centres) for ends in (self.down, self.up))
-        return self.value - below, self.value + above
+        return self.value - below + min(self.rounder, 0), self.value + above + max(self.rounder, 0)
 
     def bounds_at(self, site: Site, column: str, width: float) -> tuple[float, float]:
-        """Around the value without the site's bias, so the value itself may lie outside."""
-        error = site["errors"][column]
-        centre, half = self.value - error["bias"] * self.scale, error["half_width"] * self.scale
-        if site["reference"] == "corrections":  # a reader lets pass what they would have drawn otherwise
-            half = max(half, self.spread or 0)
-        if self.doubt <= UNLIKE_SITE * site["largest_doubt"]:
-            return centre - half, centre + half
-        low, high = self.bounds(width)
-        return min(low, centre - half), max(high, centre + half)
+        """Around the value without the site's bias, so the value itself may lie outside.
+
+        Corrections start from uavit's masks, and a reader lets pass much that they would have drawn otherwise. So they
+        can widen the weights' own interval, and never narrow it.
+        """
+        bias, half = (self.scale * part for part in error_at(site["errors"][column], self.value))
+        low, high = self.value - bias - half, self.value - bias + half
+        if site["reference"] == "labels" and self.doubt <= UNLIKE_SITE * site["largest_doubt"]:
+            return low, high
+        own_low, own_high = self.bounds(width)
+        return min(low, own_low), max(high, own_high)
 
     def width_to_hold(self, truth: float) -> float:
-        own = math.sqrt(max((truth - self.value) ** 2 - self.between_centres**2, 0))
+        gap = truth - self.value
+        gap = abs(gap) - max(math.copysign(1, gap) * self.rounder, 0)
+        own = math.sqrt(max(max(gap, 0) ** 2 - self.between_centres**2, 0))
         return max(own - (self.down if truth < self.value else self.up), 0) / (self.spread or math.inf)
 
 
@@ -61,7 +66,7 @@ def _moment(view: View, volume: Volume) -> Moment | None:
     return None
 
 
-def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
+def _estimate(measurement: Measurement, moments: Sequence[Moment], rounder_ml: float) -> Estimate:
     """The errors of the volumes, and those of their end slices, count as independent."""
     parts = list(zip(moments, (volume.structures for volume in measurement.volumes), strict=True))
     volumes = [sum(moment.volume(name) or 0.0 for name in names) for moment, names in parts]
@@ -83,23 +88,27 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment]) -> Estimate:
         ends = moment.frame.unsure_ends
         changes += [moved(index, end["voxels"]) for end in ends if end["structure"] in names]
     down, up = (math.hypot(*(change for change in changes if sign * change > 0)) for sign in (-1, 1))
-    elsewhere = 0.0
+    elsewhere = rounder = 0.0
     if measurement.between_centres and not any(moment.record.one_centre for moment in moments):
         elsewhere = DEVIATIONS * measurement.between_centres(*volumes)
+        at_es = (volume == Volume(("LV",), "ES") for volume in measurement.volumes)
+        rounder = measurement.formula(*(v + rounder_ml * own for v, own in zip(volumes, at_es, strict=True))) - value
     doubt = max(moment.frame.doubt or 0.0 for moment in moments)
-    return Estimate(value, math.hypot(*spreads), down, up, elsewhere, scale, doubt)
+    return Estimate(value, math.hypot(*spreads), down, up, elsewhere, scale, doubt, rounder)
 
 
 def estimates(view: View) -> dict[str, Estimate]:
     """By column of `measurements.csv`, all that the beat allows."""
     in_ml = all(moment.record.voxel_ml for moment in view.phases.values())
+    edv, esv = (moment and moment.volume("LV") for moment in (view.ed, view.es))
+    rounder_ml = rounder_cavity_ml(edv, esv) if edv and esv else 0.0
     found = {}
     for measurement in from_masks(view.structures):
         if len({volume.phase for volume in measurement.volumes}) > 1 and not view.beat:
             continue
         moments = [moment for volume in measurement.volumes if (moment := _moment(view, volume))]
         if len(moments) == len(measurement.volumes) and (in_ml or measurement.unit == "%"):
-            found[measurement.column] = _estimate(measurement, moments)
+            found[measurement.column] = _estimate(measurement, moments, rounder_ml)
     return found
 
 
@@ -168,35 +177,26 @@ def inherited(own: Calibration | None, initial: Calibration | None, columns: Seq
 
 
 class Trial(NamedTuple):
-    """One prediction of a labelled patient, or of a degraded copy."""
+    """The prediction of one labelled patient."""
 
-    patient: str
     widths: dict[str, float]  # by column: the least at which its interval holds the label's value
     doubt: float
     dice: float
 
 
 def fit_to(trials: Sequence[Trial]) -> Calibration | None:
-    """Split conformal prediction, or None with too few patients.
-
-    A patient's copies are not independent, so each patient counts once, with the worst of them.
-    """
-    worst: dict[str, dict[str, float]] = {}
-    for trial in trials:
-        for name, width in trial.widths.items():
-            own = worst.setdefault(name, {})
-            own[trial.patient] = max(width, own.get(trial.patient, 0.0))
-    widths = {
-        name: round(sorted(own.values())[math.ceil(COVERAGE * (len(own) + 1)) - 1], 3)
-        for name, own in worst.items()
-        if len(own) >= MIN_PATIENTS
-    }
+    """Split conformal prediction, or None with too few patients."""
+    widths = {}
+    for name in dict.fromkeys(name for trial in trials for name in trial.widths):
+        needed = sorted(trial.widths[name] for trial in trials if name in trial.widths)
+        if len(needed) >= MIN_PATIENTS:
+            widths[name] = round(needed[math.ceil(COVERAGE * (len(needed) + 1)) - 1], 3)
     if not widths:
         return None
     doubt_per_loss = median(trial.doubt / max(1 - trial.dice, 1e-3) for trial in trials)
     return Calibration(
         coverage=COVERAGE,
-        patients=len({trial.patient for trial in trials}),
+        patients=len(trials),
         widths=widths,
         high_doubt=round(doubt_per_loss * (1 - POOR_DICE), 3),
     )

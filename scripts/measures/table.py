@@ -13,6 +13,9 @@ TISSUE_G_PER_ML = 1.05
 # was off by about 6 and 8.5 points of EF, and by 1.45 times the root of a volume. A centre's bias adds a sixth to that.
 CENTRE_EF_POINTS = {"LV": 6.2, "RV": 8.5}
 CENTRE_PER_ROOT_ML = 1.7
+# ACDC's readers follow the visible blood at ES, and M&Ms' draw a round cavity through the packed trabeculae. On the
+# same patients, uavit 0.4's LV EF was 2 points higher than theirs from 60 to 70%, and 9 points higher over 70%.
+STRONG_EF, POINTS_PER_POINT = 65, 0.6
 
 
 class Volume(NamedTuple):
@@ -37,7 +40,7 @@ class Measurement:
     method: str = ""
 
 
-_SUM_OF_SLICES = "Sum over the slices of the mask's voxels, times the voxel's volume, times the slice's share."
+_SUM_OF_SLICES = "Sum over the slices of the mask's voxels, times the voxel's volume."
 _WHOLE_BEAT = "Measured only on one whole heartbeat."
 _volume = partial(Measurement, between_centres=lambda largest_ml, *_: CENTRE_PER_ROOT_ML * math.sqrt(largest_ml))
 
@@ -90,6 +93,11 @@ def _ventricle(name: str, words: str, plausible_ef: tuple[float, float]) -> list
 
 def _ejected(edv: float, esv: float) -> float:
     return 100 * (1 - esv / edv)
+
+
+def rounder_cavity_ml(edv: float, esv: float) -> float:
+    """By how much another centre may draw the LV of a strong heart larger at ES."""
+    return edv * POINTS_PER_POINT * max(_ejected(edv, esv) - STRONG_EF, 0) / 100
 
 
 def _mass(volume: float) -> float:
@@ -207,7 +215,11 @@ OF_VALVES = (
     ),
 )
 HEART_RATE = Measurement(
-    "heart_rate_bpm", "Heart rate", "/min", meaning="Beats a minute during the scan.", method="From DICOM or Info.cfg."
+    "heart_rate_bpm",
+    "Heart rate",
+    "/min",
+    meaning="Beats a minute during the scan.",
+    method="As the scanner measured it, or else as typed in DICOM or Info.cfg.",
 )
 OUTPUTS = tuple(
     Measurement(

@@ -55,6 +55,15 @@ def test_another_centres_differences_are_a_floor_that_the_models_doubt_adds_to()
     assert halves(400)[0] == pytest.approx(np.hypot(1.645 * 17, 1.5 * 20), rel=1e-3)
 
 
+def test_a_strong_hearts_intervals_allow_for_a_rounder_cavity_at_es():
+    """At an EF of 80% that is 0.6 x 15 points, or 9 ml of the 100."""
+    row = measure_subject([record(frame(2000, 2000, unsure=1e-9), frame(400, 400, unsure=1e-9))]).row
+    assert bounds(row, "lv_ef_percent") == pytest.approx((80 - 10.2 - 9, 80 + 10.2), abs=0.01)
+    assert bounds(row, "lv_esv_ml") == pytest.approx((20 - 12.5, 20 + 12.5 + 9), abs=0.01)
+    assert bounds(row, "lv_sv_ml") == pytest.approx((80 - 27.96 - 9, 80 + 27.96), abs=0.01)
+    assert sum(bounds(row, "rv_ef_percent")) / 2 == pytest.approx(80)
+
+
 def ends_of_an_rv():
     mask = np.zeros((4, 4, 5), dtype=np.uint8)
     mask[1:] = 1
@@ -80,8 +89,9 @@ def test_an_edited_slice_counts_whole_and_the_others_keep_their_shares(edited, v
 
 
 @pytest.mark.parametrize("truth", [60, 84, 125])
-def test_the_least_width_puts_a_bound_on_the_truth(truth):
-    estimate = Estimate(100, spread=2, down=1, up=10, between_centres=12)
+@pytest.mark.parametrize("rounder", [-3, 0, 3])
+def test_the_least_width_puts_a_bound_on_the_truth(truth, rounder):
+    estimate = Estimate(100, spread=2, down=1, up=10, between_centres=12, rounder=rounder)
     assert truth in [pytest.approx(bound) for bound in estimate.bounds(estimate.width_to_hold(truth))]
 
 
@@ -93,11 +103,11 @@ def test_the_width_that_just_holds_the_truth(truth, width):
 @pytest.mark.parametrize("patients", [9, 19, 39])
 def test_nine_in_ten_new_patients_are_held(patients):
     errors = np.abs(np.random.default_rng(0).standard_t(3, (1500, patients + 1)))
-    fits = [fit_to([Trial(str(n), {"v": error}, 0.1, 0.9) for n, error in enumerate(row[1:])]) for row in errors]
+    fits = [fit_to([Trial({"v": error}, 0.1, 0.9) for error in row[1:]]) for row in errors]
     assert np.mean(errors[:, 0] <= [fit["widths"]["v"] for fit in fits]) == pytest.approx(0.9, abs=0.025)
 
 
-def test_copies_count_once_and_by_their_worst():
-    trials = [Trial(str(n), {"v": n * copy}, 0.2, 0.9) for n in range(1, 10) for copy in (1, 3, 2)]
+def test_nine_patients_give_the_width_of_the_worst():
+    trials = [Trial({"v": 3 * n}, 0.2, 0.9) for n in range(1, 10)]
     assert fit_to(trials) == {"coverage": 0.9, "patients": 9, "widths": {"v": 27}, "high_doubt": 0.26}
-    assert fit_to(trials[3:]) is None
+    assert fit_to(trials[1:]) is None

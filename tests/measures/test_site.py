@@ -66,9 +66,33 @@ def test_too_few_or_no_differences_calibrate_nothing():
     assert not fit_site([pair(EF, 50 + n, 50 + n) for n in range(20)], "", "corrections")["errors"]
 
 
-def test_one_small_correction_does_not_make_an_interval_vanish():
-    pairs = [pair(EDV, 100, 100 + 0.1 * (n == 0)) for n in range(12)]
-    assert np.ptp(bounds(row_with(fitted(pairs, "corrections")), EDV)) == pytest.approx(2 * 60 * 0.05)
+@pytest.mark.parametrize("reference", ["corrections", "labels"])
+def test_uavits_own_masks_never_narrow_an_interval(reference):
+    pairs = [pair(EDV, 100 + n, 100 + n + 0.1 * (n == 0)) for n in range(12)]
+    assert bounds(row_with(fitted(pairs, reference)), EDV) == bounds(row_with(OWN), EDV)
+
+
+def test_large_corrections_widen_an_interval_on_their_side():
+    calibration = fitted([pair(EF, 50, 65 + (-1) ** n) for n in range(12)], "corrections")
+    assert bounds(row_with(calibration), EF) == (bounds(row_with(OWN), EF)[0], pytest.approx(66.95, abs=0.01))
+
+
+@pytest.mark.parametrize("value", [30.0, 55.0, 80.0])
+def test_a_bias_that_changes_with_the_value_gives_a_regressions_prediction_interval(value):
+    ours = np.linspace(25, 80, 19)
+    theirs = ours - np.random.default_rng(0).normal(0.2 * (ours - 40), 3)
+    calibration = fitted([pair(EF, *values) for values in zip(ours, theirs, strict=True)])
+    line, covariance = np.polyfit(ours, theirs, 1, cov=True)
+    scatter = np.var(theirs - np.polyval(line, ours), ddof=2)
+    half = 1.7396 * np.sqrt(scatter + np.array([value, 1]) @ covariance @ [value, 1])  # t with 17 degrees of freedom
+    expected = np.polyval(line, value) + np.array([-half, half])
+    assert bounds(with_intervals(pair(EF, value, 0).estimates, calibration), EF) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_calibration_that_was_stored_with_one_bias_keeps_its_interval():
+    errors = {EF: {"patients": 19, "bias": 3.0, "half_width": 8.0}}
+    site = {"name": "here", "reference": "labels", "patients": 19, "errors": errors, "largest_doubt": 0.2}
+    assert bounds(row_with(OWN | {"site": site}), EF) == pytest.approx((39, 55))
 
 
 def test_a_far_more_doubtful_scan_is_not_given_the_sites_narrow_interval():
@@ -86,7 +110,7 @@ def test_a_bias_never_takes_a_bound_past_what_can_be_true():
 
 def test_no_patient_is_judged_by_an_interval_that_was_fitted_to_them():
     differences = np.array([*[-1, 1] * 6, 2.2])  # the last lies within the interval of all, but not of the others
-    pairs = [pair(EF, 50 + difference, 50) for difference in differences]
+    pairs = [pair(EF, 50, 50 - difference) for difference in differences]
     site = fit_site(pairs, "", "labels")
     error = site["errors"][EF]
     [finding] = find_agreement([*pairs, Pair("", {}, {}, {EF: 50})], CARDIAC, site, None)

@@ -28,7 +28,7 @@ def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
     widths = {name: ours[name].width_to_hold(theirs[name].value) for name in ours if name in theirs}
     frames = [moment.frame for moment in views[0].phases.values()]
     doubt = max(frame.doubt or 0.0 for frame in frames)
-    return Trial(str(samples[0]["scan"].path), widths, doubt, fmean(scores))
+    return Trial(widths, doubt, fmean(scores))
 
 
 def _gives_volumes(label: Label, structures: Sequence[str]) -> bool:
