@@ -35,6 +35,7 @@ from ..measures.intervals import with_site
 from ..measures.site import SITE_PATIENTS
 from ..measures.table import OF_WALL, from_masks
 from ..scans.entries import EntryReader
+from ..scans.label_orders import default_label_order
 from ..scans.scan import Entry
 from ..scans.splits import split_scans
 from ..study.folder import ResultFolder
@@ -159,9 +160,10 @@ def calibrate(
         cohort = accepted_cohort(folder, entries, model)
     else:
         model = Model.load(weights := weights_path(checkpoint or _shipped()))
-        found = split_scans(scans, datalist)
+        label_order = label_order or default_label_order(scans, model.structures)
+        found = split_scans(scans, datalist, label_order=label_order)
         entries = found.scored(split) if found.labeled or found.validation or found.listed or found.faults else []
-        reader = EntryReader(label_order or model.structures, None, ignore_value, complete_labels)
+        reader = EntryReader(label_order, None, ignore_value, complete_labels)
         cohort = labelled_cohort(entries, reader, model)
     for reason, names in cohort.left_out.items():
         log.warning("Left out, as %s: %s", reason, ", ".join(names))

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .faults import InputError
 
 MAX_STRUCTURES = 32
+MAX_FILE_VALUE = 65535
 IGNORED = 255  # in a label that has been read: a voxel that teaches nothing, and is not scored
 CINE_FRAMES = 10  # from so many frames on, each should look much like the two next to it
 
-LabelOrder = str | Sequence[str]
+LabelOrder = str | Sequence[str] | Mapping[str, int]
 
 
 def column_name(structure: str) -> str:
@@ -22,7 +23,33 @@ def column_name(structure: str) -> str:
 
 
 class Structures(tuple[str, ...]):
-    """The names of the values 1, 2, 3, ... of a mask. They are a network's classes, with 0 for the background."""
+    """The names of the values 1, 2, 3, ... of a mask. They are a network's classes, with 0 for the background.
+
+    A mask's file may hold them as other values, which are `file_values`.
+    """
+
+    file_values: tuple[int, ...]
+
+    def __new__(cls, names: Iterable[str] = (), file_values: Iterable[int] = ()) -> Self:
+        structures = super().__new__(cls, names)
+        structures.file_values = tuple(file_values) or tuple(range(1, structures.classes))
+        return structures
+
+    @property
+    def renumbered(self) -> bool:
+        """Whether a file holds other values than 1, 2, 3, ..."""
+        return self.file_values != tuple(range(1, self.classes))
+
+    @property
+    def text(self) -> str:
+        """As `--label_order` takes it."""
+        pairs = (f"{name}={value}" for name, value in zip(self, self.file_values, strict=True))
+        return ",".join(pairs if self.renumbered else self)
+
+    def to_file(self, mask: np.ndarray) -> np.ndarray:
+        """`mask` with the `file_values`, in the smallest type that holds them."""
+        table = np.array([0, *self.file_values])
+        return table.astype(np.min_scalar_type(table.max()))[mask] if self.renumbered else mask
 
     @property
     def classes(self) -> int:
@@ -36,6 +63,10 @@ class Structures(tuple[str, ...]):
         """Those of these that `names` has too."""
         others = Structures(names)
         return Structures(name for name in self if others.value(name))
+
+    def as_heart_names(self) -> "Structures":
+        """With `LV` for "Left ventricle", and so on."""
+        return Structures((heart_name(name) or name for name in self), self.file_values)
 
     def values_in(self, other: "Structures") -> np.ndarray:
         """A table from these values to `other`'s, to index with a mask.
@@ -58,15 +89,17 @@ LIES_AGAINST = {"RV": "MYO"}  # a stomach may look like an RV, and be larger
 CONTRACTS = "LV"  # the cavity that augmentation may shrink and widen
 
 # What people call the segments that they draw. What lies within the epicardium and not in the LV is myocardium.
-_VENTRICLE = r"({0}v|{1} ventricle|{1} ventricular)"
+_VENTRICLE = r"({0}v|{1} ?ventricle|{1} ventricular|(heart )?ventricle {1})"
 _LEFT, _RIGHT = _VENTRICLE.format("l", "left"), _VENTRICLE.format("r", "right")
-_CAVITY = r"(cavity|blood( ?pool)?|bp|lumen|endo(cardium)?)"
+_CAVITY = r"(c|cavity|blood( ?pool)?|bp|lumen|endo(cardium|cardial)?)"
+_WALL = r"(myo(cardium)?|epi(cardium|cardial)?|wall)"
 _SYNONYMS = {
     "RV": rf"{_RIGHT} ?{_CAVITY}?|right ventricle of heart",
-    "MYO": rf"{_LEFT}? ?(myo(cardium)?|epi(cardium)?|wall)|myocardium of (the )?left ventricle",
-    "LV": rf"{_LEFT} ?{_CAVITY}?|endo(cardium)?|left ventricle of heart",
+    "MYO": rf"({_LEFT}|heart)? ?{_WALL}|myocardium of (the )?left ventricle|mlv",
+    "LV": rf"{_LEFT} ?{_CAVITY}?|endo(cardium|cardial)?|left ventricle of heart",
     "SCAR": rf"({_LEFT}|myocardial)? ?scar",
 }
+_PAIR = re.compile(r"(\w[^=:,;]*)[=:]\s*(\d{1,9})(?![\w.])")
 # These would stand for something else in a label, in `metrics.json` or in `measurements.csv`.
 _RESERVED = re.compile(r"background|bg|ignored?|mean|foreground|[lr]v_(edv|esv|sv)")
 
@@ -86,10 +119,29 @@ def split_names(names: LabelOrder) -> list[str]:
     return [part.upper() if part.upper() in _SYNONYMS else part for part in parts]
 
 
+def _names_and_values(label_order: LabelOrder) -> tuple[list[str], list[int]]:
+    """By rising value. There are no values if it gives only names."""
+    if isinstance(label_order, Structures):
+        return split_names(label_order), list(label_order.file_values)
+    if isinstance(label_order, Mapping):
+        label_order = [f"{name}={value}" for name, value in label_order.items()]
+    text = ",".join(map(str, label_order)) if isinstance(label_order, list | tuple) else str(label_order)
+    if not re.search(r"\w\s*=", text) and not _PAIR.search(text):
+        return split_names(label_order), []
+    if _PAIR.sub("", text).strip(",; \t\"'[](){}"):
+        raise InputError(f"label_order is {text!r}; give every name a whole value, as in MYO=200,LV=500,RV=600")
+    pairs = sorted((int(value), name) for name, value in _PAIR.findall(text))
+    pairs = [(value, name) for value, name in pairs if value or column_name(name) not in ("background", "bg")]
+    return [split_names(name)[0] for _, name in pairs], [value for value, _ in pairs]
+
+
 def parse_label_order(label_order: LabelOrder) -> Structures:
-    names = split_names(label_order)
+    """From names in the order of their values, as in `LV,MYO,RV`, or with their values, as in `MYO=200,LV=500`."""
+    names, values = _names_and_values(label_order)
     columns, fault = list(map(column_name, names)), None
-    if not 1 <= len(names) <= MAX_STRUCTURES:
+    if len(set(values)) < len(values) or not all(1 <= value <= MAX_FILE_VALUE for value in values):
+        fault = f"give each structure a value of its own, from 1 to {MAX_FILE_VALUE}"
+    elif not 1 <= len(names) <= MAX_STRUCTURES:
         fault = f"name from 1 to {MAX_STRUCTURES} structures, as in LV,MYO,SCAR"
     elif not all(name[:1].isalnum() for name in names):
         fault = "each name starts with a letter or a digit, and commas part them"
@@ -102,7 +154,7 @@ def parse_label_order(label_order: LabelOrder) -> Structures:
         )
     if fault:
         raise InputError(f"label_order is {','.join(names)!r}; {fault}")
-    return Structures(names)
+    return Structures(names, values)
 
 
 @dataclass(frozen=True)
@@ -126,11 +178,14 @@ class Anatomy:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Anatomy":
         learnt, single, present = (tuple(stored[key]) for key in ("structures", "single_part", "always_present"))
-        return cls(Structures(stored["label_order"]), learnt, single, present, stored["joined"], stored["upright"])
+        structures = Structures(stored["label_order"], stored.get("file_values", ()))
+        return cls(structures, learnt, single, present, stored["joined"], stored["upright"])
 
     def stored(self) -> dict[str, Any]:
         """As `model.json` and a scan's record hold it."""
-        lists = {"label_order": self.structures, "structures": self.learnt}
+        lists: dict[str, Sequence[object]] = {"label_order": self.structures, "structures": self.learnt}
+        if self.structures.renumbered:
+            lists["file_values"] = self.structures.file_values
         lists |= {"single_part": self.single_part, "always_present": self.always_present}
         return {key: list(names) for key, names in lists.items()} | {"joined": self.joined, "upright": self.upright}
 
@@ -139,7 +194,8 @@ class Anatomy:
         if label_order is None:
             return self
         asked = parse_label_order(label_order)
-        order = Structures(next(iter(self.structures.among([name])), name) for name in asked)  # in its own spelling
+        names = (next(iter(self.structures.among([name])), name) for name in asked)  # in its own spelling
+        order = Structures(names, asked.file_values)
         if not order.among(self.learnt):
             raise InputError(f"label_order is {','.join(asked)}, but the weights know {', '.join(self.learnt)}")
         learnt, single, present = map(order.among, (self.learnt, self.single_part, self.always_present))

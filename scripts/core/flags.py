@@ -24,7 +24,10 @@ class Kind(Enum):
     FRAME_NOT_HERE = "Info.cfg gives {phase} as frame {number}, which is not here"
     SAME_FRAME_TWICE = "several of its scans show the same frame, and only the first is measured"
     MAYBE_FRAMES = "its slices hardly differ; if they are frames of one slice, save time as the fourth axis"
+    SEVERAL_STACKS = "its file seems to hold more than one stack: {cause}"
+    SPLIT_FILES = "it is one of {count} files that seem to be {cause}"
     # The scan is incomplete.
+    LABEL_IN_DOUBT = "its label is in doubt: {cause}"
     IMAGES_LEFT_OUT = "images are left out, so the measurements may be wrong: {images} of series {series} ({cause})"
     CUT_BY_EDGE = "the image's edge cuts through the {structure} in slice {slices}{at}"
     END_MISSED = "the stack misses the {end}: the LV goes on past slice {slices}{at}"

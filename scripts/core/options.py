@@ -20,7 +20,10 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "output_dir": ("where the results go", "a new folder under runs/"),
     "checkpoint": ("the weights: a model.pt, or its folder", "the shipped ones"),
     "initial_weights": ("weights to start from", "none, or for adapt the shipped ones"),
-    "label_order": ("the names of the values 1, 2, 3, ...", "the weights' own, or RV,MYO,LV"),
+    "label_order": (
+        "the names of the values 1, 2, 3, ..., or as in MYO=200,LV=500",
+        "a dataset.json's for labels, the weights' own, or RV,MYO,LV",
+    ),
     "series": ("the DICOM series to use, as in 8,9,10", "the cine's"),
     "anonymous": "leave names, ids, dates and paths out of all that is written",
     "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),
@@ -127,5 +130,5 @@ def plain_options(config: str, options: Mapping[str, Any]) -> dict[str, Any] | N
 def option_lines(options: Mapping[str, Any]) -> Iterator[str]:
     for name, default in options.items():
         meaning, computed = own if isinstance(own := MEANINGS[name], tuple) else (own, "none")
-        shown = computed if default in (None, ()) or str(default).startswith(("$", "@")) else default
+        shown = computed if default in (None, ()) or str(default).startswith(("$", "@", "{")) else default
         yield f"  --{name:18} {meaning} (default: {shown})"

@@ -35,15 +35,20 @@ log = logging.getLogger("uavit")
 METRICS_FORMAT = 1
 
 
-def comparisons(prediction: Prediction) -> Iterator[Comparison]:
-    """One for each frame; none if no structure can be scored."""
+def comparisons_by_frame(prediction: Prediction) -> Iterator[tuple[int, Comparison]]:
+    """Each frame in which some structure can be scored, by its place in the prediction."""
     label = prediction.scan.label
     assert label is not None
-    if scored := scored_structures(prediction.scan, prediction.anatomy):
-        ours, theirs = prediction.anatomy.structures.values_in(scored), label.structures.values_in(scored)
-        for mask, values in zip(prediction.mask, label.values, strict=True):
+    scorable = scored_structures(prediction.scan, prediction.anatomy)
+    for frame, (mask, values) in enumerate(zip(prediction.mask, label.values, strict=True)):
+        if scored := scorable.among(label.labelled_in(frame)):
+            ours, theirs = prediction.anatomy.structures.values_in(scored), label.structures.values_in(scored)
             counted = values != IGNORED
-            yield Comparison(ours[mask] * counted, theirs[values] * counted, scored, counted)
+            yield frame, Comparison(ours[mask] * counted, theirs[values] * counted, scored, counted)
+
+
+def comparisons(prediction: Prediction) -> Iterator[Comparison]:
+    return (volume for _, volume in comparisons_by_frame(prediction))
 
 
 def paired_records(prediction: Prediction) -> tuple[Record, Record | None]:
@@ -121,7 +126,7 @@ class Scorer:
         prediction.anatomy.in_order(self.structures)  # refuses names of which the weights know none
         self.trained |= {scan.subject} if was_trained_on(scan, self.description) else set()
         self.scans.append(scan.without_voxels())
-        for index, volume in enumerate(comparisons(prediction)):
+        for index, volume in comparisons_by_frame(prediction):
             row = {"subject": scan.subject, "scan": scan.name, "frame": scan.frames[index] + 1}
             row["group"] = scan.facts.get("group")
             self.rows.append(row | score_volume(volume, scan.grid.spacing_mm, self.structures))

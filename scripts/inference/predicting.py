@@ -35,7 +35,7 @@ def make_prediction(
         mask, guess, ends = most_likely(probabilities) * ~scan.blank[..., None, None], None, None
     mask = uncropped(mask, within, size)
     uncertainty = np.stack([entropy(frame, 0).clamp_min(0).numpy() for frame in probabilities.unbind(1)])
-    values = anatomy.structures.values_in(anatomy.in_order(label_order).structures)
+    order = anatomy.in_order(label_order).structures
     is_whole_file = len(scan.frames) == scan.grid.shape[0]
     return Prediction(
         scan=scan,
@@ -45,6 +45,8 @@ def make_prediction(
         uncertainty=uncropped(uncertainty, within, size),
         ends=ends,
         guess=None if guess is None else uncropped(guess, within, size),
-        file_mask=scan.grid.to_file(values[mask]) if is_whole_file else None,
+        file_mask=scan.grid.to_file(order.to_file(anatomy.structures.values_in(order)[mask]))
+        if is_whole_file
+        else None,
         within=within,
     )

@@ -6,6 +6,7 @@ __all__, __getattr__ = on_demand(
     __name__,
     check="check_scans",
     datasets="CheckedScans LoadedScans",
+    label_orders="default_label_order",
     layouts="find_scans",
     phantoms="scans_or_phantoms",
     splits="split_scans",

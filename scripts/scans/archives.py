@@ -120,6 +120,15 @@ def open_binary(path: Path) -> BinaryIO:
     return io.BufferedReader(_Member(archive, path), START_BYTES // 8)
 
 
+def read_limited(path: Path, most_bytes: int) -> bytes:
+    """A file's content, if it is no longer."""
+    with open_binary(path) as file:
+        if file.seek(0, io.SEEK_END) > most_bytes:
+            raise InputError(f"oversize: the limit for such a file is {most_bytes / 2**20:g} MiB")
+        file.seek(0)
+        return file.read(most_bytes)
+
+
 def unpacked(path: Path) -> tuple[Path, object]:
     """A member as a file of its own, in a private folder that lasts as long as the second thing returned."""
     file, infos = _contents(on_disk(path))

@@ -9,6 +9,7 @@ from ..core.anatomy import HEART, LabelOrder
 from ..core.faults import raise_faults
 from .entries import EntryReader, checked_and_emptied, read_each
 from .findings import describe_labels, warn_of_mistakes
+from .label_orders import default_label_order
 from .long_axes import read_views
 from .scan import Scan
 from .splits import split_scans
@@ -26,14 +27,15 @@ def check_scans(
     dataset_dir: str | Path | None,
     datalist: str | Path | None = None,
     labeled_patients: int | None = None,
-    label_order: LabelOrder = HEART,
+    label_order: LabelOrder | None = None,
     ignore_value: int | None = None,
     complete_labels: bool = False,
     series: object = None,
 ) -> None:
     """Read every scan and label that training would, say what was found, and raise every fault."""
+    label_order = default_label_order(dataset_dir, HEART) if label_order is None else label_order
     reader = EntryReader(label_order, ignore_value=ignore_value, complete_labels=complete_labels)
-    split = split_scans(dataset_dir, datalist, labeled_patients, series=series)
+    split = split_scans(dataset_dir, datalist, labeled_patients, series=series, label_order=label_order)
     parts = {
         "labelled": split.labeled,
         "unlabelled": split.unlabeled,

@@ -47,7 +47,7 @@ class EntryReader:
         if self.labelling and entry.get("label"):
             if "label_order" in entry:
                 return self.labelling.attach_accepted(scan, Path(entry["label"]), entry["frames"], entry["label_order"])
-            return self.labelling.attach(scan, Path(entry["label"]), entry.get("slices"))
+            return self.labelling.attach(scan, Path(entry["label"]), entry.get("slices"), entry.get("label_source"))
         if not scan.source:
             refuse_a_label(scan)
         return scan.thinned(self.max_frames)

@@ -21,7 +21,7 @@ def describe_labels(scans: Sequence[Scan]) -> Iterator[str]:
     if not (labels := [scan.label for scan in scans if scan.label]):
         return
     drawn = [label.drawn for label in labels]
-    for value, name in enumerate(labels[0].structures, 1):
+    for value, name in zip(labels[0].structures.file_values, labels[0].structures, strict=True):
         present = sum(name in names for names in drawn)
         unlabelled = sum(name in label.unlabelled for label in labels)
         rest = {"absent from": len(labels) - present - unlabelled, "not labelled in": unlabelled}
@@ -37,7 +37,7 @@ def _label_warnings(labels: Sequence[Label]) -> Iterator[str]:
         return
     structures = labels[0].structures
     if nowhere := sorted(set(structures).difference(*(label.drawn for label in labels)), key=structures.index):
-        yield f"no label has the value of {' or '.join(nowhere)}. Check label_order, which is {','.join(structures)}"
+        yield f"no label has the value of {' or '.join(nowhere)}. Check label_order, which is {structures.text}"
     for words, is_suspect in _SUSPECT_SHAPES.items():
         if odd := [label.path for label in labels if is_suspect(structures.values_in(HEART)[label.values])]:
             yield (

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.anatomy import HEART, IGNORED, PART_OF, Structures
 from ..core.faults import InputError
 from .heart_shapes import stops_short
-from .labels import read_label
+from .labels import LabelSource, read_label, warnings_of
 from .scan import Label, Scan
 
 WHOLE_IN_ONE_SLICE = 2  # in a stack of no more slices, one may hold all that there is
@@ -33,12 +33,10 @@ class Labelling:
     complete: bool = False
 
     def __post_init__(self) -> None:
-        if self.ignore_value is not None and (
-            type(self.ignore_value) is not int or 0 <= self.ignore_value <= len(self.structures)
-        ):
-            raise InputError(
-                f"ignore_value is {self.ignore_value!r}; use a whole number other than 0 to {len(self.structures)}"
-            )
+        taken = (0, *self.structures.file_values)
+        if self.ignore_value is not None and (type(self.ignore_value) is not int or self.ignore_value in taken):
+            others = ", ".join(map(str, taken))
+            raise InputError(f"ignore_value is {self.ignore_value!r}; use a whole number other than {others}")
 
     def _is_sparse(self, frame: np.ndarray, drawn: np.ndarray, scan: Scan) -> bool:
         """Whether the slices that are `drawn` cannot be all that show the structures."""
@@ -85,22 +83,23 @@ class Labelling:
             scan, label=Label(path, self.structures, values, unlabelled, digest, frame_digests=_digests(scan))
         )
 
-    def attach(self, scan: Scan, path: Path, slices: list[int] | None = None) -> Scan:
+    def attach(
+        self, scan: Scan, path: Path, slices: list[int] | None = None, source: LabelSource | None = None
+    ) -> Scan:
         """`scan` with the label at `path`, or with only these `slices` of it. Unlabelled frames are left out."""
-        values, _, offset_mm = read_label(path, scan.grid, self.structures, scan.source, self.ignore_value)
+        drawing = read_label(path, scan.grid, self.structures, source or scan.source, self.ignore_value)
+        values, warnings = drawing.values, warnings_of(drawing, source)
         digest = hashlib.sha256(self.structures.values_in(Structures([*HEART, *self.structures]))[values]).hexdigest()
         if (marked := ((values > 0) & (values != IGNORED)).any(axis=(1, 2, 3))).any():
             scan, values = scan.keeping(np.flatnonzero(marked).tolist()), values[marked]
         label = Label(path, self.structures, values, (), digest, frame_digests=_digests(scan))
         drawn, labelled = label.drawn, self._labelled_slices(values, scan)
+        by_frame = tuple(self._unlabelled(replace(label, values=frame).drawn, scan) for frame in values)
         if slices is not None:
             labelled &= np.isin(np.arange(values.shape[1]), slices)
         values[~labelled] = IGNORED
-        warnings = []
         if not drawn and not self.complete:
             warnings.append("it is empty, so it teaches nothing; if empty means absent, add --complete_labels True")
-        if offset_mm > max(scan.grid.pixel_mm):
-            warnings.append(f"it lies off its scan: its header puts it {offset_mm:.0f} mm away. It is used as if not")
         partial = bool((values == IGNORED).all(axis=(2, 3)).any())
         label = replace(label, unlabelled=self._unlabelled(drawn, scan), warnings=tuple(warnings), partial=partial)
-        return replace(scan, label=label)
+        return replace(scan, label=replace(label, unlabelled_by_frame=by_frame))

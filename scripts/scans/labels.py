@@ -1,5 +1,6 @@
 """Reading a label's file onto the grid of its scan."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,14 +8,25 @@ import nibabel as nib
 import numpy as np
 from scipy import ndimage
 
-from ..core.anatomy import IGNORED, LabelOrder, Structures, parse_label_order
+from ..core.anatomy import IGNORED, MAX_STRUCTURES, LabelOrder, Structures, parse_label_order
 from ..core.faults import InputError
 from .formats import hdf5, nrrd, slicer
 from .formats.dicom import Cine
 from .formats.dicom.segmentations import read_segmentations
 from .formats.opened import Source
+from .formats.slicer import drawing_order, segment_value
 from .grid import Grid
-from .reading import checked_grid, naming, open_file
+from .label_parts import LabelParts, Part
+from .reading import checked_grid, naming, open_file, read_grid
+from .workspaces import CineContours
+
+WHOLE = 0.02  # how far from a whole number a value may lie, after a file's scaling
+ONE_FRAME = (
+    "it is one volume, and does not say which frame of the cine it is drawn on. Save it with all the frames, or that "
+    "frame as a scan of its own; on a DICOM cine, name it as in NAME_frame12_gt"
+)
+
+LabelSource = LabelParts | CineContours  # of a label that is not one volume in one file
 
 
 class Drawing(NamedTuple):
@@ -34,6 +46,8 @@ def _align(values: np.ndarray, own: Grid, scan: Grid) -> tuple[np.ndarray, float
         scan.over_time or not (own.placed and scan.placed)
     ):
         return scan.to_stack(values), 0.0 if scan.over_time else offset_mm
+    if not comparable and own.shape == (1, *scan.shape[1:]):
+        raise InputError(ONE_FRAME)
     if not comparable:
         raise InputError(f"its shape is {own.file_shape}, but its scan's is {scan.file_shape}")
     if not np.allclose(np.diff(own.corners(), axis=0), np.diff(scan.corners(), axis=0), atol=tolerance):
@@ -44,7 +58,7 @@ def _align(values: np.ndarray, own: Grid, scan: Grid) -> tuple[np.ndarray, float
 def _place(values: np.ndarray, own: Grid, scan: Grid) -> np.ndarray:
     """Slicer may crop a segmentation to what is drawn, or draw on a grid of its own."""
     if scan.shape[0] > 1:
-        raise InputError("a segmentation of one volume does not say which frame of the cine it is drawn on")
+        raise InputError(ONE_FRAME)
     if values.shape == scan.file_shape[:3] and not (own.placed and scan.placed):
         return scan.to_stack(values)
     extent = (*scan.file_shape, 1)[:3]
@@ -57,30 +71,71 @@ def _place(values: np.ndarray, own: Grid, scan: Grid) -> np.ndarray:
     return scan.to_stack(placed)
 
 
-def _checked(values: np.ndarray, structures: Structures, ignore_value: int | None) -> np.ndarray:
-    if values.dtype == np.uint8 and values.max(initial=0) <= len(structures):  # as uavit saves them
-        return values
-    ignored = np.zeros(values.shape, bool) if ignore_value is None else np.isclose(values, ignore_value, atol=0.02)
-    found = np.unique(values[~ignored])
-    known = np.isclose(found[:, None], np.arange(structures.classes), atol=0.02).any(axis=1)
-    if not known.all():
-        raise InputError(
-            f"it holds unknown values, such as {found[~known][0]:g}; with label_order {','.join(structures)} a label "
-            f"holds 0 to {len(structures)}. Name every value in --label_order, or one in --ignore_value"
+def _unknown_values(found: np.ndarray, unknown: np.ndarray, structures: Structures) -> InputError:
+    holds = f"it holds unknown values, such as {unknown[0]:g}"
+    if len(found) > MAX_STRUCTURES + 2 or not np.allclose(found, np.rint(found), atol=WHOLE):
+        return InputError(
+            f"{holds}. A label holds a few whole numbers: if it is no scan, save it again without interpolation"
         )
-    return np.where(ignored, np.uint8(IGNORED), np.rint(values).clip(0, len(structures)).astype(np.uint8))
+    names = dict(zip(structures.file_values, structures, strict=True))
+    example = ",".join(f"{names.get(value, 'NAME')}={value}" for value in map(round, found) if value > 0)
+    return InputError(
+        f"{holds}, which label_order {structures.text} does not name. Say what each value is, as in "
+        f"--label_order {example}, or give --ignore_value {unknown[-1]:g} if that one marks what is not labelled"
+    )
+
+
+def _renumbered(values: np.ndarray, structures: Structures, ignore_value: int | None) -> np.ndarray:
+    """A file's values as 1, 2, 3, ..."""
+    if values.dtype == np.uint8 and not structures.renumbered and values.max(initial=0) <= len(structures):
+        return values  # as uavit saves them
+    meanings = {0: 0} | {value: number for number, value in enumerate(structures.file_values, 1)}
+    meanings |= {} if ignore_value is None else {ignore_value: IGNORED}
+    found = np.unique(values)
+    whole = np.rint(found.astype(float))
+    if not (known := np.isin(whole, list(meanings)) & (np.abs(found - whole) <= WHOLE)).all():
+        raise _unknown_values(found, found[~known], structures)
+    table = np.array([meanings[value] for value in whole], dtype=np.uint8)
+    return table[np.searchsorted(found, values)]
+
+
+def _read_parts(parts: Sequence[Part], scan: Grid | None, structures: Structures, ignore_value: int | None) -> Drawing:
+    """Where structures overlap, they lie as a Segmentation's do."""
+    grid, upwards = scan or read_grid(parts[0].path), drawing_order(structures)
+    values, offsets_mm = np.zeros(grid.shape, dtype=np.uint8), [0.0]
+    meant = {part: segment_value(part.structure, 0, structures) if part.structure else 0 for part in parts}
+    for part in sorted(parts, key=lambda part: upwards.index(meant[part])):
+        on, frames = (grid, values) if part.frame is None else (grid.one_frame(), values[part.frame, None])
+        if part.structure is None:
+            frames[:], _, offset_mm = read_label(part.path, on, structures, None, ignore_value)
+        else:
+            with naming(part.path):
+                opened = open_file(part.path)
+                own = checked_grid(opened)
+                region, offset_mm = _align(opened.read() != 0, own, on)
+            frames[region] = meant[part]
+        offsets_mm.append(offset_mm)
+    return Drawing(values, grid, max(offsets_mm))
 
 
 def read_label(
     path: Path,
     scan: Grid | None,
     label_order: LabelOrder,
-    source: Source | None = None,
+    source: Source | LabelSource | None = None,
     ignore_value: int | None = None,
 ) -> Drawing:
-    """The values of `label_order` on the grid of the scan, or with no scan on the label's own."""
+    """The structures of `label_order` as 1, 2, 3, ... on the grid of the scan, or with no scan on the label's own.
+
+    Args:
+        source: the label's own if it has one, or else its scan's.
+    """
     structures = parse_label_order(label_order)
     with naming(path):
+        if isinstance(source, LabelParts):
+            return _read_parts(source.parts, scan, structures, ignore_value)
+        if isinstance(source, CineContours) and scan:
+            return Drawing(scan.to_stack(source.read(structures)), scan)
         if isinstance(source, Cine) and scan and path in source.segmentations:
             return Drawing(scan.to_stack(read_segmentations(source, structures)), scan)
         if path.name.lower().endswith(nrrd.SUFFIXES) and (drawn := slicer.open_segmentation(path, structures)):
@@ -92,4 +147,13 @@ def read_label(
             opened = open_file(path)
         own = checked_grid(opened)
         values, offset_mm = _align(opened.read(), own, scan or own)
-        return Drawing(_checked(values, structures, ignore_value), scan or own, offset_mm)
+        return Drawing(_renumbered(values, structures, ignore_value), scan or own, offset_mm)
+
+
+def warnings_of(drawing: Drawing, source: LabelSource | None) -> list[str]:
+    warnings = list(source.warnings) if isinstance(source, CineContours) else []
+    if drawing.offset_mm > max(drawing.grid.pixel_mm):
+        warnings.append(
+            f"it lies off its scan: its header puts it {drawing.offset_mm:.0f} mm away. It is used as if not"
+        )
+    return warnings

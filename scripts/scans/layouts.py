@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..core.anatomy import HEART, LabelOrder, parse_label_order
 from ..core.faults import Fault, InputError, raise_faults
 from ..core.files import as_path
 from ..core.flags import Flag, Kind
 from . import archives
+from .companions import flag_split_files, other_contrasts
 from .formats import hdf5
+from .formats.cvi42 import is_workspace
 from .formats.dicom import Cine, find_cines, series_numbers
 from .formats.dicom.images import is_dicom
 from .info import find_info
@@ -21,38 +24,36 @@ from .names import (
     Subject,
     as_name,
     find_subjects,
-    labels_among,
     names_of,
-    pairing_key,
     person_at,
+    some,
     stem,
     unique,
     whose_folder,
 )
-from .reading import read_grid, read_scan
+from .pairing import Labels, without_label
+from .reading import data_files, grid_if_readable, read_scan
 from .scan import BadEntry, Entry
 from .walking import unzipped, walk
 
 log = logging.getLogger("uavit")
 
 RESULT_ENDINGS = ("_uncertainty.nii.gz", "_seg.nii.gz", "_image.nii.gz")
-_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
-_OTHER_IMAGES = (".mha", ".mhd", ".hdr", ".par", ".mgz", ".mnc")
+_NOT_READ = {
+    (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz"): "this kind of file is not read; if it holds a scan, unpack it",
+    (".hdr", ".par", ".mgz", ".mnc"): "this kind of file is not read; if it holds a scan, save it as NIfTI or NRRD",
+    (".cvi42ws",): "the contours of cvi42's binary workspace are not read; export it from cvi42 as XML (.cvi42wsx)",
+    (".con", ".stl", ".vtk", ".vtp", ".roi"): "contours and meshes in this format are not read; save a mask as NIfTI",
+}
 
 
 @dataclass
 class Survey:
     entries: list[Entry] = field(default_factory=list)
-    bad_files: list[Fault] = field(default_factory=list)  # faults of files that belong to no entry
-    bad_pairs: list[Fault] = field(default_factory=list)  # faults in how labels pair with images
-    labels: list[Path] = field(default_factory=list)
+    bad_files: list[Fault] = field(default_factory=list)  # of files that belong to no entry
+    volumes: list[Path] = field(default_factory=list)  # all the files of scans and labels, DICOM aside
+    labels: Labels = field(default_factory=lambda: Labels(Path()))
     long_axes: dict[Path, list[Path]] = field(default_factory=dict)  # each view's stacks
-    view_labels: set[Path] = field(default_factory=set)  # among the `labels`
-
-
-def _some(paths: Sequence[Path]) -> str:
-    first = ", ".join(map(str, paths[:5]))
-    return f"{first} and {len(paths) - 5} more" if len(paths) > 5 else first
 
 
 def _without_results(files: list[Path]) -> list[Path]:
@@ -85,48 +86,23 @@ def _without_copies(volumes: Sequence[Path]) -> list[Path]:
     return kept
 
 
-def _labels_by_image(
-    images: Sequence[Path], labels: Sequence[Path], root: Path, faults: list[Fault]
-) -> dict[Path, list[Path]]:
-    by_key, by_folder = defaultdict(list), defaultdict(list)
-    for image in images:
-        by_key[pairing_key(image, root)].append(image)
-        by_folder[image.parent].append(image)
-    pairs: dict[Path, list[Path]] = {}
-    for label in labels:
-        key = pairing_key(label, root, label=True)
-        matches = by_key[key] if key[-1] else by_key[key] or by_folder[label.parent]  # a bare `Segmentation.seg.nrrd`
-        if len(matches) != 1:
-            cause = f"fits both {matches[0]} and {matches[1]}" if matches else "has no image of the same name"
-            faults.append(Fault(str(label), f"this label {cause}"))
-        else:
-            pairs.setdefault(matches[0], []).append(label)
-    return pairs
-
-
 def _is_cine_of(cine: Path, frame: Path) -> bool:
-    try:
-        grid, other = read_grid(cine), read_grid(frame)
-    except InputError:
-        return False  # reading the scan will name the fault
-    return grid.shape[0] > 1 and grid.same_as(other)
+    grid, other = grid_if_readable(cine), grid_if_readable(frame)
+    return bool(grid and other and grid.shape[0] > 1 and grid.same_as(other))
 
 
 def _file_subjects(found: Survey, files: list[Path], root: Path, named: set[Path]) -> list[list[Entry]]:
     in_hdf5 = {path for path in files if path.name.lower().endswith(hdf5.SUFFIXES)}
     stacks = hdf5.stack_slices(sorted(in_hdf5))
     if copies := sorted(in_hdf5.difference(*(stack.files for stack in stacks.values()))):
-        log.info("Slices of a volume that is here too, and passed over: %s", _some(copies))
+        log.info("Slices of a volume that is here too, and passed over: %s", some(copies))
     images = sorted({*files} - in_hdf5 | {*stacks})
-    labels = _labels_by_image(images, found.labels, root, found.bad_pairs)
-    views = find_long_axes(sorted({*files} - in_hdf5), root)
+    labels = found.labels.pair_by_name(images)
+    images = sorted({*images} - other_contrasts(images, wanted={*labels, *named}))
+    views = find_long_axes([image for image in images if image not in stacks], root)
     # Weights can be trained on long-axis images, and then segment them.
     are_the_scans = len(views) == len(images) and (labels or named.issuperset(views))
     found.long_axes = {} if are_the_scans else views
-    found.view_labels = {label for view in found.long_axes for label in labels.pop(view, ())}
-    pairs = {image: own[0] for image, own in labels.items()}
-    for image, (first, *others) in labels.items():
-        found.bad_pairs += [Fault(str(image), f"it has two labels, {first} and {other}") for other in others]
     subjects = find_subjects([image for image in images if image not in found.long_axes], root, _is_cine_of)
     names = names_of({subject.place for subject in subjects}, root)
     sharing = Counter(folder for subject in subjects for folder in {image.parent for image in subject.images})
@@ -144,8 +120,10 @@ def _file_subjects(found: Survey, files: list[Path], root: Path, named: set[Path
             entry["flags"] = [Flag(Kind.SHARED_INFO)]
         if image in stacks:
             entry["source"] = stacks[image]
-        if image in pairs or (image in stacks and stacks[image].has_label()):
-            entry["label"] = str(pairs.get(image, image))
+        for label in labels.get(image, ()):
+            found.labels.give(entry, label)
+        if image in stacks and stacks[image].has_label():
+            entry.setdefault("label", str(image))
         return entry
 
     return [[entry_of(image, subject) for image in subject.images] for subject in subjects]
@@ -162,29 +140,31 @@ def _add_long_axes(found: Survey, subjects: Sequence[list[Entry]]) -> None:
             entries[0]["long_axes"] = list(map(str, views))
             log.info("%s: long-axis views: %s", entries[0]["subject"], ", ".join(view.name for view in views))
     if alone := [view for view, stacks in found.long_axes.items() if not stacks]:
-        log.warning("Warning: long-axis views with no short-axis stack of their own, and passed over: %s", _some(alone))
+        log.warning("Warning: long-axis views with no short-axis stack of their own, and passed over: %s", some(alone))
 
 
-def _dicom_files(files: Sequence[Path], faults: list[Fault]) -> list[Path]:
-    dicom, others = [], []
+def _dicom_files_and_workspaces(files: Sequence[Path], faults: list[Fault]) -> tuple[list[Path], list[Path]]:
+    """The other files are named in the log."""
+    dicom, workspaces, others = [], [], []
     for path in files:
         name = path.name.lower()
         try:
             if archives.is_file(path) and is_dicom(path):
                 dicom.append(path)
+            elif archives.is_file(path) and is_workspace(path):
+                workspaces.append(path)
             elif name.endswith((".dcm", ".ima")):
                 cause = "not a DICOM file" if archives.on_disk(path).stat().st_size else "the file is empty"
                 faults.append(Fault(str(path), cause))
-            elif name.endswith((*_ARCHIVES, *_OTHER_IMAGES)):
-                advice = "unpack it" if name.endswith(_ARCHIVES) else "save it as NIfTI or NRRD"
-                log.warning("Warning: %s: this kind of file is not read; if it holds a scan, %s.", path, advice)
-            elif not name.startswith("info.cfg"):
+            elif advice := next((advice for endings, advice in _NOT_READ.items() if name.endswith(endings)), None):
+                log.warning("Warning: %s: %s.", path, advice)
+            elif not name.startswith(("info.cfg", "dataset.json")):
                 others.append(path)
         except OSError as error:
             faults.append(Fault(str(path), f"cannot be read: {error.strerror or error}"))
     if others:
-        log.info("Not scans, and passed over: %s", _some(others))
-    return dicom
+        log.info("Not scans, and passed over: %s", some(others))
+    return dicom, workspaces
 
 
 def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
@@ -198,8 +178,8 @@ def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
     return folder
 
 
-def _cine_entries(found: Survey, files: Sequence[Path], root: Path, series: object) -> list[Entry]:
-    cines, faults = find_cines(_dicom_files(files, found.bad_files), root, series_numbers(series))
+def _cine_entries(found: Survey, files: Sequence[Path], root: Path, series: object) -> list[tuple[Entry, Cine]]:
+    cines, faults = find_cines(files, root, series_numbers(series))
     found.bad_files += faults
     base, sharing = Path(os.path.abspath(root)), defaultdict[Path, dict[str, int]](dict)
     for folder, cine in cines:
@@ -224,7 +204,7 @@ def _cine_entries(found: Survey, files: Sequence[Path], root: Path, series: obje
         entry["patient"] = (len(ids) > 1 and cine.facts.get("patient_id")) or person_at(home, root)
         if cine.segmentations:
             entry["label"] = str(cine.segmentations[-1])
-        entries.append(entry)
+        entries.append((entry, cine))
         used, left_out = ", ".join(cine.used), ", ".join(cine.left_out) or "none"
         if cine.views:
             used += "; as long-axis views: " + ", ".join(dict.fromkeys(view.used[0] for view in cine.views))
@@ -261,45 +241,54 @@ def _places(dataset_dir: str | Path | None) -> tuple[Path, list[Path]]:
     return Path(os.path.commonpath([place if place.is_dir() else place.parent for place in places])), places
 
 
-def survey(dataset_dir: str | Path | None, series: object = None) -> Survey:
-    """The entries under a folder, in one file, or in a list of both. A file that is named is never a label.
+def look_through(
+    dataset_dir: str | Path | None, series: object = None, label_order: LabelOrder | None = HEART
+) -> Survey:
+    """What lies under a folder, in one file, or in a list of both, which may be no scan at all.
 
     Args:
         series: the numbers of the only DICOM series to use.
+        label_order: for telling a structure's file by its name. With None, labels play no part.
     """
     (root, places), found = _places(dataset_dir), Survey()
     named = {place for place in places if not place.is_dir()}
     walked = [path for place in places if place.is_dir() for path in walk(place, found.bad_files)]
     files = sorted(set(unzipped([*named, *_without_results(walked)], found.bad_files)))
-    volumes = _without_copies([path for path in files if path.name.lower().endswith(SUFFIXES)])
-    found.labels = [path for path in labels_among(volumes, root) if path not in named]
-    subjects = _file_subjects(found, sorted(set(volumes) - set(found.labels)), root, named)
+    found.volumes = _without_copies([path for path in files if path.name.lower().endswith(SUFFIXES)])
+    found.labels = Labels.among(found.volumes, root, named, parse_label_order(label_order or HEART))
+    subjects = _file_subjects(found, sorted(set(found.volumes) - found.labels.files), root, named)
     _add_long_axes(found, subjects)
-    cines = _cine_entries(found, [path for path in files if not path.name.lower().endswith(SUFFIXES)], root, series)
+    flag_split_files(subjects)
+    detached = {file for path in found.volumes for file in data_files(path)}
+    others = [path for path in files if not path.name.lower().endswith(SUFFIXES) and path not in detached]
+    dicom, workspaces = _dicom_files_and_workspaces(others, found.bad_files)
+    cines = _cine_entries(found, dicom, root, series)
     if series is not None and not cines:
         raise_faults(found.bad_files or [f"{places[0]}: --series chooses among DICOM series, and there are none"])
-    found.entries = _named_apart([*([cine] for cine in cines), *subjects])
-    if not found.entries:
-        raise_faults(found.bad_files)
-        if found.long_axes:
-            raise InputError("holds no stack, only long-axis views. For weights of those, name the files", places[0])
-        only = ", only labels" if found.labels else ""
-        raise InputError(f"holds no scans (NIfTI, NRRD, DICOM or SSL4MIS HDF5){only}", places[0])
+    found.labels.pair_with_cines(cines)
+    found.labels.add_workspaces(workspaces if label_order else [], cines)
+    found.entries = _named_apart([*([entry] for entry, _ in cines), *subjects])
     return found
 
 
-def without_label(entry: Entry) -> Entry:
-    bare = entry.copy()
-    bare.pop("label", None)
-    return bare
+def survey(dataset_dir: str | Path | None, series: object = None, label_order: LabelOrder | None = HEART) -> Survey:
+    """`look_through` for a folder that must hold scans."""
+    found = look_through(dataset_dir, series, label_order)
+    if not found.entries:
+        raise_faults(found.bad_files + found.labels.unread)
+        place = _places(dataset_dir)[1][0]
+        if found.long_axes:
+            raise InputError("holds no stack, only long-axis views. For weights of those, name the files", place)
+        only = ", only labels" if found.labels.files else ""
+        raise InputError(f"holds no scans (NIfTI, NRRD, MetaImage, DICOM or SSL4MIS HDF5){only}", place)
+    return found
 
 
 def find_scans(dataset_dir: str | Path | None, series: object = None) -> list[Entry | BadEntry]:
     """The scans to segment; labels play no part."""
-    found = survey(dataset_dir, series)
-    if found.labels:
-        log.info("Labels by their names, and not segmented: %s", _some(found.labels))
-    paired = {Path(entry["label"]) for entry in found.entries if "label" in entry} | found.view_labels
-    if alone := [path for path in found.labels if path not in paired]:
-        log.warning("Warning: taken for labels, with no image: %s. To segment one, name its file.", _some(alone))
+    found = survey(dataset_dir, series, label_order=None)
+    if found.labels.files:
+        log.info("Labels by their names, and not segmented: %s", some(sorted(found.labels.files)))
+    if alone := [found.labels.by_name[name].path for name in found.labels.unpaired]:
+        log.warning("Warning: taken for labels, with no image: %s. To segment one, name its file.", some(alone))
     return [*map(without_label, found.entries), *(BadEntry(fault=fault) for fault in found.bad_files)]

@@ -12,10 +12,9 @@ from typing import NamedTuple
 from ..core.faults import Fault, InputError
 from ..core.flags import Flag, Kind
 from .formats.dicom import Cine
-from .grid import Grid
 from .names import stem, without_label_ending
 from .planes import crosses, is_square_to
-from .reading import read_grid, read_scan, refuse_a_label
+from .reading import grid_if_readable, read_scan, refuse_a_label
 from .scan import Entry, Scan
 
 log = logging.getLogger("uavit")
@@ -48,20 +47,13 @@ def _name(path: Path, root: Path) -> _Name:
     return _Name(tuple(part for part in folders if part not in kinds), tuple(before or whole), says_so)
 
 
-def _grid(path: Path) -> Grid | None:
-    try:
-        return read_grid(path)
-    except InputError:
-        return None  # reading the scan will name the fault
-
-
 def find_long_axes(images: Sequence[Path], root: Path) -> dict[Path, list[Path]]:
     """The files that are long-axis views, each with the stacks that it belongs to, which may be none.
 
     A file of few slices is a view if its name says so, or if it crosses a stack beside it. One of more slices needs
     both: `la_003.nii` may be a scan of the left atrium.
     """
-    names, grid = {path: _name(path, root) for path in images}, cache(_grid)
+    names, grid = {path: _name(path, root) for path in images}, cache(grid_if_readable)
 
     def is_thin(path: Path) -> bool:
         return (own := grid(path)) is None or own.shape[1] <= FEW_SLICES
@@ -100,7 +92,7 @@ def find_long_axes(images: Sequence[Path], root: Path) -> dict[Path, list[Path]]
 def is_long_axis_label(path: Path, root: Path) -> bool:
     """By its name and its header, where no image of it is at hand."""
     named = _name(path.with_name(without_label_ending(stem(path)) + ".nii"), root).long_axis
-    return named and (grid := _grid(path)) is not None and grid.shape[1] <= FEW_SLICES
+    return named and (grid := grid_if_readable(path)) is not None and grid.shape[1] <= FEW_SLICES
 
 
 def view_sources(entry: Entry) -> list[tuple[Path, Cine | None]]:

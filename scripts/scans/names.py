@@ -8,15 +8,16 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from .formats import hdf5, nifti, nrrd
+from .formats import hdf5, metaimage, nifti, nrrd
 
-SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES, *hdf5.SUFFIXES)
+SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES, *metaimage.SUFFIXES, *hdf5.SUFFIXES)
 _LABEL = r"(gt|labels?|mask|seg|segmentation)"
 _LABEL_WORD = re.compile(rf"[_. -]{_LABEL}(?=[_. -]|$)", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"(labels?|masks?|segmentations?|gt)(tr|ts|va|val)?", re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(r"(images?|scans?|imgs?)(tr|ts|va|val)?|data|slices", re.IGNORECASE)
-_PHASE_ENDING = re.compile(r"([_-](frame_?\d+|4d|ed|es|sax?|cine))+$", re.IGNORECASE)
-_PHASE = re.compile(r"frame_?(\d+)|(ed|es)", re.IGNORECASE)
+_ED, _ES = r"ed|(?:end[_-]?)?dia(?:stole|stolic)?", r"es|(?:end[_-]?)?sys(?:tole|tolic)?"
+_PHASE = re.compile(rf"frame[_-]?(\d+)|({_ED})|{_ES}", re.IGNORECASE)
+_PHASE_ENDING = re.compile(rf"([_-]({_PHASE.pattern}|4d|sax?|cine))+$", re.IGNORECASE)
 _PHASE_WORD = re.compile(rf"(^|[_-])({_PHASE.pattern})(?=$|[_-])", re.IGNORECASE)
 _CHANNEL_ENDING = re.compile(r"_0000$")  # nnU-Net's
 # A name that says what a thing is, and not whose.
@@ -28,6 +29,11 @@ _VISIT = (
 _VISIT_FOLDER = re.compile(_VISIT, re.IGNORECASE)
 _VISIT_ENDING = re.compile(rf"([_ -]({_VISIT}))+$", re.IGNORECASE)
 _PATIENT_FOLDER = re.compile(r"(p|pt|pat(ient)?|sub(j(ect)?)?|case)[_ -]?\d+", re.IGNORECASE)
+
+
+def some(paths: Sequence[Path]) -> str:
+    first = ", ".join(map(str, paths[:5]))
+    return f"{first} and {len(paths) - 5} more" if len(paths) > 5 else first
 
 
 def stem(path: Path) -> str:
@@ -46,6 +52,16 @@ def without_label_ending(name: str) -> str:
     return (f"_{name}"[: words[-1].start()] + f"_{name}"[words[-1].end() :])[1:] or name if words else name
 
 
+def without_label_words(name: str) -> str:
+    """`Segmentation-label` names nobody."""
+    return _LABEL_WORD.sub("", f"_{name}")[1:]
+
+
+def is_sorting_folder(name: str) -> bool:
+    """Whether a folder's name says only that it holds images, or labels."""
+    return bool(_LABEL_FOLDER.fullmatch(name) or _IMAGE_FOLDER.fullmatch(name))
+
+
 def patient_of(name: str) -> str:
     """`patient001_frame12` and `patient001_ED` are scans of `patient001`."""
     return _PHASE_ENDING.sub("", _CHANNEL_ENDING.sub("", name)) or name
@@ -55,7 +71,7 @@ def phase_of(name: str) -> int | str | None:
     """The frame's number, `ED` or `ES`, if the name of a single volume ends in one, or a folder of it is one."""
     match = re.search(rf"(?:^|[/_-])(?:{_PHASE.pattern})(?:_sax?)?$", _CHANNEL_ENDING.sub("", name), re.IGNORECASE)
     match = match or next(filter(None, map(_PHASE.fullmatch, reversed(name.split("/")))), None)
-    return match and (int(match[1]) if match[1] else match[2].upper())
+    return match and (int(match[1]) if match[1] else "ED" if match[2] else "ES")
 
 
 def is_label(path: Path, root: Path) -> bool:
@@ -66,11 +82,7 @@ def is_label(path: Path, root: Path) -> bool:
 
 def pairing_key(path: Path, root: Path, label: bool = False) -> tuple[str, ...]:
     """What an image and its label have in common: their place and name, less the words for `image` and `label`."""
-    folders = [
-        part
-        for part in path.relative_to(root).parts[:-1]
-        if not (_LABEL_FOLDER.fullmatch(part) or _IMAGE_FOLDER.fullmatch(part) or part == "final")
-    ]
+    folders = [part for part in path.relative_to(root).parts[:-1] if not is_sorting_folder(part) and part != "final"]
     name = without_label_ending(stem(path)) if label else stem(path)
     name = re.sub(rf"[_. -](image|img)(?=[_. -]|$)|^_{_LABEL}$", "", f"_{name}", flags=re.IGNORECASE)
     return tuple(part.lower() for part in (*folders, _CHANNEL_ENDING.sub("", name)))
@@ -87,6 +99,14 @@ def labels_among(volumes: Sequence[Path], root: Path) -> list[Path]:
 def whose_folder(folder: Path) -> Path:
     """`alice/DICOM` is Alice's."""
     return next((place for place in (folder, *folder.parents) if not _KIND.fullmatch(as_name(place.name))), folder)
+
+
+def names_a_patient(name: str) -> bool:
+    return bool(_PATIENT_FOLDER.fullmatch(name))
+
+
+def names_a_visit(name: str) -> bool:
+    return bool(_VISIT_ENDING.search(f"_{name}"))
 
 
 def person_at(place: Path, root: Path) -> str:
@@ -127,7 +147,7 @@ class Subject(NamedTuple):
     home: Path  # the same for subjects that may be one patient's
 
 
-def _whose(image: Path) -> str:
+def whose_file(image: Path) -> str:
     """Its name less all that says what it shows; empty for `sa_ED.nii`."""
     return patient_of(f"__{stem(image)}").lstrip("_").lower()
 
@@ -146,7 +166,7 @@ def _grouped(images: Sequence[Path], key: Callable[[Path], object]) -> list[list
 def _beats(phases: dict[Path, int | str]) -> list[list[Path]]:
     """Files of one name that each claim another phase. Where two claim one, the name must match to the letter."""
     beats = []
-    for namesakes in _grouped(list(phases), _whose):
+    for namesakes in _grouped(list(phases), whose_file):
         if len({phases[image] for image in namesakes}) == len(namesakes):
             beats.append(namesakes)
             continue
@@ -163,7 +183,9 @@ def _parted(images: Sequence[Path], root: Path, is_cine_of: Callable[[Path, Path
     beats = _beats({image: phase for image, phase in phases.items() if phase is not None})
 
     def fits(whole: Path, frame: Path) -> bool:
-        same_patient = _whose(whole) == _whose(frame) and _whose(whole) and not _KIND.fullmatch(_whose(whole))
+        same_patient = (
+            whose_file(whole) == whose_file(frame) and whose_file(whole) and not _KIND.fullmatch(whose_file(whole))
+        )
         return bool(same_patient) or _less_phase(whole) == _less_phase(frame) or is_cine_of(whole, frame)
 
     wholes = [image for image in images if phases[image] is None]

@@ -32,4 +32,7 @@ def misplacement_mm(scan: Scan) -> float:
     distances = np.hypot(*np.meshgrid(*axes, indexing="ij"))
     here = fits[distances <= 2 * max(scan.grid.pixel_mm)].max()
     moved = distances.flat[fits.argmax()]
-    return float(moved) if moved > FAR_MM and fits.max() > CLEAR * here else 0.0
+    width_mm = np.sqrt(areas.max() * np.prod(scan.grid.pixel_mm))
+    # One small outline also fits some far vessel or loop of bowel, which a cavity within its wall does not.
+    may_be_chance = len(np.unique(values)) == 2 and moved > width_mm
+    return float(moved) if moved > FAR_MM and fits.max() > (CLEAR**2 if may_be_chance else CLEAR) * here else 0.0

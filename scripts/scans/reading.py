@@ -13,12 +13,13 @@ from ..core.anatomy import MAX_STRUCTURES
 from ..core.faults import InputError
 from ..core.flags import Flag, Kind
 from . import archives
-from .formats import hdf5, nifti, nrrd
+from .formats import hdf5, metaimage, nifti, nrrd
+from .formats.dicom import Cine
 from .formats.opened import Facts, Opened, Source
 from .grid import Grid, grid_of
-from .info import plausible, read_info
-from .names import patient_of, stem
-from .repeats import is_one_beating_slice, repeated_slice_flags
+from .info import find_info, read_info
+from .names import patient_of, stem, whose_folder
+from .repeats import is_one_beating_slice, repeated_slice_flags, several_stacks_flags
 from .scan import Scan
 
 # Limits, checked from the header before anything is allocated. A large real cine is 512 x 512 x 20 x 50.
@@ -28,8 +29,6 @@ MIN_SIDE = 16
 FEW_VALUES = 8
 FIELD_MM = (20.0, 1000.0)
 SLICE_SPACING_MM = (2.0, 25.0)
-TIMED_FRAMES = 5  # fewer are chosen phases, whose times say nothing of the heart rate
-ONE_BEAT = (0.82, 1.1)  # the share of a beat that a whole cine spans; prospective gating leaves out its end
 
 
 @contextmanager
@@ -37,7 +36,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(str(error), path) from error
+        raise InputError(error.cause, error.path or path) from error
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}", path) from error
     except MemoryError as error:
@@ -45,8 +44,10 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def info_folder(path: Path, source: Source | None) -> Path:
-    """A DICOM cine goes by its folder."""
-    return path if source and all(path in file.parents for file in source.files[:1]) else path.parent
+    """A DICOM cine goes by its folder, and the Info.cfg of `ann/DICOM` may lie in `ann`."""
+    if not source or not all(path in file.parents for file in source.files[:1]):
+        return path.parent
+    return path if find_info(path) else whose_folder(path)
 
 
 def open_file(path: Path) -> Opened:
@@ -58,14 +59,22 @@ def open_file(path: Path) -> Opened:
         raise InputError("the file is empty")
     if path.name.lower().endswith(hdf5.SUFFIXES):
         return hdf5.Hdf5Stack((path,)).open()
+    if path.name.lower().endswith(metaimage.SUFFIXES):
+        return metaimage.open_metaimage(path)
     return nrrd.open_nrrd(path) if path.name.lower().endswith(nrrd.SUFFIXES) else nifti.open_nifti(path)
+
+
+def data_files(path: Path) -> list[Path]:
+    """Where a detached header keeps its voxels."""
+    return nrrd.data_files(path) + metaimage.data_files(path)
 
 
 def checked_grid(opened: Opened) -> Grid:
     grid = grid_of(opened.header, opened.sized)
     for (name, limit), extent in zip(MAX_SHAPE.items(), grid.shape, strict=True):
         if extent > limit:
-            raise InputError(f"oversize: it has {extent} {name}, and the limit is {limit}")
+            hint = ". If frames lie along its slices, save time as the fourth axis" if name == "slices" else ""
+            raise InputError(f"oversize: it has {extent} {name}, and the limit is {limit}{hint}")
     if math.prod(grid.shape) > MAX_VOXELS:
         raise InputError(f"oversize: it has {math.prod(grid.shape):,} voxels, and the limit is {MAX_VOXELS:,}")
     if opened.header.get_data_dtype().kind not in "iufc":
@@ -102,6 +111,13 @@ def read_grid(path: Path, source: Source | None = None) -> Grid:
         return checked_grid(source.open() if source else open_file(path))
 
 
+def grid_if_readable(path: Path) -> Grid | None:
+    try:
+        return read_grid(path)
+    except InputError:
+        return None  # reading the file itself will name the fault
+
+
 def check_header(path: Path, source: Source | None = None) -> None:
     with naming(path):
         _check_slices(checked_grid(source.open() if source else open_file(path)))
@@ -123,18 +139,14 @@ def refuse_a_label(scan: Scan) -> None:
 def timed(facts: Facts, grid: Grid) -> tuple[Facts, Grid]:
     """The facts with the heart rate, time step and share of the beat, and the grid with a time step for saved masks."""
     facts, frames = facts.copy(), grid.shape[0]
-    is_typed = "typed_heart_rate_bpm" in facts and "rr_interval_ms" not in facts
-    if is_typed:
+    if "typed_heart_rate_bpm" in facts and "rr_interval_ms" not in facts:
         facts["heart_rate_bpm"] = facts["typed_heart_rate_bpm"]
     rate, step_ms = facts.get("heart_rate_bpm"), grid.frame_ms or facts.get("frame_ms")
     if not step_ms:
         return facts, grid.timed(60_000 / rate / frames) if rate and frames > 1 else grid
     facts["frame_ms"] = step_ms
     if rate:
-        share = frames * step_ms * rate / 60_000
-        facts.setdefault("beat_share", round(share, 3))
-        if is_typed and frames >= TIMED_FRAMES and not ONE_BEAT[0] <= share <= ONE_BEAT[1]:
-            facts |= plausible({"heart_rate_bpm": round(rate / share, 1)})
+        facts.setdefault("beat_share", round(frames * step_ms * rate / 60_000, 3))
     return facts, grid if grid.frame_ms else grid.timed(step_ms)
 
 
@@ -154,7 +166,8 @@ def read_scan(path: Path, source: Source | None = None) -> Scan:
         else:
             frames = grid.as_frames()
             voxels, grid = frames.to_stack(grid.to_file(voxels)), frames
-    flags += tuple(repeated_slice_flags(grid.numbered(voxels), opened.stand_ins))
+    several = () if isinstance(source, Cine) else tuple(several_stacks_flags(voxels, stored))
+    flags += several or tuple(repeated_slice_flags(grid.numbered(voxels), opened.stand_ins))
     facts = opened.facts | (read_info(info_folder(path, source)) if not source or source.files else Facts())
     facts, grid = timed(facts, grid)
     return Scan(

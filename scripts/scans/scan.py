@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NotRequired, Self, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from ..core.faults import Fault
 from ..core.flags import Flag
 from .formats.opened import Facts, Source
 from .grid import Grid
+
+if TYPE_CHECKING:
+    from .labels import LabelSource
 
 _OF_ALL_FRAMES = ("ed_frame", "es_frame", "frame_ms", "beat_share")  # among the `Facts`
 
@@ -27,6 +30,7 @@ class Entry(TypedDict):
     anonymous: NotRequired[bool]
     label: NotRequired[str]
     source: NotRequired[Source]
+    label_source: NotRequired["LabelSource"]  # of a label that is not just the volume in its file
     long_axes: NotRequired[list[str]]  # the files of its subject's long-axis views; a DICOM cine has its own
     slices: NotRequired[list[int]]  # the only ones whose label may be used
     frames: NotRequired[list[int]]  # the only ones whose label may be used, each of them wholly labelled
@@ -51,11 +55,17 @@ class Label:
     path: Path
     structures: Structures
     values: np.ndarray  # uint8 (frames, slices, rows, columns); `IGNORED` where it says nothing
-    unlabelled: tuple[str, ...]  # the structures that it leaves out; any other that it lacks is absent
+    unlabelled: tuple[str, ...]  # the structures that all its frames leave out; any other that it lacks is absent
     digest: str
     warnings: tuple[str, ...] = ()
     partial: bool = False  # some slices of its frames are not labelled
     frame_digests: tuple[str, ...] = ()  # of the images that it labels, however their files were saved
+    unlabelled_by_frame: tuple[tuple[str, ...], ...] = ()
+
+    def labelled_in(self, frame: int) -> Structures:
+        """A frame may leave out more than the whole label does: many labs draw the epicardium at ED alone."""
+        left_out = self.unlabelled_by_frame[frame] if self.unlabelled_by_frame else self.unlabelled
+        return Structures(name for name in self.structures if name not in left_out)
 
     @property
     def drawn(self) -> list[str]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.anatomy import HEART, LabelOrder
 from ..core.faults import Fault, InputError, raise_faults
 from ..core.files import as_path, read_json
 from ..study.lists import current_entries
-from .layouts import Survey, survey, without_label
+from .layouts import Survey, survey
 from .names import patient_of, stem
+from .pairing import without_label
 from .reading import read_grid
 from .scan import Entry
 
@@ -190,10 +192,10 @@ def _few_slices(training: list[Entry], percent: float, seed: int) -> list[Entry]
     ]
 
 
-def _scans_or_results(dataset_dir: str | Path | None, series: object) -> Survey:
+def _scans_or_results(dataset_dir: str | Path | None, series: object, label_order: LabelOrder) -> Survey:
     """A folder of results that holds no scans of its own stands for the scans that they were made from."""
     try:
-        return survey(dataset_dir, series)
+        return survey(dataset_dir, series, label_order)
     except InputError:
         if dataset_dir != "" and (entries := current_entries(as_path(dataset_dir))):
             return Survey(entries)
@@ -207,9 +209,10 @@ def split_scans(
     labeled_percent: Any = None,
     seed: int = 0,
     series: object = None,
+    label_order: LabelOrder = HEART,
 ) -> Split:
     """Split by patient. Only the first `labeled_patients`, or `labeled_percent`, of those in training keep labels."""
-    found = _scans_or_results(dataset_dir, series)
+    found = _scans_or_results(dataset_dir, series, label_order)
     if datalist is None:
         listed = _ssl4mis_lists(as_path(dataset_dir), found.entries)
     else:
@@ -234,5 +237,5 @@ def split_scans(
         validation=[entry for entry in validation if "label" in entry],
         test=[entry for entry in test if "label" in entry],
         listed=listed is not None,
-        faults=found.bad_files + [fault for fault in found.bad_pairs if fault.path not in paired],
+        faults=found.bad_files + [fault for fault in found.labels.faults if fault.path not in paired],
     )

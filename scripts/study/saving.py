@@ -54,7 +54,8 @@ def _write_volumes(draft: Draft, prediction: Prediction, structures: Structures)
         # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
         save_nifti(draft.file(scan.name, UNCERTAINTY_ENDING), uncertainty.round(3, out=uncertainty), grid)
         save_nifti(draft.file(scan.name, "_seg.nii.gz"), prediction.file_mask, grid)
-        mask, values = grid.to_stack(prediction.file_mask), prediction.anatomy.structures.values_in(structures)
+        values = prediction.anatomy.structures.values_in(structures)
+        mask = values[prediction.mask]
         guess = np.zeros_like(mask) if prediction.guess is None else values[prediction.guess]
         write_automatic(draft.file(scan.name, ""), Automatic(mask, guess))
     if image:

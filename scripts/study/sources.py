@@ -17,10 +17,9 @@ from ..scans import archives
 from ..scans.formats import hdf5
 from ..scans.formats.dicom import Cine, find_cines
 from ..scans.formats.dicom.images import is_dicom
-from ..scans.formats.nrrd import data_files
 from ..scans.grid import Grid
 from ..scans.info import find_info
-from ..scans.reading import read_scan
+from ..scans.reading import data_files, read_scan
 from ..scans.scan import Scan
 from ..scans.walking import unzipped, walk
 from .review import short_digest

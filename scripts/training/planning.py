@@ -91,8 +91,9 @@ def _darkest(image: np.ndarray, region: np.ndarray) -> float:
 
 def _look_at(scan: Scan, label: Label, structures: Structures) -> Iterator[_Seen]:
     pixel_mm = np.array(scan.grid.pixel_mm)
-    spoken = structures.among(name for name in label.structures if name not in label.unlabelled)
-    for image, frame in zip(scan.voxels, label.structures.values_in(structures)[label.values], strict=True):
+    frames = label.structures.values_in(structures)[label.values]
+    for number, (image, frame) in enumerate(zip(scan.voxels, frames, strict=True)):
+        spoken = structures.among(label.labelled_in(number))
         frame[frame == IGNORED] = 0
         boxes = ndimage.find_objects((frame > 0).view(np.uint8))
         drawn = frame[boxes[0]] if boxes else frame[:0, :0, :0]
@@ -178,7 +179,7 @@ def plan_training(
     """
     assert load.labelling is not None
     stored = None if initial_weights is None else stored_plan(read_description(initial_weights))
-    names = parse_label_order(structures) if structures else load.labelling.structures
+    names = Structures(parse_label_order(structures or load.labelling.structures))  # weights keep no file's values
     before = _known_before(names, stored.anatomy if stored else None)
     seen: list[_Seen] = []
     for entry in entries:

@@ -156,9 +156,7 @@ def test_sex_and_age(tmp_path, tags, sex, age):
     [
         ({"NominalInterval": 750, "HeartRate": 60}, "", 80, 60),
         ({"NominalInterval": 750}, "HeartRate: 60", 80, 60),
-        ({"HeartRate": 60}, "", 80, 60),
-        ({"HeartRate": 80}, "HeartRate: 100", 80, 100),
-        ({}, "HeartRate: 72", 72, 72),  # gated prospectively, the frames end before the beat does
+        ({"HeartRate": 72}, "HeartRate: 80", 80, 80),
     ],
     ids=str,
 )

@@ -20,7 +20,7 @@ class Facts(TypedDict, total=False):
 
     ed_frame: int
     es_frame: int
-    heart_rate_bpm: float  # by `rr_interval_ms`; or else as typed, unless the frames' times contradict that
+    heart_rate_bpm: float  # by `rr_interval_ms`, or else as typed; `measures` holds it against the frames' times
     typed_heart_rate_bpm: float  # `HeartRate` of Info.cfg, or else of DICOM
     rr_interval_ms: float  # as the scanner measured it
     height_cm: float

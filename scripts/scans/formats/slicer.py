@@ -12,15 +12,15 @@ from .opened import Opened
 
 
 def segment_value(name: str, nth: int, structures: Structures) -> int:
-    """By the segment's whole name. One that nobody has named is the `nth` of `structures`."""
+    """By the segment's whole name. One that nobody has named has the value `nth` in the label order."""
     usual = heart_name(name)
     synonyms = (value for value, other in enumerate(structures, 1) if usual and heart_name(other) == usual)
     if value := structures.value(name) or next(synonyms, 0):
         return value
     if usual in HEART:  # known, and not asked for
         return 0
-    if re.fullmatch(r"(segment|label)?[ _]*\d*", name.lower()) and 1 <= nth <= len(structures):
-        return nth
+    if re.fullmatch(r"(segment|label)?[ _]*\d*", name.lower()) and nth in structures.file_values:
+        return structures.file_values.index(nth) + 1
     raise InputError(
         f"its segment {name!r} is none of {', '.join(structures)}; rename the segment, or name it in --label_order"
     )

@@ -51,12 +51,11 @@ class Source(Protocol):
 def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume]:
     """Of each frame, the slices that have a label, with the values of `structures`."""
     scan = sample["scan"]
-    labelled = Structures(name for name in scan.label.structures if name not in scan.label.unlabelled)
-    if not labelled:
-        return
-    left_out = (False, *(not labelled.value(name) for name in structures))
     labels = torch.from_numpy(scan.label.structures.values_in(structures)[sample["label"].numpy()])
-    for image, label in zip(sample["image"].as_subclass(Tensor), labels, strict=True):
+    for frame, (image, label) in enumerate(zip(sample["image"].as_subclass(Tensor), labels, strict=True)):
+        if not (labelled := scan.label.labelled_in(frame)):
+            continue
+        left_out = (False, *(not labelled.value(name) for name in structures))
         slices = (label != IGNORED).flatten(1).any(1).nonzero().flatten().tolist()
         if len(slices) == len(label):
             yield Volume(image, label, None, left_out)

@@ -53,6 +53,7 @@ def account(
         not_chosen: why one that could be is not. An image with no reason is named all the same.
     """
     used = {key for cine in cines for own in (cine, *cine.views) for key in own.keys}
+    stacks = [cine.keys for cine in cines]
     labels = {path for cine in cines for path in cine.segmentations}
     reasons = {**not_chosen, **unfit}
     unused = [(image, reasons.get(image.key, UNEXPLAINED)) for image in images if image.key not in used]
@@ -60,10 +61,12 @@ def account(
     counts = Counter((image.title, reason) for image, reason in sorted(unused, key=lambda pair: pair[0].number))
     counts.update((other.title, other.reason) for other in others)
     left_out = tuple(f"{title} ({_count(count)}: {reason})" for (title, reason), count in counts.items())
+    rest = {image.uid: image.title for image in images if not any(image.key in own for own in stacks)}
     accounted = []
     for cine in cines:
         lost = [(x.title, reason) for x, reason in unused if x.key not in unfit and _is_loss(x, reason, cine)]
         lost += [(other.title, other.reason) for other in others if other.is_mr_image and other.title in cine.used]
         flags = (*cine.flags, *_loss_flags(lost))
-        accounted.append(replace(cine, flags=flags, left_out=left_out, study_images=len(used) + counts.total()))
+        total = len(used) + counts.total()
+        accounted.append(replace(cine, flags=flags, left_out=left_out, unused=rest, study_images=total))
     return accounted

@@ -1,7 +1,8 @@
 """A sorted cine, and reading its pixels."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,6 +74,7 @@ class Cine:
     used: tuple[str, ...]  # titles of series
     stand_ins: tuple[int, ...] = ()  # the slices that are missing, and repeat a neighbour
     left_out: tuple[str, ...] = ()  # the rest of its study: series, counts and reasons
+    unused: Mapping[str, str] = field(default_factory=dict)  # the UIDs of those images, with their series' titles
     study_images: int = 0  # used or not
     numbers: tuple[int, ...] = ()  # of the series used
     study: str = ""  # a digest of the patient's and the study's ids

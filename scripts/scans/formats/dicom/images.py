@@ -113,6 +113,7 @@ class Other:
     made: str
     is_mr_image: bool  # it would be an `Image`, if it said where it lies
     is_segmentation: bool = False
+    is_structure_set: bool = False
 
     @property
     def reason(self) -> str:
@@ -121,6 +122,8 @@ class Other:
             return "no position, orientation or pixel size"
         if self.is_segmentation:
             return "a Segmentation that names none of the cine's images"
+        if self.is_structure_set:
+            return "contours in an RT Structure Set, which is not read"
         return "not a grey image of a slice"
 
 
@@ -353,7 +356,8 @@ def read_images(path: Path) -> Sequence[Image | Other]:
             grey = "Rows" in dataset and dataset.get("SamplesPerPixel", 1) == 1 and not drawn
             uids = frozenset(referenced_uids(dataset) if drawn else ())
             made = f"{dataset.get('ContentDate')} {dataset.get('ContentTime')}"
-            other = Other(path, _study(dataset), _series(dataset)[1], uids, made, grey and "MR Image" in kind, drawn)
+            kinds = grey and "MR Image" in kind, drawn, "ROIContourSequence" in dataset
+            other = Other(path, _study(dataset), _series(dataset)[1], uids, made, *kinds)
             if not grey:
                 return [other]
             return [_describe(path, frame, own) or other for frame, own in enumerate(frames_of(dataset))]

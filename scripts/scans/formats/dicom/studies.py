@@ -154,6 +154,8 @@ def find_cines(
             groups[:0] = [[piece] for piece in pieces]
         else:
             cines += [(folder, cine) for cine in own]
+    for other in (other for own in others.values() for other in own if other.is_structure_set):
+        log.warning("Warning: %s: %s. Save them as a DICOM Segmentation, as 3D Slicer can.", other.path, other.reason)
     for uid in sorted(others.keys() - {image.study[1] for image in images}):
         first, count = others[uid][0], len({other.path for other in others[uid]})
         log.info("%s: passed over, as is all of its study (%d files): %s.", first.path, count, first.reason)
