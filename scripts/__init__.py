@@ -4,8 +4,8 @@ from typing import Any
 
 from .core.faults import InputError
 
-__version__ = "0.4.0"
-__all__ = ["InputError", "Model", "segment", "segment_all", "train"]
+__version__ = "0.5.0"
+__all__ = ["InputError", "Model", "Result", "segment", "segment_all", "train"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,3 +14,7 @@ def __getattr__(name: str) -> Any:
 
         return getattr(api, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,83 +3,116 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from .core.anatomy import LabelOrder
 from .core.faults import InputError, raise_faults, unwrapped
 from .core.options import given_options
-from .core.weights import WeightsId
 from .evaluation.figures import draw_prediction
-from .export.tables import table_rows
+from .export.tables import table_rows, volume_rows
 from .inference import model
 from .inference.prediction import Prediction
-from .measures.record import Record
-from .measures.subjects import measure_subject
-from .review.writer import ReportWriter
+from .review.writer import finish, save_and_draw
 from .scans.entries import EntryReader
-from .scans.formats.opened import ArraySource
+from .scans.formats.opened import IDENTIFIERS, ArraySource
 from .scans.layouts import find_scans
 from .scans.scan import Entry
-from .study.folder import ResultFolder
+from .study.log import Log
 from .study.long_axes import views_of
-from .study.measuring import Measurer
 from .study.planning import Plan
-from .study.saving import Case, ResultSaver
+from .study.records import make_record
+from .study.result import MASK, Source
+from .study.result import Result as Stored
+from .study.store import Study
+from .study.subjects import Subject, make_subject
 
 PathLike = str | Path
 
 
+_OF_A_FOLDER = ("subject", "warnings", "edited", *IDENTIFIERS)  # among a row's cells
+
+
+def _known(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if value is not None}
+
+
 @dataclass(frozen=True)
 class Result:
-    mask: np.ndarray  # uint8, in the input's shape
+    """Of several files, such as ED and ES, the arrays have a frame for each along a fourth axis."""
+
+    mask: np.ndarray  # in the input's shape
     uncertainty: np.ndarray  # entropy in nats, in the input's shape
-    measurements: dict[str, Any]  # the columns of `measurements.csv` that are known; `flags` and `notes` are lists
     affine: np.ndarray  # from the mask's indices to RAS, in mm where the voxel size is known
-    _prediction: Prediction = field(repr=False)
-    _record: Record = field(repr=False)
-    _weights: WeightsId | None = field(repr=False)
-    _long_axes: list[str] = field(repr=False)
+    _subject: Subject = field(repr=False)
+    _entries: list[Entry] = field(repr=False)
+    _predictions: list[Prediction] = field(repr=False)
+    _model: "Model" = field(repr=False)
+    _label_order: LabelOrder | None = field(repr=False)
+
+    @cached_property
+    def measurements(self) -> dict[str, Any]:
+        """The columns of `measurements.csv` that are known. `flags` and `notes` are lists."""
+        return {key: value for key, value in _known(self._subject.row).items() if key not in _OF_A_FOLDER}
+
+    @property
+    def curves(self) -> list[dict[str, Any]]:
+        """The rows of `volumes.csv`."""
+        return list(volume_rows(self._subject))
+
+    @property
+    def segments(self) -> list[dict[str, Any]]:
+        """The rows of `segments.csv`."""
+        return [segment._asdict() for segment in self._subject.segments]
 
     def save(self, folder: PathLike) -> Path:
-        """Write what `uavit segment` would, and add it to the folder's table and report. Returns the mask's path."""
-        results, scan = ResultFolder(folder), self._prediction.scan
-        found = Entry(image=str(scan.path), name=scan.name, subject=scan.subject, long_axes=self._long_axes)
-        plan = Plan(results, [found | {"source": scan.source} if scan.source else found])
-        plan.weights, plan.calibration = self._weights, self._record.calibration
-        plan.stamps.clear()  # its files may have changed since it was read
-        [[entry]] = plan.subjects.values()
-        prediction = replace(self._prediction, scan=replace(scan, name=entry["name"], subject=entry["subject"]))
-        [name], written = ResultSaver(plan, "fp32").save([Case(prediction, self._record)])
-        writer = ReportWriter(results)
-        writer.draw(written)
-        writer.write()
-        return results.file(name, "_seg.nii.gz")
+        """Write what `uavit segment` would, and add it to the folder's tables and report. Returns a mask's path."""
+        plan = Plan(Study(folder), self._entries, self._model.weights, None, self._model.description.get("calibration"))
+        [job] = plan.jobs.values()
+        predictions = [
+            replace(own, scan=replace(own.scan, name=entry["name"], subject=entry["subject"]))
+            for own, entry in zip(self._predictions, job.entries, strict=True)
+        ]
+        plan.start()
+        job = replace(job, stamps={})  # its files may have changed since they were read
+        saved = save_and_draw(plan.study, job, predictions, self._label_order, "fp32")
+        finish(plan)
+        return plan.study.file(saved[0].name, MASK)
 
     def plot(self) -> Figure:
         """The slices with their contours and their uncertainty, in the frames that are measured."""
-        return draw_prediction(self._prediction, self._record)
+        return draw_prediction({own.scan.name: own for own in self._predictions}, self._subject.view)
 
 
-def _entry(scan: Any, voxel_size_mm: Sequence[float] | None) -> Any:
+def _entries(scan: Any, voxel_size_mm: Sequence[float] | None) -> list[Any]:
     if not isinstance(scan, str | os.PathLike):
         try:
             voxels = np.asarray(scan)
         except (TypeError, ValueError) as error:
             raise InputError(f"a scan is a path or an array of numbers: {error}") from error
         name = f"array_{hashlib.sha256(voxels.tobytes()).hexdigest()[:8]}"  # two arrays can be saved in one folder
-        return {"image": name, "name": name, "subject": name, "source": ArraySource(voxels, voxel_size_mm)}
+        return [{"image": name, "name": name, "subject": name, "source": ArraySource(voxels, voxel_size_mm)}]
     if voxel_size_mm is not None:
-        raise InputError(f"{scan}: voxel_size_mm is for arrays; a file has its own")
+        raise InputError("voxel_size_mm is for arrays; a file has its own", scan)
     entries: list[Any] = find_scans(os.fspath(scan))
     raise_faults([entry["fault"] for entry in entries if "fault" in entry])
-    if len(entries) > 1:
-        raise InputError(f"{scan}: holds {len(entries)} scans; name one, or use uavit.segment_all")
-    return entries[0]
+    if len(subjects := {entry["subject"] for entry in entries}) > 1:
+        raise InputError(f"holds {len(subjects)} subjects; name one, or use uavit.segment_all", scan)
+    return entries
+
+
+def _frames_in_time(subject: Subject, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """From each scan's array, in its file's axes. A cine stands for the frames that lie beside it too."""
+    shown = [arrays[name] for name in dict.fromkeys(moment.record.name for moment in subject.view.curve)]
+    if len({array.shape for array in shown}) > 1:
+        raise InputError(f"the scans of {subject.name} differ in shape; predict each file by itself")
+    return shown[0] if len(shown) == 1 else np.stack(shown, axis=-1)
 
 
 class Model(model.Model):
@@ -94,33 +127,29 @@ class Model(model.Model):
         device: str | None = None,
         views: int | None = None,
     ) -> Result:
-        """Segment and measure one scan. Nothing is written.
+        """Segment and measure one subject. Nothing is written.
 
         Args:
-            scan: a file, the folder of a DICOM cine, or an array with its spatial axes first and time, if any, fourth.
+            scan: a file, one patient's folder, or an array with its spatial axes first and time, if any, fourth.
             voxel_size_mm: along an array's spatial axes. Without it there are no millilitres.
             label_order: for other values in the mask than those of `structures`.
         """
-        entry = _entry(scan, voxel_size_mm)
-        read = EntryReader(None).read(entry)
-        prediction = self.predict_scan(
-            read, **given_options({"label_order": label_order, "device": device, "views": views})
-        )
-        assert prediction.file_mask is not None and prediction.uncertainty is not None
-        record = Measurer(label_order, calibration=self.description.get("calibration")).measure(prediction)
-        long_axes = tuple(view for view, _ in views_of(entry, prediction))
-        row = measure_subject([replace(record, long_axes=long_axes)])[0]
-        measurements = {key: value for key, value in row.items() if value is not None and key != "warnings"}
-        uncertainty = read.grid.to_file(prediction.uncertainty)
+        entries = _entries(scan, voxel_size_mm)
+        settings = given_options({"label_order": label_order, "device": device, "views": views})
+        predictions = self.predict_subject(list(map(EntryReader(None).read, entries)), **settings)
+        stored, masks, uncertainties = [], {}, {}
+        for entry, own in zip(entries, predictions, strict=True):
+            assert own.file_mask is not None and own.uncertainty is not None
+            masks[own.scan.name], uncertainties[own.scan.name] = own.file_mask, own.scan.grid.to_file(own.uncertainty)
+            record = make_record(own, own.anatomy.in_order(label_order))
+            long_axes = tuple(view for view, _ in views_of(entry, own))
+            record = replace(record, long_axes=long_axes, calibration=self.description.get("calibration"))
+            stored.append(Stored(record, Source()))
+        subject = make_subject(stored, Log(entries[0]["subject"]), {})
+        first = next(own.scan for own in predictions if own.scan.name == subject.view.curve[0].record.name)
+        arrays = (_frames_in_time(subject, own) for own in (masks, uncertainties))
         return Result(
-            mask=prediction.file_mask,
-            uncertainty=uncertainty,
-            measurements=measurements,
-            affine=read.grid.affine_mm,
-            _prediction=prediction,
-            _record=record,
-            _weights=self.weights,
-            _long_axes=entry.get("long_axes", []),
+            next(arrays), next(arrays), first.grid.affine_mm, subject, entries, predictions, self, label_order
         )
 
 
@@ -161,9 +190,9 @@ def segment_all(
             if not evaluator.state.finished:
                 raise
             warnings.warn(str(error), stacklevel=2)
-        plan = part("plan")
-        wanted = {plan.saved_as.get(subject, subject) for subject in plan.subjects}
-        rows = table_rows(part("results").subjects(), evaluator.state.faults)
+        [writer] = (handler for handler in part("handlers") if hasattr(handler, "saved_as"))
+        wanted = {writer.saved_as.get(subject, subject) for subject in writer.plan.jobs}
+        rows = table_rows(writer.plan.study.subjects(), evaluator.state.faults)
         return [row for row in rows if row["subject"] in wanted]
 
 

@@ -38,6 +38,9 @@ _paths_stay_text = SetParseFn(
     "checkpoint",
     "initial_weights",
     "reader",
+    "read",
+    "reads",
+    "keep",
     "exclude",
     "points",
     "columns",
@@ -120,27 +123,33 @@ def segment(scans: str | None = None, **overrides: Any) -> None:
     """
     if scans is None and "dataset_dir" not in overrides:
         raise InputError("name the folder or file to segment: uavit segment SCANS --output_dir OUT")
+    if "anonymous" in overrides:
+        raise InputError(
+            "segment has no --anonymous; segment without it, and then run uavit share OUT --output_dir DIR"
+        )
     _run_plainly("inference", "inference", ".commands.segment", "segment_scans", {"dataset_dir": scans} | overrides)
 
 
 @_paths_stay_text
 def measure(masks: str | None = None, **overrides: Any) -> None:
-    """Rebuild the table and the report from corrected masks.
+    """Take in what another viewer has edited, or measure any other folder of masks.
 
     uavit measure OUT
+    uavit measure MASKS --output_dir OUT
     """
     _run_plainly("measuring", "measure", ".commands.measure", "measure_masks", {"dataset_dir": masks} | overrides)
 
 
 @_paths_stay_text
-def review(folder: str, port: int = 8765, reader: str | None = None) -> None:
+def review(folder: str, port: int = 8765, reader: str | None = None, read: str = "main") -> None:
     """Serve the report on this computer, and save your corrections. Open the address that it prints, with its token.
 
     uavit review OUT --reader NAME
+    uavit review OUT --reader NAME --read second    # blind to every other read
     """
     from .review.server import serve
 
-    serve(folder, port, reader)
+    serve(folder, port, reader, read)
 
 
 @_paths_stay_text
@@ -150,7 +159,6 @@ def correct(
     *,
     remove: Any = None,
     restore: Any = None,
-    whole: Any = None,
     slice: Any = None,
     frame: object = None,
     mask: str | None = None,
@@ -164,6 +172,7 @@ def correct(
     exclude: str | None = None,
     include: bool = False,
     reader: str | None = None,
+    read: str = "main",
     undo: bool = False,
     redo: bool = False,
 ) -> None:
@@ -190,40 +199,47 @@ def export(folder: str, output_dir: str | None = None, anonymous: bool = False) 
     uavit export OUT --output_dir DIR
     uavit export OUT --anonymous    # with the cine's images, new UIDs, and nothing of whose they are
     """
-    from .export.dicom import export
+    from .commands.export import export
 
-    export.export(folder, output_dir, anonymous)
+    export(folder, output_dir, anonymous)
 
 
 @_paths_stay_text
-def share(folder: str, output_dir: str | None = None) -> None:
+def share(folder: str, output_dir: str | None = None, keep: str | None = None) -> None:
     """Write a copy of the results, with your corrections, that holds no name, id, date or path.
 
     uavit share OUT --output_dir DIR
+    uavit share OUT --output_dir DIR --keep sex,age_years,group
     """
     from .commands.share import share
 
-    share(folder, output_dir)
+    share(folder, output_dir, keep)
 
 
 @_paths_stay_text
 def compare(
     folder: str,
-    readings: str,
+    readings: str | None = None,
     *,
+    reads: str | None = None,
     columns: str | None = None,
     where: str | None = None,
     decimal: str | None = None,
     missing: str | None = None,
     sheet: str | None = None,
 ) -> None:
-    """Give the agreement of the measurements with your own readings, from a CSV or .xlsx file.
+    """Give the agreement of the measurements with your own readings, from a CSV or .xlsx file, or of two reads.
 
     uavit compare OUT READINGS.xlsx
     uavit compare OUT READINGS.csv --columns "Nr=subject;EDV=rv_edv_ml" --where Reader=AB
+    uavit compare OUT --reads main,second
     """
-    from .commands.compare import compare
+    if (readings is None) == (reads is None):
+        raise InputError("name either a table of readings, or two reads: uavit compare OUT --reads main,second")
+    from .commands.compare import compare, compare_reads
 
+    if readings is None:
+        return compare_reads(folder, str(reads))
     compare(folder, readings, columns=columns, where=where, decimal=decimal, missing=missing, sheet=sheet)
 
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from .helpers import MARKUP, refused, save, segment, train
+from .fixed import segment_fixed
+from .helpers import MARKUP, refused, save, train
 from .phantoms import phantom, write_phantoms
 
 torch.set_num_threads(1)  # the tests' tensors are small, and two threads crawl when another job has a core
@@ -48,8 +49,8 @@ def trained(phantoms, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def study(phantoms, trained, tmp_path_factory):
-    """Results of a cine of 12 frames with ES at 7, a pair of frames, noise under a name like markup, and a bad file."""
+def study(phantoms, tmp_path_factory):
+    """Fixed masks of a cine of 12 frames with ES at 7, a pair of frames, noise named like markup, and a bad file."""
     scans = tmp_path_factory.mktemp("study") / "scans"
     shutil.copytree(phantoms / "phantom006", scans / "pair", ignore=shutil.ignore_patterns("*.cfg"))
     frames = [phantom(31, np.sin(np.pi * n / 12) ** 2)[0] for n in range(12)]
@@ -58,7 +59,7 @@ def study(phantoms, trained, tmp_path_factory):
     save(scans / f"{MARKUP}.nii", np.random.default_rng(0).random((128, 112, 20)))
     (scans / "broken.nii").write_text("?")
     with refused("broken.nii"):
-        segment(scans, scans.parent / "out", trained)
+        segment_fixed(scans, scans.parent / "out")
     return scans.parent
 
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 RV, MYO, LV = 1, 2, 3
 SHAPE = (128, 112, 6)
 SPACING_MM = (2.0, 2.0, 10.0)
+LABELS = {}  # of the phantoms that were made, by the sum of their images
 
 
 def phantom(seed: int, contraction: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +39,9 @@ def phantom(seed: int, contraction: float = 0.0) -> tuple[np.ndarray, np.ndarray
     for value, brightness in ((RV, 0.8), (MYO, 0.2), (LV, 0.9)):
         image[label == value] = brightness + rng.uniform(-0.05, 0.05)
     image = ndimage.gaussian_filter(image, (0.7, 0.7, 0)) * np.exp(rng.uniform(-0.3, 0.3) * x / x.max())
-    return (np.abs(image + rng.normal(0, 0.025, SHAPE)) * 400).astype(np.int16), label
+    image = (np.abs(image + rng.normal(0, 0.025, SHAPE)) * 400).astype(np.int16)
+    LABELS[int(image.sum())] = label.copy()
+    return image, label
 
 
 def write_phantoms(folder: str | Path, labeled: int = 5, unlabeled: int = 5) -> Path:

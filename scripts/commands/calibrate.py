@@ -24,7 +24,7 @@ from ..core.files import (
     write_json,
     write_text,
 )
-from ..core.modes import derived_from, make_folder
+from ..core.modes import protect
 from ..core.weights import WeightsId
 from ..evaluation.calibration_page import bias_in_words, calibration_page, cautions
 from ..evaluation.cohorts import Cohort, accepted_cohort, labelled_cohort, pairs_of
@@ -38,9 +38,9 @@ from ..scans.entries import EntryReader
 from ..scans.label_orders import default_label_order
 from ..scans.scan import Entry
 from ..scans.splits import split_scans
-from ..study.folder import ResultFolder
-from ..study.lists import current_entries
+from ..study.labels import current_entries
 from ..study.sources import source_files
+from ..study.store import Study
 
 log = logging.getLogger("uavit")
 
@@ -52,9 +52,9 @@ def _shipped() -> Path:
     return Path(bundle_root(), "models", "model.pt")
 
 
-def _weights_of(folder: ResultFolder, accepted: Sequence[Entry]) -> Path:
+def _weights_of(folder: Study, accepted: Sequence[Entry]) -> Path:
     """Those that segmented most of the accepted subjects."""
-    made = (record.made for record in folder.records(entry["name"] for entry in accepted))
+    made = (result.made for entry in accepted if (result := folder.result(entry["name"])))
     used = Counter(own.weights for own in made if own and own.weights)
     if not used:
         return _shipped()
@@ -101,7 +101,6 @@ def _write_model(
 ) -> None:
     """Whole or not at all. The weights' file is copied, so that results know it for the same weights."""
     try:
-        make_folder(target)
         with tempfile.TemporaryDirectory(dir=target, prefix=".part-") as scratch:
             draft = Path(scratch)
             with atomic_write(draft / "model.pt") as copy:
@@ -155,7 +154,7 @@ def calibrate(
     _refuse_unusable(target)
     in_results = current_entries(scans) if datalist is None else None
     if entries := [entry for entry in in_results or () if "label" in entry]:
-        folder = ResultFolder(scans)
+        folder = Study(scans)
         model = Model.load(weights := weights_path(checkpoint or _weights_of(folder, entries)))
         cohort = accepted_cohort(folder, entries, model)
     else:
@@ -185,8 +184,8 @@ def calibrate(
     sources = (
         file for entry in entries for place in (entry["image"], entry["label"]) for file in source_files(Path(place))
     )
-    with derived_from([weights, *sources], into=target):
-        _write_model(target, weights, description, findings, cohort)
+    protect(target, [weights, *sources])
+    _write_model(target, weights, description, findings, cohort)
 
     _name_outliers(pairs, findings)
     print(f"The weights {weights}, on {len(pairs)} patients:")

@@ -1,9 +1,7 @@
-"""Edits from a script: `uavit correct`, and the frames that `uavit measure` finds beside a cine's mask."""
+"""`uavit correct`: edits from a script."""
 
 import logging
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,43 +9,22 @@ from typing import Any
 from ..core.anatomy import LabelOrder
 from ..core.faults import InputError, parse_bool, raise_faults
 from ..core.files import as_path
-from ..core.modes import made_of
 from ..measures.beat import Moment
 from ..measures.table import from_masks
-from ..review.report import write_report
-from ..review.views import fill_views
-from ..scans.names import SUFFIXES, phase_of, stem, without_label_ending
-from ..scans.walking import walk
+from ..review.report import editing
+from ..scans.names import phase_of, stem, without_label_ending
 from ..study.editing import Editor, NoChange
-from ..study.folder import ResultFolder
-from ..study.lists import open_results
-from ..study.refreshing import refresh
-from ..study.stored_records import RECORD_ENDING
+from ..study.log import MAIN
+from ..study.store import Study
 from ..study.subjects import Subject
 
 log = logging.getLogger("uavit")
 
 
-@contextmanager
-def editing(folder: ResultFolder, subject: str, reader: str | None = None) -> Iterator[Editor]:
-    """One at a time, in any process. The table and the page follow, however the edit ends."""
-    folder.refuse_if_read_only()
-    with folder.one_look():
-        try:
-            refresh(folder, subject)
-            editor = Editor(folder, subject, reader)
-            yield editor
-            for name, record in editor.records.items():
-                with made_of(folder.sources_of(record)):
-                    fill_views(folder, record, editor.stored[name])
-        finally:
-            write_report(folder)
-
-
 def _slices(numbers: Any) -> list[int]:
     listed = list(numbers) if isinstance(numbers, list | tuple) else [numbers]
     if not all(type(number) is int for number in listed):
-        raise InputError("--remove, --restore and --whole need --slice: a number from 1, or several, as in 1,2")
+        raise InputError("--remove and --restore need --slice: a number from 1, or several, as in 1,2")
     return [number - 1 for number in listed]
 
 
@@ -71,7 +48,6 @@ def correct(
     *,
     remove: Any = None,
     restore: Any = None,
-    whole: Any = None,
     slice: Any = None,
     frame: object = None,
     mask: str | Path | None = None,
@@ -85,6 +61,7 @@ def correct(
     exclude: str | None = None,
     include: object = False,
     reader: str | None = None,
+    read: str = MAIN,
     undo: object = False,
     redo: object = False,
 ) -> str:
@@ -92,11 +69,11 @@ def correct(
     switches = {"swap": swap, "accept": accept, "include": include, "undo": undo, "redo": redo}
     on = {name for name, value in switches.items() if parse_bool(name, value)}
     phases = {phase: number for phase, number in (("ED", ed_frame), ("ES", es_frame)) if number is not None}
-    verbs = {"remove": remove, "restore": restore, "count_whole": whole}
+    verbs = {"remove": remove, "restore": restore}
     in_slices = {verb: names for verb, names in verbs.items() if names is not None}
     misuses = {
-        "--slice goes with --remove, --restore or --whole": slice is not None and not in_slices,
-        "--frame goes with --remove, --restore, --whole, --mask or --valve": (
+        "--slice goes with --remove or --restore": slice is not None and not in_slices,
+        "--frame goes with --remove, --restore, --mask or --valve": (
             frame is not None and not (in_slices or mask or valve)
         ),
         "--label_order goes with --mask": label_order is not None and not mask,
@@ -108,8 +85,9 @@ def correct(
     raise_faults([words for words, wrong in misuses.items() if wrong])
     if not (in_slices or phases or mask or on) and (valve, exclude, reader) == (None, None, None):
         raise InputError("name an edit, such as --remove, --mask, --valve or --accept; see uavit correct --help")
-    results, lines = open_results(folder), []
-    with editing(results, subject, reader) as editor, editor.together():
+    study, lines = Study(folder), []
+    study.refuse_if_empty()
+    with editing(study, subject, reader, read) as editor:
         if "undo" in on:
             lines.append(f"Undone: {editor.undo().words}")
         if "redo" in on:
@@ -137,28 +115,7 @@ def correct(
                 edit()
             except NoChange as note:  # a script may be run twice
                 log.warning("Warning: %s", note)
-    after = results.subjects().by_name[subject]
-    for fault in results.left_out:
+    subjects = study.subjects(editor.read)
+    for fault in subjects.left_out:
         log.warning("Warning: %s.", fault)
-    return "\n".join([*lines, _summary(after)])
-
-
-def take_frames(dataset_dir: str | Path | None) -> None:
-    """Bring any results among the masks up to date, and take each `NAME_frameN_seg` into the cine `NAME` beside it."""
-    folder = ResultFolder(dataset_dir)
-    if dataset_dir is None or folder.read_only or not folder.records():
-        return
-    refresh(folder)
-    for path in [path for path in walk(folder.path) if path.name.lower().endswith(SUFFIXES)]:
-        name = without_label_ending(stem(path))
-        match = re.fullmatch(r"(.+)_frame_?(\d+)", name, re.IGNORECASE)
-        if not match or name == stem(path) or path.with_name(name + RECORD_ENDING).exists():
-            continue
-        cine = folder.record(path.with_name(match[1]).relative_to(folder.path).as_posix())
-        if cine and not cine.outdated:
-            with editing(folder, cine.subject) as editor:
-                with suppress(NoChange):
-                    editor.take(path, editor.moment(int(match[2])))
-                with folder.commit() as draft:
-                    kept = draft.put_aside(path)
-            log.info("%s is now frame %d of its cine, and is kept in %s.", path, int(match[2]), kept)
+    return "\n".join([*lines, _summary(subjects.by_name[subject])])

@@ -9,14 +9,12 @@ from ..inference.engine import Entries, Predictor
 from ..inference.model import Model
 from ..inference.predicting import make_prediction
 from ..inference.windows import Windows
-from ..review.writer import ReportWriter
+from ..review.writer import ResultWriter
 from ..scans.entries import EntryReader
 from ..scans.layouts import find_scans
 from ..scans.scan import Sample
-from ..study.folder import ResultFolder
-from ..study.measuring import Measurer
 from ..study.planning import Plan
-from ..study.saving import ResultSaver
+from ..study.store import Study
 
 
 def segment_scans(
@@ -25,7 +23,6 @@ def segment_scans(
     checkpoint: str | Path | None = None,
     label_order: LabelOrder | None = None,
     series: object = None,
-    anonymous: bool = False,
     device: str | int = "auto",
     precision: str = "fp32",
     views: int | None = None,
@@ -51,10 +48,9 @@ def segment_scans(
     # In the config's order, so that either takes the other's results for finished.
     sizes = [stored.get(name) for name in ("pixel_mm", "resize", "percentiles", "floor", "window")]
     settings = [label_order, views, clean_up, *sizes, precision]
-    windows, measurer = Windows(stored["window"], views, precision), Measurer(label_order, calibration)
-    folder = ResultFolder(output_dir)
-    plan = Plan(folder, find_scans(dataset_dir, series), checkpoint, settings, anonymous, calibration)
-    handlers = [measurer, ResultSaver(plan, precision), ReportWriter(folder, plan)]
+    windows = Windows(stored["window"], views, precision)
+    plan = Plan(Study(output_dir), find_scans(dataset_dir, series), model.weights, settings, calibration)
+    handlers = [ResultWriter(plan, label_order, precision)]
     Predictor(
         chosen_device, Entries(plan.pending(), read), model.network, windows, finish, handlers, "Segmenting"
     ).run()

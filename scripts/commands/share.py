@@ -1,17 +1,19 @@
 """`uavit share`: a results folder with the corrections, and with nothing that says whose they are."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ..core.faults import InputError, raise_faults
 from ..core.files import as_path, write_csv
-from ..core.modes import PRIVATE, Sources
-from ..export.anonymous import anonymous_fault
+from ..core.modes import PRIVATE, protect
+from ..export.anonymous import ON_REQUEST, anonymous_fault
 from ..export.copies import copy_subject
-from ..review.report import write_report
-from ..study.folder import ResultFolder
-from ..study.lists import open_results
+from ..export.keys import key_of
+from ..review.report import open_study, write_report
+from ..study.store import Study
 from ..study.unread import read_unread, write_unread
 
 WHO_IS_WHO = "shared_as.csv"
@@ -32,42 +34,47 @@ def _empty_folder(output_dir: str | Path | None, results: Path) -> Path:
     return path
 
 
-def _tell_who_is_who(folder: ResultFolder, pseudonyms: Mapping[str, str]) -> None:
-    if folder.read_only or folder.anonymous:
+def _kept_facts(keep: Any) -> list[str]:
+    names = ["age_years" if name == "age" else name for name in re.findall(r"\w+", str(keep or "").lower())]
+    if unknown := [name for name in names if name not in ON_REQUEST]:
+        raise InputError(f"--keep is {unknown[0]}; name any of {','.join(ON_REQUEST)}")
+    return names
+
+
+def _tell_who_is_who(study: Study, pseudonyms: Mapping[str, str]) -> None:
+    if study.read_only or study.anonymous:
         print("\n".join(f"{subject} goes by {pseudonym}." for subject, pseudonym in pseudonyms.items()))
         return
-    with folder.locked():
-        (path := folder.path / WHO_IS_WHO).touch(PRIVATE)
+    with study.locked():
+        (path := study.path / WHO_IS_WHO).touch(PRIVATE)
         write_csv(path, ("subject", "shared_as"), ({"subject": x, "shared_as": own} for x, own in pseudonyms.items()))
     print(f"Who is who stays with you, in {path}.")
 
 
-def share(results: str | Path, output_dir: str | Path | None = None) -> Path:
+def share(results: str | Path, output_dir: str | Path | None = None, keep: Any = None) -> Path:
     """A subject that cannot be copied does not stop the others."""
-    target = ResultFolder(_empty_folder(output_dir, as_path(results)))
+    kept, target = _kept_facts(keep), Study(_empty_folder(output_dir, as_path(results)))
     target.refuse_if_read_only()
-    folder = open_results(results)
-    subjects, key = folder.by_subject(), folder.key()
-    damaged = {fault.subject for fault in folder.left_out}
-    faults = [str(fault) for fault in folder.left_out]
-    images = (folder.image_of(record) for records in subjects.values() for record in records)
-    target.scans = Sources([*folder.results(), *filter(None, images)], target.path)
-    pseudonyms = {}
-    for subject in sorted(subjects.keys() - damaged, key=key.pseudonym):  # the files' times tell no order of names
+    study, subjects = open_study(results)
+    key, pseudonyms = key_of(study), {}
+    faults = [f"{fault.subject} is not in the copy: {fault}" for fault in subjects.left_out]
+    protect(target.path, study.sources())
+    for name in sorted(subjects.by_name, key=key.pseudonym):  # the files' times tell no order of names
         try:
-            pseudonyms[subject] = copy_subject(folder, subject, target, key)
+            pseudonyms[name] = copy_subject(study, subjects.by_name[name], target, key, kept)
         except InputError as error:
-            faults.append(f"{subject} is not in the copy: {error}")
+            faults.append(f"{name} is not in the copy: {error}")
     if pseudonyms:
         # Subjects that could not be read keep their rows, and their place in the methods' counts.
-        unread = {fault.subject: key.pseudonym(fault.subject) for fault in read_unread(folder.path) if fault.subject}
+        unread = {fault.subject: key.pseudonym(fault.subject) for fault in read_unread(study.path) if fault.subject}
         with target.locked():
             write_unread(target.path, list(map(anonymous_fault, sorted(unread.values()))))
         excluded = sum(bool(row["excluded"]) for row in write_report(target).rows)
-        print(f"The copy is in {target.path}, with {len(pseudonyms)} of {len(subjects.keys() | damaged)} subjects.")
+        total = len(subjects.by_name.keys() | {fault.subject for fault in subjects.left_out})
+        print(f"The copy is in {target.path}, with {len(pseudonyms)} of {total} subjects.")
         if excluded:
             print(f"Excluded subjects are in it too, without the reason: {excluded}.")
-        _tell_who_is_who(folder, dict(sorted((pseudonyms | unread).items())))
-        print(LIMITS)
+        _tell_who_is_who(study, dict(sorted((pseudonyms | unread).items())))
+        print(LIMITS + (f" It also holds {', '.join(kept)}." if kept else ""))
     raise_faults(faults)
     return target.path

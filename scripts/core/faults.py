@@ -25,6 +25,10 @@ class NewerFormat(InputError):
     """A stored file that a later uavit wrote. It is never passed over, or written again."""
 
 
+class WriteFailed(InputError):
+    """A file could not be written, and is as it was. Trying again may help."""
+
+
 class Fault(NamedTuple):
     """Why a file gave no result, while the others went on."""
 
@@ -35,12 +39,6 @@ class Fault(NamedTuple):
     @classmethod
     def of(cls, error: InputError, subject: str | None = None) -> "Fault":
         return cls(error.path, error.cause, subject)
-
-    @classmethod
-    def from_message(cls, message: str, subject: str | None) -> "Fault":
-        """The message of an `InputError` about a file starts with that file."""
-        path, colon, cause = message.partition(": ")
-        return cls(path, cause, subject) if colon else cls("", message, subject)
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}" if self.path else self.cause

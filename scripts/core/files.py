@@ -1,6 +1,7 @@
 """Where files go, and writing them whole or not at all."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -11,8 +12,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .faults import InputError, NewerFormat
-from .modes import make_folder, settle_mode, start_private
+from .faults import InputError, NewerFormat, WriteFailed
+from .modes import PRIVATE, keep_mode
 
 PACKAGE = __name__.partition(".")[0]  # `scripts` in a bundle, `uavit` once installed
 RUNS = Path("runs")
@@ -49,26 +50,45 @@ def output_folder(output_dir: str | Path | None, prefix: str = "") -> Path:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a hidden, private file to write, which takes the place of `path` only once it is complete."""
+    """Yield a hidden file to write, which takes the place and the mode of `path` only once it is complete."""
     draft = path.with_name(f".part-{path.name}")  # a prefix, as writers choose the format by the suffix
     try:
-        make_folder(path.parent)
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            usual = start_private(draft)
+            draft.unlink(missing_ok=True)
+            draft.touch(PRIVATE if path.exists() else 0o666)
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-            settle_mode(draft, path, usual)
+            keep_mode(draft, path)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror or error}", path) from error
+        raise WriteFailed(f"cannot be written: {error.strerror or error}", path) from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_write(path) as draft:
+        draft.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as draft:
-        draft.write_bytes(text.encode(errors="replace"))  # a file's name need not be UTF-8
+    write_bytes(path, text.encode(errors="replace"))  # a file's name need not be UTF-8
+
+
+def file_state(path: Path) -> tuple[int, ...]:
+    """Differs once a file was written again, even with its old date put back. Empty if there is no such file."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return ()
+    return stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
+
+
+def short_digest(*parts: object) -> str:
+    """Of plain values, whose `ascii` is the same in every run."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def write_json(path: Path, content: object, indent: int | None = 2) -> None:

@@ -65,6 +65,13 @@ class Kind(Enum):
     UNVERIFIED = "its scan's file is newer than this result, which is too old to say whether the voxels are the same"
     RENAMED = "its scan is now {name}, which has a result too"
     OTHER_WEIGHTS = "made with other weights, or by an earlier uavit, than the latest results here"
+    # The change since a patient's first visit may not be the heart's.
+    CHANGE_AT_DOUBTFUL_END = (
+        "the {structure}'s change since visit {baseline} rests on a doubtful end slice in visit {visit}"
+    )
+    CHANGE_OF_WEIGHTS = "the change since visit {baseline} is between masks that were not made with the same weights"
+    CHANGE_CORRECTED_ONCE = "the change since visit {baseline} rests on visit {visit} alone being corrected"
+    CHANGE_WITHOUT_FIRST = "the change is since visit {baseline}, as the first is excluded or has no numbers"
     # Notes: these need no action.
     PART_DROPPED = "a large part of the prediction was dropped in clean-up{at}"
     OWN_EXTREME = "the RV is {extreme} in {last}: {volume:.0f} {unit} against {reported:.0f} {unit} at {first}{mostly}"

@@ -12,7 +12,7 @@ from .files import bundle_root
 PATHS = ("dataset_dir", "output_dir", "ckpt_dir", "datalist", "checkpoint", "initial_weights", "pretrained")
 SWITCHES = (
     *("resume", "complete_labels", "upright", "use_unlabeled", "uncertainty_mask", "strong_views", "calibrate"),
-    *("clean_labels", "keep_statistics", "compare", "clean_up", "anonymous", "include_trained", "repeatability"),
+    *("clean_labels", "keep_statistics", "compare", "clean_up", "include_trained", "repeatability"),
 )
 
 # What each does and, where the config has an expression, what that comes to.
@@ -25,7 +25,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
         "a dataset.json's for labels, the weights' own, or RV,MYO,LV",
     ),
     "series": ("the DICOM series to use, as in 8,9,10", "the cine's"),
-    "anonymous": "leave names, ids, dates and paths out of all that is written",
+    "anonymous": "write the cine too, and nothing of whose it is",
     "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),
     "clean_up": ("keep each structure in one piece, and one run of slices", "the weights' own"),
     "device": "auto, cpu, cuda, cuda:N or mps",
@@ -57,7 +57,6 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "port": "to listen on; 0 for any that is free",
     "remove": "structures to take out of --slice, or all",
     "restore": "structures to put back there",
-    "whole": "structures to count whole there, where they count in part",
     "slice": "one or several, from 1",
     "frame": ("from 1, or ED or ES", "all"),
     "mask": "a file with one frame's mask",
@@ -68,6 +67,9 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "valve": "LV or RV: cut its volume at the plane of --points, in --frame ED or ES",
     "points": "x,y,z;x,y,z;x,y,z in the masks' RAS mm, or none to take the plane away",
     "reader": "who reviews",
+    "read": "the name of this read; one that is new starts from the automatic result",
+    "reads": "two reads to compare, as in main,second",
+    "keep": "those of sex,age_years,group that may leave too",
     "exclude": "leave the subject out of agreement, calibration and labels, for this reason",
     "include": "take an exclusion back",
     "undo": "take back the last edit",

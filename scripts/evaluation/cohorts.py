@@ -18,8 +18,9 @@ from ..scans.entries import EntryReader, checked_and_emptied, read_each
 from ..scans.findings import warn_of_mistakes
 from ..scans.heart_shapes import contradicts_order, has_round_rv
 from ..scans.scan import Entry, Label, Scan
-from ..study.folder import ResultFolder
 from ..study.records import make_record
+from ..study.result import Result
+from ..study.store import Study
 from ..study.subjects import Subject, automatic_records
 from .labelled import label_records, was_trained_on
 from .site_agreement import Pair
@@ -93,20 +94,22 @@ def labelled_cohort(entries: Sequence[Entry], reader: EntryReader, model: Model)
     return cohort
 
 
-def _made_by(model: Model, record: Record) -> bool:
-    weights = record.made and record.made.weights
+def _made_by(model: Model, result: Result) -> bool:
+    weights = result.made and result.made.weights
     return bool(weights and model.weights and weights.digest == model.weights.digest)
 
 
-def accepted_cohort(folder: ResultFolder, entries: Sequence[Entry], model: Model) -> Cohort:
+def accepted_cohort(folder: Study, entries: Sequence[Entry], model: Model) -> Cohort:
     """`entries` are the folder's accepted frames. What other weights segmented is to be segmented again."""
     cohort, subjects, reader = Cohort("corrections"), folder.subjects().by_name, EntryReader(model.structures)
     for name, accepted in _by_subject(entries).items():
         subject = subjects[name]
         scans = (reader.read(dict(entry)) for entry in accepted if os.path.isfile(entry["image"]))
-        patient = Patient(name, {record.scan_digest for record in subject.records}, subject)
-        automatic = all(_made_by(model, record) for record in subject.records) and automatic_records(subject.records)
-        images = [folder.image_of(record) for record in subject.records]
+        patient = Patient(
+            name, {subject.row["patient"], *(result.source.digest for result in subject.results)}, subject
+        )
+        automatic = all(_made_by(model, result) for result in subject.results) and automatic_records(subject)
+        images = list(map(folder.image_of, subject.results))
         if any(was_trained_on(scan, model.description) for scan in scans):
             cohort.left_out[TRAINED_ON].append(name)
         elif automatic:

@@ -14,10 +14,9 @@ from ..core.anatomy import Structures
 from ..core.colours import hex_colours
 from ..core.files import atomic_write
 from ..inference.prediction import Prediction
-from ..measures.record import Record
+from ..measures.agreement import agreement_of
 from ..measures.table import Measurement
-from ..measures.view import find_view
-from .agreement import agreement_of
+from ..measures.view import View
 from .pictures import TILE, strips
 
 # The paper's Figure 2, indexed by 2 x label + prediction.
@@ -59,35 +58,40 @@ def add_key(figure: Figure, structures: Sequence[str]) -> None:
     figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 8), frameon=False)
 
 
-def draw_prediction(prediction: Prediction, record: Record) -> Figure:
-    """The frames that are measured."""
-    frames = [moment.place for moment in find_view([record]).phases.values()]
-    slices, pictures = strips(prediction, Structures(record.anatomy.learnt), frames)
-    titles = [title for frame in frames for title in (f"Frame {frame + 1}", "Uncertainty")]
-    figure = _ShownFigure((max(6, 0.6 + 1.3 * len(slices)), 0.5 + 1.6 * len(titles)), layout="constrained")
-    for axes, picture, title in zip(figure.subplots(len(titles)), pictures, titles, strict=True):
+def draw_prediction(predictions: Mapping[str, Prediction], view: View) -> Figure:
+    """The frames that are measured. `predictions` go by their scans' names."""
+    structures, rows = Structures(view.structures), []
+    for when, moment in view.phases.items():
+        prediction = predictions[moment.record.name]
+        slices, pictures = strips(prediction, structures, [moment.place])
+        rows += [(slices, *pair) for pair in zip(pictures, (str(when) or "Mask", "Uncertainty"), strict=True)]
+    figure = _ShownFigure((max(6, 0.6 + 1.3 * len(rows[0][0])), 0.5 + 1.6 * len(rows)), layout="constrained")
+    for axes, (slices, picture, title) in zip(figure.subplots(len(rows)), rows, strict=True):
         axes.imshow(picture)
         axes.set_xticks(TILE * (np.arange(len(slices)) + 0.5), slices)
         axes.set(yticks=[], ylabel=title)
-    add_key(figure, record.anatomy.learnt)
+    add_key(figure, structures)
     return figure
 
 
-def draw_bland_altman(readings: Mapping[Measurement, Sequence[tuple[float, float]]], other: str) -> Figure:
+def draw_bland_altman(
+    readings: Mapping[Measurement, Sequence[tuple[float, float]]], other: str, ours: str = "uavit"
+) -> Figure:
     """`readings` are pairs of ours and the `other` side's."""
     columns, rows = min(len(readings), 3), math.ceil(len(readings) / 3)
     figure = Figure((3.8 * columns, 3 * rows), layout="constrained")
     for place, (measurement, pairs) in enumerate(readings.items(), 1):
-        (ours, theirs), found, unit = np.array(pairs).T, agreement_of(pairs), measurement.unit
+        (own, theirs), found, unit = np.array(pairs).T, agreement_of(pairs), measurement.unit
         axes = figure.add_subplot(rows, columns, place)
-        axes.scatter((ours + theirs) / 2, ours - theirs, s=18)
+        axes.scatter((own + theirs) / 2, own - theirs, s=18)
         axes.axhline(found.bias, color="black", linewidth=1)
         for limit in (found.lower, found.upper):
             if limit is not None:
                 axes.axhline(limit, color="grey", linestyle="--", linewidth=1)
         bias = f"bias {found.bias:+.{max(1, measurement.decimals)}f} {unit}, n = {found.n}"
         axes.set_title(f"{measurement.label}\n{bias}", fontsize=10, parse_math=False)
-        axes.set(xlabel=f"mean of uavit and {other} ({unit})", ylabel=f"uavit - {other} ({unit})")
+        axes.set_xlabel(f"mean of {ours} and {other} ({unit})", parse_math=False)
+        axes.set_ylabel(f"{ours} - {other} ({unit})", parse_math=False)
     return figure
 
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.events import CaseEvents
-from ..core.modes import derived_from
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
-from ..study.sources import source_files
 from .figures import draw_bland_altman, draw_examples, outcomes, save_figure
 from .scoring import comparisons
 
@@ -23,7 +21,6 @@ class EvaluationFigures:
     def __init__(self, output_dir: Path) -> None:
         self.folder = output_dir
         self.examples: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}
-        self.sources: list[Path] = []
 
     def attach(self, engine: CaseEngine) -> None:
         engine.add_event_handler(CaseEvents.CASE_READY, lambda: self._add(engine.state.output))
@@ -31,7 +28,6 @@ class EvaluationFigures:
 
     def _add(self, prediction: Prediction) -> None:
         subject = prediction.scan.subject
-        self.sources += source_files(prediction.scan.path)
         if len(self.examples) < EXAMPLES and subject not in self.examples:
             for volume in islice(comparisons(prediction), 1):
                 labelled = np.flatnonzero(volume.counted.any(axis=(1, 2)))
@@ -40,11 +36,7 @@ class EvaluationFigures:
                 image = image.clip(*np.percentile(image, (0.5, 99.5)))
                 self.examples[subject] = (subject, image, outcomes(volume.mask[middle], volume.label[middle]))
 
-    def _finish(self, engine: CaseEngine) -> None:
-        with derived_from(self.sources, into=self.folder):
-            self._draw(engine)
-
-    def _draw(self, engine: Any) -> None:
+    def _finish(self, engine: Any) -> None:
         if self.examples:
             save_figure(draw_examples(list(self.examples.values())), self.folder / "examples.png")
         if agreement := engine.state.metrics.get("function"):

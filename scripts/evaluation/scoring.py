@@ -15,9 +15,10 @@ from ..core.anatomy import IGNORED, LabelOrder, parse_label_order
 from ..core.events import CaseEvents
 from ..core.faults import InputError
 from ..core.files import write_csv, write_json
-from ..core.modes import derived_from
+from ..core.modes import protect
 from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
+from ..measures.agreement import agreement
 from ..measures.record import Calibration, Record
 from ..measures.subjects import measure_subject
 from ..measures.table import compared_with_labels
@@ -25,7 +26,6 @@ from ..scans.findings import warn_of_mistakes
 from ..scans.scan import Scan
 from ..study.records import make_record
 from ..study.sources import source_files
-from .agreement import agreement
 from .labelled import label_record, scored_structures, was_trained_on
 from .metrics import Comparison, score_volume, summarise
 from .voxel_calibration import VoxelCalibration, near_label
@@ -169,6 +169,7 @@ class Scorer:
             if engine.state.faults:
                 return
             raise InputError(f"no label has any of {', '.join(self.structures)} that the weights know")
+        protect(self.path, (file for scan in self.scans for file in source_files(scan.path)))
         counted = self._counted()
         rows = [row for row in self.rows if row["subject"] in counted]
         metrics: dict[str, Any] = {"format_version": METRICS_FORMAT} | summarise(rows, self.structures)
@@ -181,10 +182,9 @@ class Scorer:
         engine.state.measurements = compared_with_labels(self.structures)
         engine.state.metrics = metrics | {"faults": [str(fault) for fault in engine.state.faults]}
         marked = [row | {"trained_on": row["subject"] in self.trained} for row in self.rows]
-        with derived_from((file for scan in self.scans for file in source_files(scan.path)), into=self.path):
-            write_csv(self.path / "cases.csv", list(marked[0]), marked)
-            write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
-            write_json(self.path / "metrics.json", engine.state.metrics)
+        write_csv(self.path / "cases.csv", list(marked[0]), marked)
+        write_csv(self.path / "subjects.csv", list(engine.state.subjects[0]), engine.state.subjects)
+        write_json(self.path / "metrics.json", engine.state.metrics)
         scores = ", ".join(_in_words(name, values) for name, values in metrics["per_structure"].items())
         log.info("Dice on %d volumes: %s. Details: %s", len(rows), scores, self.path / "metrics.json")
         if repeated := metrics["repeatability"]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from ..measures.agreement import Agreement, agreement_of
 from ..measures.intervals import Estimate, with_intervals, with_site
 from ..measures.record import Calibration
 from ..measures.site import SITE_PATIENTS, Reference, Site, SiteError, fit_error, mean_range
 from ..measures.table import Measurement
-from .agreement import Agreement, agreement_of
 
 SAME = 1e-6  # two values that differ by no more come from one mask
 HARDLY_CHANGED = 0.005  # of a value. Two drawings from scratch do not agree so well in everything

@@ -32,6 +32,7 @@ def _bounds(measurement: Measurement) -> list[Column]:
     ]
 
 
+_STATED = "From DICOM or Info.cfg."
 _SUBJECT = Column("subject", "One person on one occasion.", "Named after its files or folder, or by a pseudonym.")
 _TO_CHECK = (
     Column(
@@ -62,9 +63,9 @@ _STATE = (
     Column("accepted", "When a reader accepted the result as it now is.", "From the review."),
 )
 _ORIGIN = (
-    Column("patient_id", "The patient's id. Empty in anonymous results.", "From DICOM."),
-    Column("study_date", "The date of the scan, as year-month-day. Empty in anonymous results.", "From DICOM."),
-    Column("series", "The numbers and descriptions of the series. Empty in anonymous results.", "From DICOM."),
+    Column("patient_id", "The patient's id. Empty in a shared copy.", "From DICOM."),
+    Column("study_date", "The date of the scan, as year-month-day. Empty in a shared copy.", "From DICOM."),
+    Column("series", "The numbers and descriptions of the series. Empty in a shared copy.", "From DICOM."),
     Column("model", "The weights that drew the mask. Empty for a mask from elsewhere.", "The start of their SHA-256."),
 )
 _STUDY = (
@@ -78,6 +79,42 @@ _STUDY = (
     Column("precision", "The arithmetic that the network ran in: fp32, bf16 or fp16.", "Recorded when it ran."),
 )
 _LONG_AXIS = Column("long_axis_views", "The long-axis cines found: 2ch, 3ch, 4ch or other.", "Named by their geometry.")
+
+_WHO_AND_WHEN = (
+    Column("patient", "The person, the same in all their visits.", "DICOM's id, or else the name of their folder."),
+    Column(
+        "visit",
+        "Which of the patient's visits, from 1. Empty if nothing orders them.",
+        "By date, or else by name.",
+        "integer",
+    ),
+    Column("days_from_first", "The time since the patient's first visit.", "From the dates.", "integer", "days"),
+    Column("sex", "F, M or O.", _STATED),
+    Column("age_years", "The age at the scan. A shared copy gives any over 89 as 90.", _STATED, "number", "years"),
+    Column("height_cm", "The patient's height.", _STATED, "number", "cm"),
+    Column("weight_kg", "The patient's weight.", _STATED, "number", "kg"),
+    Column("group", "The patient's group in the study.", "From Info.cfg."),
+)
+_READ = Column(
+    "read", "One sequence of edits on the automatic result. main is that of measurements.csv.", "As given with --read."
+)
+_AS_MEASURED = "In the measurement's own unit. Its 90% interval is about another reader, and cannot judge a change."
+_CHANGES = (
+    _WHO_AND_WHEN[0],
+    Column(
+        "baseline", "The subject that is the patient's first visit.", "The first that has numbers and is not excluded."
+    ),
+    _SUBJECT._replace(meaning="The subject that is a later visit."),
+    Column("measurement", "A column of measurements.csv.", "Each that both visits have."),
+    Column("before", "Its value at the first visit.", _AS_MEASURED, "number"),
+    Column("after", "Its value at the later visit.", _AS_MEASURED, "number"),
+    Column("change", "After minus before.", _AS_MEASURED, "number"),
+    Column(
+        "flags",
+        "Reasons why the change may not be the heart's.",
+        "A doubtful end slice, other weights, or one visit alone corrected.",
+    ),
+)
 
 _THICKNESS = "The mean distance from endocardium to epicardium within the slices."
 _SEGMENTS = (
@@ -120,8 +157,11 @@ def table_columns(structures: Sequence[str]) -> dict[str, tuple[Column, ...]]:
         *_STUDY,
         *([_LONG_AXIS] if heart else ()),
         *map(_value, from_valves(structures)),
+        *_WHO_AND_WHEN,
     )
-    return {"measurements.csv": measurements} | ({"segments.csv": _SEGMENTS, "volumes.csv": _VOLUMES} if heart else {})
+    of_heart = {"segments.csv": _SEGMENTS, "volumes.csv": _VOLUMES} if heart else {}
+    reads = (_SUBJECT, _READ, *measurements[1:])
+    return {"measurements.csv": measurements, **of_heart, "changes.csv": _CHANGES, "reads.csv": reads}
 
 
 def meanings(structures: Sequence[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..core.faults import InputError
+from ..study.folder import Folder
 
 log = logging.getLogger("uavit")
 
@@ -68,3 +69,14 @@ class Key:
 
     def pseudonym(self, *parts: object) -> str:
         return f"subject_{self.digest('pseudonym', *parts)[:10]}"
+
+
+def key_of(folder: Folder) -> Key:
+    """The folder's own, unless it is read-only, or anonymous: people send those, hidden files and all."""
+    with suppress(OSError):
+        if (folder.given / KEY).exists():
+            return Key.inside(folder.given)
+        if not folder.read_only and not folder.anonymous:
+            with folder.locked():
+                return Key.inside(folder.given)
+    return Key.outside(folder.given)

@@ -1,14 +1,16 @@
 """`methods.md`: a paragraph for a paper, written from what happened in a results folder. It names nobody."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from .. import __version__
 from ..core.anatomy import HEART, VENTRICLES
+from ..measures.agreement import agreement_of
 from ..measures.record import Record
-from ..measures.table import INDEXED, TISSUE_G_PER_ML
-from ..study.subjects import Subject, Subjects, automatic_row
+from ..measures.table import INDEXED, TISSUE_G_PER_ML, from_masks
+from ..study.subjects import Subject, Subjects, accepted_in_both, automatic_row, is_automatic
 
 # By their digests. Any other weights may have learnt other conventions.
 RELEASED_WEIGHTS = {"80a5f50d70f7c1d6", "f19f5370eb982e22", "8606eca1dc1a6725"}
@@ -40,11 +42,8 @@ def _measured(subject: Subject) -> Record:
 
 
 def _drawing(subject: Subject) -> _Drawing | None:
-    record = _measured(subject)
-    if not record.predicted:
-        return None
-    made = record.made
-    return _Drawing(made.uavit, made.weights and made.weights.digest, made.precision) if made else _Drawing()
+    made = subject.result_of(_measured(subject)).made
+    return made and _Drawing(made.uavit, made.weights and made.weights.digest, made.precision)
 
 
 def _segmentation(subjects: Sequence[Subject], structures: Sequence[str]) -> Iterator[str]:
@@ -74,8 +73,6 @@ def _measuring(subjects: Sequence[Subject]) -> Iterator[str]:
 
     measured = [list(subject.view.phases.values()) for subject in subjects]
     yield "Volumes are sums over the slices of the masks' voxels."
-    if any(moment.frame.shares for moments in measured for moment in moments):
-        yield "A slice at the base or the apex counted in part where the network was unsure of it."
     if cut := sum(any(moment.valve(name) for moment in moments for name in VENTRICLES) for moments in measured):
         yield f"In {_count(cut)}, volumes were cut at a valve plane that a reader set."
     if any(subject.view.ed and subject.view.es for subject in subjects):
@@ -109,7 +106,7 @@ def _calibrated(record: Record) -> str:
 
 
 def _intervals(subjects: Sequence[Subject]) -> Iterator[str]:
-    kinds = Counter(_calibrated(record) for record in map(_measured, subjects) if record.predicted)
+    kinds = Counter(_calibrated(record) for record in map(_measured, filter(_drawing, subjects)))
     for words, count in kinds.most_common():
         whose = "" if count == len(subjects) else f" of {_count(count)}"
         yield f"The 90% intervals{whose} {words}"
@@ -141,7 +138,30 @@ def _review(subjects: Sequence[Subject], unread: int) -> Iterator[str]:
         yield f"That leaves {_count(len(subjects) - count('excluded'))}."
 
 
-def methods_text(subjects: Subjects, unread: int) -> str:
+def _second_reads(reads: Mapping[str, Subjects]) -> Iterator[str]:
+    for first, second in combinations(reads.values(), 2):
+        if pairs := accepted_in_both(first, second):
+            same = sum(all(map(is_automatic, pair)) for pair in pairs)
+            yield (
+                f"Of {_count(len(pairs))}, two reads were accepted, each made from the automatic result and blind "
+                f"to the other; in {same} of these both kept the automatic mask, which flatters their agreement."
+            )
+            yield from _agreement(pairs)
+
+
+def _agreement(pairs: Sequence[tuple[Subject, Subject]]) -> Iterator[str]:
+    found = []
+    for measurement in (own for own in from_masks(pairs[0][0].view.structures) if own.headline):
+        values = [(second.row.get(measurement.column), first.row.get(measurement.column)) for first, second in pairs]
+        if len(both := [(x, y) for x, y in values if x is not None and y is not None]) > 1:
+            own, unit = agreement_of(both), "points" if measurement.unit == "%" else measurement.unit
+            icc = "" if own.icc is None else f", ICC {own.icc:.3f}"
+            found.append(f"{measurement.label} {own.bias:+z.1f} {unit} ({own.lower:+z.1f} to {own.upper:+z.1f}{icc})")
+    if found:
+        yield f"The second read's bias against the first, with its limits of agreement, was: {'; '.join(found)}."
+
+
+def methods_text(subjects: Subjects, unread: int, reads: Mapping[str, Subjects] | None = None) -> str:
     """`unread` counts the subjects that have a row and no result."""
     measured = list(subjects.by_name.values())
     if not measured:
@@ -151,5 +171,6 @@ def methods_text(subjects: Subjects, unread: int) -> str:
         _measuring(measured),
         _intervals(measured),
         _review(measured, unread),
+        _second_reads(reads or {}),
     )
     return _PREFACE + " ".join(sentence for part in parts for sentence in part) + "\n"

@@ -1,21 +1,19 @@
-"""The tables, `measurements.csv`, `segments.csv` and `volumes.csv`, with their data dictionary and their methods."""
+"""A results folder's tables, with their data dictionary and their methods."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..core.anatomy import HEART
 from ..core.faults import Fault
-from ..core.files import csv_text, write_csv, write_text
+from ..core.files import csv_text
 from ..measures.beat import frame_ms
+from ..study.log import MAIN
 from ..study.subjects import Subject, Subjects, once_a_subject
 from .columns import Column, table_columns
 from .methods import methods_text
 
-TABLE_FORMAT = 4
-DICTIONARY, METHODS = "data_dictionary.csv", "methods.md"
-TABLES = (*table_columns(HEART), DICTIONARY, METHODS)
-_COARSE_COLUMNS = {column.name for columns in table_columns(HEART).values() for column in columns}
+TABLE_FORMAT = 5
+_COARSE_COLUMNS = {x.name for table, columns in table_columns(HEART).items() if table != "changes.csv" for x in columns}
 
 
 def _cell(column: Column, value: Any) -> Any:
@@ -54,7 +52,7 @@ def table_rows(subjects: Subjects, faults: Sequence[Fault] = ()) -> list[dict[st
     return [_table_row(rows.get(x, {"subject": x}), causes, columns) for x, causes in _causes(subjects, faults).items()]
 
 
-def _volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
+def volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
     view = subject.view
     step_ms, phases = frame_ms(view.curve), {moment.key: when.phase for when, moment in view.phases.items()}
     for place, moment in enumerate(view.timeline if view.has_ventricle else ()):
@@ -63,25 +61,49 @@ def _volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
         yield row | volumes | {"phase": phases.get(moment.key)}
 
 
+def _rows(subject: Subject, table: str) -> Iterable[Mapping[str, Any]]:
+    if table == "volumes.csv":
+        return volume_rows(subject)
+    return (own._asdict() for own in (subject.segments if table == "segments.csv" else subject.changes))
+
+
 @once_a_subject
-def _lines(subject: Subject, table: str, columns: tuple[Column, ...], causes: tuple[str, ...]) -> str:
-    """Its part of one table."""
-    if table == "measurements.csv":
-        return csv_text([_table_row(subject.row, causes, columns).values()])
-    rows = _volume_rows(subject) if table == "volumes.csv" else (segment._asdict() for segment in subject.segments)
-    return csv_text(_cells({"subject": subject.row["subject"], **row}, columns).values() for row in rows)
+def _lines(subject: Subject, table: str, columns: tuple[Column, ...]) -> str:
+    """Its part of a table that has several rows for a subject."""
+    return csv_text(_cells({"subject": subject.name, **row}, columns).values() for row in _rows(subject, table))
 
 
-def write_tables(folder: Path, subjects: Subjects, faults: Sequence[Fault]) -> None:
-    tables, by_subject = table_columns(subjects.structures or HEART), _causes(subjects, faults)
-    for table, columns in tables.items():
-        lines = [csv_text([[column.name for column in columns]])]
-        for name, causes in by_subject.items():
-            if name in subjects.by_name:
-                lines.append(_lines(subjects.by_name[name], table, columns, causes))
-            elif table == "measurements.csv":
-                lines.append(csv_text([_table_row({"subject": name}, causes, columns).values()]))
-        write_text(folder / table, "".join(lines))
-    entries = [{"table": table, "column": x.name} | x._asdict() for table, columns in tables.items() for x in columns]
-    write_csv(folder / DICTIONARY, ("table", "column", "type", "unit", "meaning", "method"), entries)
-    write_text(folder / METHODS, methods_text(subjects, unread=len(by_subject) - len(subjects.by_name)))
+@once_a_subject
+def _line(subject: Subject, read: str, columns: tuple[Column, ...], causes: tuple[str, ...] = ()) -> str:
+    return csv_text([_table_row(subject.row | {"read": read}, causes, columns).values()])
+
+
+def _measurement_lines(subjects: Subjects, faults: Sequence[Fault], columns: tuple[Column, ...]) -> Iterator[str]:
+    for name, causes in _causes(subjects, faults).items():
+        if name in subjects.by_name:
+            yield _line(subjects.by_name[name], subjects.read, columns, causes)
+        else:
+            yield csv_text([_table_row({"subject": name}, causes, columns).values()])
+
+
+def _read_lines(reads: Mapping[str, Subjects], columns: tuple[Column, ...]) -> Iterator[str]:
+    begun = {(x.name, read): x for read, own in reads.items() for x in own.by_name.values() if x.begun}
+    return (_line(subject, read, columns) for (_, read), subject in sorted(begun.items()))
+
+
+def table_texts(subjects: Subjects, reads: Mapping[str, Subjects], faults: Sequence[Fault]) -> dict[str, str]:
+    """By the files' names. `subjects` are those of the main read."""
+    texts, described = {}, []
+    for table, columns in table_columns(subjects.structures or HEART).items():
+        if table == "measurements.csv":
+            lines = "".join(_measurement_lines(subjects, faults, columns))
+        elif table == "reads.csv":
+            lines = "".join(_read_lines(reads, columns))
+        else:
+            lines = "".join(_lines(subject, table, columns) for subject in subjects.by_name.values())
+        texts[table] = csv_text([[column.name for column in columns]]) + lines
+        is_used = {"reads.csv": bool(reads.keys() - {MAIN}), "changes.csv": bool(lines)}.get(table, True)
+        described += [(table, x.name, x.type, x.unit, x.meaning, x.method) for x in columns if is_used]
+    texts["data_dictionary.csv"] = csv_text([("table", "column", "type", "unit", "meaning", "method"), *described])
+    unread = len(_causes(subjects, faults)) - len(subjects.by_name)
+    return texts | {"methods.md": methods_text(subjects, unread, reads)}

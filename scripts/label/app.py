@@ -15,8 +15,7 @@ from monailabel.tasks.activelearning.random import Random
 from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.tasks.scoring.epistemic_v2 import EpistemicScoring
 from monailabel.tasks.train.bundle import BundleTrainTask
-from uavit.core.files import read_json, write_json
-from uavit.study.review import short_digest
+from uavit.core.files import read_json, short_digest, write_json
 
 NAME = "uavit"
 

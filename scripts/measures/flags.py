@@ -44,7 +44,7 @@ def _of_frames(view: View) -> list[Flag]:
 def _stray_pieces(view: View) -> Iterator[Flag]:
     """A slip in a frame that is not measured still spoils the curve."""
     measured = [moment.key for moment in view.phases.values()]
-    for moment in (moment for moment in view.curve if moment.key not in measured and moment.record.edited):
+    for moment in (moment for moment in view.curve if moment.key not in measured and moment.record.automatic_frames):
         pieces = (flag for flag in moment.frame.flags if flag.kind is Kind.ISLAND)
         yield from (replace(flag, frames=(When(None, moment.number),)) for flag in pieces)
 

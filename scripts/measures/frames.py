@@ -32,30 +32,16 @@ class Frame:
     unsure_voxels: dict[str, float] | None = None  # the sum of p (1 - p); None for a mask that a person made
     doubt: float | None = None  # from 0 to 1: about what the model expects to lose in Dice
     flags: tuple[Flag, ...] = ()
-    slice_voxels: dict[str, list[int]] = field(default_factory=dict)  # the first release did not keep them
-    shares: dict[str, list[float]] = field(default_factory=dict)  # by slice, for a structure with any under 1
+    slice_voxels: dict[str, list[int]] = field(default_factory=dict)
     open_ends: Sequence[OpenEnd] = ()
     unsure_ends: Sequence[UnsureEnd] = ()
     wall: Wall | None = None
 
     def counted_by_slice(self, structure: str) -> np.ndarray:
-        """A structure's voxels in each slice, times that slice's share."""
-        return np.array(self.slice_voxels.get(structure, []), dtype=float) * self.shares.get(structure, 1.0)
+        return np.array(self.slice_voxels.get(structure, []), dtype=float)
 
-    def counted(self, structure: str) -> float:
-        if structure in self.shares:
-            return float(self.counted_by_slice(structure).sum())
+    def counted(self, structure: str) -> int:
         return self.voxels.get(structure, 0)
-
-
-def _shares(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> dict[str, list[float]]:
-    """A slice in which a structure is not drawn has a share of 1, for whoever draws it there."""
-    shares = {
-        name: np.where(counts, ends.share[:, anatomy.structures.value(name) - 1], 1.0).tolist()
-        for name, counts in slice_voxels.items()
-        if name in anatomy.single_part
-    }
-    return {name: own for name, own in shares.items() if min(own) < 1}
 
 
 def _unsure_ends(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> Iterator[UnsureEnd]:
@@ -119,19 +105,5 @@ def measure_frame(
         flags.append(Flag(Kind.PART_DROPPED))
     if ends:
         unsure_ends = list(_unsure_ends(slice_voxels, anatomy, ends))
-        frame = replace(frame, shares=_shares(slice_voxels, anatomy, ends), unsure_ends=unsure_ends)
+        frame = replace(frame, unsure_ends=unsure_ends)
     return replace(frame, unsure_voxels=unsure, doubt=doubt, flags=tuple(flags))
-
-
-def carry_over(automatic: Frame, edited: Frame) -> Frame:
-    """`edited`, in which a structure keeps its share and its doubt in the slices where its size is unchanged."""
-
-    def unchanged(name: str, index: int) -> bool:
-        return automatic.slice_voxels[name][index] == edited.slice_voxels[name][index]
-
-    shares = {
-        name: [share if unchanged(name, index) else 1.0 for index, share in enumerate(own)]
-        for name, own in automatic.shares.items()
-    }
-    ends = [end for end in automatic.unsure_ends if unchanged(end["structure"], end["slice"] - 1)]
-    return replace(edited, shares=shares, unsure_ends=ends)

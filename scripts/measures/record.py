@@ -1,12 +1,11 @@
 """A scan's record: all that the table and the report need of it, so that neither has to keep the scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from ..core.anatomy import Anatomy
 from ..core.flags import Flag
-from ..core.weights import WeightsId
 from ..scans.formats.opened import Facts
 from ..scans.grid import Signature
 from .frames import Frame
@@ -24,27 +23,6 @@ class Calibration(TypedDict):
     high_doubt: float  # at which Dice is expected to be poor
     inherited: NotRequired[bool]  # it is that of the weights that these were trained from
     site: NotRequired[Site]  # from `uavit calibrate`
-
-
-class Made(NamedTuple):
-    date: str
-    weights: WeightsId | None
-    uavit: str
-    precision: str | None = None  # of the network's arithmetic; earlier releases did not say
-
-    def stored(self) -> dict[str, str | None]:
-        return self._asdict() | {"weights": self.weights and str(self.weights)}
-
-
-@dataclass(frozen=True)
-class SourceState:
-    """What a result's source was like, besides its voxels."""
-
-    geometry: Mapping[str, Any]
-    facts: Facts
-    path: str | None  # as it was given; None if the result is anonymous
-    flags: tuple[Flag, ...] = ()  # of how it was found
-    stamp: str | None = None  # of its files, which only spares reading them again
 
 
 @dataclass(frozen=True)
@@ -91,7 +69,7 @@ class Valve:
     """As a reader set it. It is kept in voxels, so that it stays on its mask if the scan's header is mended."""
 
     structure: str
-    scan: str  # the name of its record; empty within that, which may be renamed
+    scan: str  # the name of its record
     place: int
     voxels: list[list[float]]  # its points as slice, row and column
     height: list[float]  # as a `Plane`'s
@@ -109,7 +87,8 @@ class Valve:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    # What was measured.
+    name: str = ""  # of its files in a results folder
+    subject: str = ""
     anatomy: Anatomy
     frames: Sequence[Frame]
     slices: int
@@ -120,37 +99,14 @@ class Record:
     superior: float | None = None  # as `Grid.superior`
     grid: Signature | None = None
     thumbnail: Sequence[int] = ()  # a coarse picture, by which one person's scans are told from another's
-    walls_pending: bool = False  # its walls are still to be measured from its mask
+    long_axes: tuple[LongAxis, ...] = ()  # one of a subject's records holds them all
     calibration: Calibration | None = None
     one_centre: bool = False  # its intervals leave out the difference between centres
+    extremes: Sequence[int] = ()  # of a cine: the frames of ED and ES, if they are not to be found by volume again
 
-    # Whose it is.
-    name: str = ""  # of its files in a results folder
-    subject: str = ""
-    scan: str = ""  # where its scan is
-    without_scan: bool = False  # it is of a mask alone
-    cine: str | None = None  # which of a DICOM folder's cines
-    series: Sequence[int] = ()
-    scan_digest: str | None = None
-    source: SourceState | None = None
-    outdated: str | None = None  # why its mask is no longer of its scan
-
-    # Its mask.
-    mask_digest: str = ""
-    mask_file: str | None = None  # if that is not `NAME_seg.nii.gz` in the same folder
-    predicted: bool = False  # by uavit
-    fingerprint: str | None = None  # of the weights and settings that have seen this source
-    made: Made | None = None
-    edited: Sequence[str] = ()  # how it differs from the automatic one, in words
-    automatic_frames: Sequence[Frame] = ()  # if it does, or if a valve cuts it
-    whole: Sequence[Sequence[Any]] = ()  # frame, structure and slice, from 0, that a reader counts whole
-    pictures: Mapping[str, Any] | None = None  # of a result whose page had no other images
-
-    # The long axis.
-    long_axes: tuple[LongAxis, ...] = ()  # one of a subject's records holds them all
-    long_axes_stamp: str | None = None  # of the files that they were looked for in
+    # What a reader has done.
+    automatic_frames: Sequence[Frame] = ()  # if `frames` are no longer those
     valves: tuple[Valve, ...] = ()
-    planes: tuple[Plane, ...] = ()  # that follow from all of the subject's valves
 
     @property
     def unedited_frames(self) -> Sequence[Frame]:

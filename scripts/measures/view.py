@@ -119,7 +119,10 @@ def find_view(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | N
     numbers = [moment.number for moment in singles if moment.number]
     if len(cines) > 1 or len(set(numbers)) < len(numbers):
         flags.append(Flag(Kind.SAME_FRAME_TWICE))
-    ed, es = _extremes(one_beat(curve) or curve, ed, es)
+    beat, stored = one_beat(curve) or curve, [curve[place] for place in curve[0].record.extremes]
+    if stored and all(moment.key in [own.key for own in beat] for moment in stored):
+        ed, es = ed or (None if stored[0] is es else stored[0]), es or (None if stored[1] is ed else stored[1])
+    ed, es = _extremes(beat, ed, es)
     try:
         return View(curve, ed, es, Beat(curve, ed, es, named=all(named.values())), flags)
     except NotOneBeat as refusal:

@@ -1,8 +1,8 @@
-"""Pictures, figures, tables and pages. These handlers draw what the engines hand them, and measure nothing."""
+"""The page on which results are checked and corrected, and its server."""
 
 from ..core.exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,
-    writer="ReportWriter",
+    writer="ResultWriter",
 )

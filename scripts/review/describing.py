@@ -10,10 +10,11 @@ from ..core.flags import Flag, When
 from ..measures.beat import Moment, frame_ms
 from ..measures.view import View
 from ..scans.formats.opened import IDENTIFIERS
-from ..study.folder import ResultFolder
-from ..study.review import Step
+from ..study.folder import Folder
+from ..study.log import Step
+from ..study.result import Result
 from ..study.subjects import Subject
-from .views import view_files
+from .views import files_of
 
 WORDS = ("notes", "edited", "accepted", "reader", "excluded", "calibration", *IDENTIFIERS)
 
@@ -72,17 +73,18 @@ def _long_axes(subject: Subject) -> list[list[int]]:
 
 
 def _valves(view: View) -> Iterator[dict[str, Any]]:
-    """Each frame's planes, with their points where a reader set them."""
     for place, moment in enumerate(view.timeline):
-        for plane in moment.record.planes:
-            if plane.place == moment.place:
-                valve = moment.valve(plane.structure)
-                cut = {"height": list(map(_short, plane.height)), "apex": plane.apex, "points": valve and valve.points}
-                yield {"structure": plane.structure, "moment": place} | cut
+        for valve in (valve for valve in moment.record.valves if valve.place == moment.place):
+            cut = {"height": list(map(_short, valve.height)), "apex": valve.apex, "points": valve.points}
+            yield {"structure": valve.structure, "moment": place} | cut
 
 
-def moved_scans(subject: Subject, folder: ResultFolder) -> tuple[bool, ...]:
-    return tuple(not folder.image_of(record) for record in subject.records)
+def _made(result: Result) -> dict[str, Any] | None:
+    return result.made and result.made._asdict() | {"weights": result.made.weights and str(result.made.weights)}
+
+
+def moved_scans(subject: Subject, folder: Folder) -> tuple[bool, ...]:
+    return tuple(not folder.image_of(result) for result in subject.results)
 
 
 def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
@@ -96,11 +98,11 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
         **{key: row.get(key) for key in WORDS},
         "segments": [[*map(_short, segment[1:-1]), segment.reason] for segment in subject.segments],
         "revision": subject.revision,
-        "undo": subject.undo and subject.undo.words,
-        "redo": subject.redo and subject.redo.words,
+        "undo": next((step.words for step in subject.read.done[-1:]), None),
+        "redo": next((step.words for step in subject.read.undone[-1:]), None),
         "scans": [
-            view_files(record) | {"source": record.scan, "moved": gone, "made": record.made and record.made.stored()}
-            for record, gone in zip(subject.records, moved, strict=True)
+            files | {"source": result.source.place or "", "moved": gone, "made": _made(result)}
+            for result, files, gone in zip(subject.results, files_of(subject), moved, strict=True)
         ],
         "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
         **{name: moment and keys.index(moment.key) for name, moment in (("ed", view.ed), ("es", view.es))},
@@ -108,7 +110,7 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
         "curves": {name: [_short(moment.volume(name) or 0) for moment in timeline] for name in plotted},
         "bySlice": list(_by_slice(view, plotted)),
         "unit": "ml" if timeline[0].record.voxel_ml else "voxels",
-        "shares": [moment.frame.shares for moment in timeline],
+        "shares": [{} for moment in timeline],
         "frameMs": frame_ms(view.curve),
         "baseFirst": _base_is_first(view),
         "axisFrames": _long_axes(subject),

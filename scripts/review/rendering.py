@@ -14,19 +14,13 @@ from ..core.colours import hex_colours
 from ..core.faults import Fault
 from ..export.columns import meanings
 from ..measures.table import every_measurement, has_heart
-from ..study.folder import ResultFolder
+from ..study.folder import Folder
 from ..study.subjects import Subject, Subjects, once_a_subject
 from .describing import describe_subject, moved_scans
-from .views import view_files
 
 SOURCES = Path(__file__).with_name("page")
-LINKED = ("measurements.csv", "segments.csv", "volumes.csv", "data_dictionary.csv", "methods.md")
+LINKED = ("measurements.csv", "segments.csv", "volumes.csv", "changes.csv", "data_dictionary.csv", "methods.md")
 OF_A_MEASUREMENT = ("column", "label", "unit", "decimals", "headline", "meaning")
-
-
-@once_a_subject
-def views_of(subject: Subject) -> list[dict[str, str]]:
-    return [view_files(record) for record in subject.records]
 
 
 def _json(content: object) -> str:
@@ -44,7 +38,7 @@ def _modules() -> dict[str, Any]:
     return {"imports": {name: f"data:text/javascript;base64,{source}" for name, source in sources.items()}}
 
 
-def render_page(folder: ResultFolder, subjects: Subjects, faults: Sequence[Fault], editable: bool = False) -> str:
+def render_page(folder: Folder, subjects: Subjects, faults: Sequence[Fault], editable: bool = False) -> str:
     structures = subjects.structures or HEART
     cohort = {
         "editable": editable,

@@ -16,21 +16,23 @@ from typing import Any
 from flask import Flask, Response, abort, request, send_file
 from werkzeug.serving import make_server
 
-from ..commands.correct import editing
 from ..core.faults import InputError
-from ..study.editing import Editor, NoChange, StaleEdit
-from ..study.folder import ResultFolder
-from ..study.lists import listed_faults, open_results
-from ..study.refreshing import refresh
-from ..study.review import Step
-from ..study.sources import file_state
+from ..core.files import file_state
+from ..study.editing import Editor, NoChange
+from ..study.log import LOGS, MAIN, Step, read_name
+from ..study.store import Study
+from ..study.subjects import Subjects
 from .describing import describe_step, describe_subject, moved_scans
 from .rendering import LINKED, render_page
-from .report import write_report
-from .views import VIEWS
+from .report import editing, listed_faults, open_study, write_report
+from .views import VIEWS, files_of, script, view_content
 
 HOST = "127.0.0.1"
 MOST_BYTES = 2**24
+
+
+class StaleEdit(InputError):
+    """The subject has changed since whoever edits it last saw it."""
 
 
 def _apply(editor: Editor, edit: Mapping[str, Any]) -> Step | None:
@@ -41,7 +43,7 @@ def _apply(editor: Editor, edit: Mapping[str, Any]) -> Step | None:
     match edit["kind"]:
         case "undo" | "redo" as verb:
             return getattr(editor, verb)()
-        case "remove" | "restore" | "count_whole" as verb:
+        case "remove" | "restore" as verb:
             moment = None if edit["moment"] is None else timeline[edit["moment"]]
             getattr(editor, verb)([edit["structure"]], [edit["slice"]], moment)
         case "paint":
@@ -61,14 +63,22 @@ def _apply(editor: Editor, edit: Mapping[str, Any]) -> Step | None:
     return None
 
 
-def _described(folder: ResultFolder, name: str) -> dict[str, Any]:
+def _described(study: Study, subjects: Subjects, name: str) -> dict[str, Any]:
     """A subject as it is now, and its rank in the list."""
-    subjects = folder.subjects().by_name
-    if name not in subjects:
-        causes = [str(fault) for fault in listed_faults(folder) if fault.subject == name]
+    if name not in subjects.by_name:
+        causes = [str(fault) for fault in listed_faults(study, subjects) if fault.subject == name]
         raise InputError("; ".join(causes) or "it is no longer among the results")
-    subject = subjects[name]
-    return describe_subject(subject, moved_scans(subject, folder)) | {"rank": list(subjects).index(name)}
+    subject = subjects.by_name[name]
+    return describe_subject(subject, moved_scans(subject, study)) | {"rank": list(subjects.by_name).index(name)}
+
+
+def _view(study: Study, subjects: Subjects, file: str) -> str | None:
+    """A file of the page that is not on disk, as none with another read's masks is."""
+    for subject in subjects.by_name.values():
+        for result, files in zip(subject.results, files_of(subject), strict=True):
+            for kind in (kind for kind in files if files[kind] == file):
+                return script(file, content) if (content := view_content(study, subject, result, kind)) else None
+    return None
 
 
 def _guard(app: Flask, token: str) -> None:
@@ -96,14 +106,16 @@ def _guard(app: Flask, token: str) -> None:
         return response
 
 
-def make_app(folder: ResultFolder, token: str, reader: str | None = None) -> Flask:
+def make_app(study: Study, token: str, reader: str | None = None, read: str = MAIN) -> Flask:
     app = Flask(__name__, static_folder=None)
     _guard(app, token)
     turn = threading.Lock()
 
-    def follow_sources(subject: str | None = None) -> None:
-        if refresh(folder, subject):
-            write_report(folder)
+    def current(subject: str | None = None) -> Subjects:
+        """After a look at one subject's scans, or at all."""
+        study.look_at_sources_again(subject)
+        write_report(study)
+        return study.subjects(read)
 
     @app.errorhandler(InputError)
     def refused(fault: InputError) -> tuple[dict[str, Any], int]:
@@ -113,62 +125,68 @@ def make_app(folder: ResultFolder, token: str, reader: str | None = None) -> Fla
     @app.get("/")
     @app.get("/report.html")
     def page() -> str:
-        with turn, folder.locked():
-            follow_sources()
-            return render_page(folder, folder.subjects(), listed_faults(folder), editable=True)
+        with turn, study.locked():
+            return render_page(study, subjects := current(), listed_faults(study, subjects), editable=True)
 
     @app.get("/subject")
     def subject() -> dict[str, Any]:
-        with turn, folder.locked():
-            follow_sources(request.args["name"])
-            return _described(folder, request.args["name"])
+        with turn, study.locked():
+            return _described(study, current(request.args["name"]), request.args["name"])
 
     @app.get("/revisions")
     def revisions() -> dict[str, Any]:
-        """Each tab asks all the time. Whatever changes a result writes the table, so its stamp spares the rest."""
-        stamp = str(file_state(folder.path / "measurements.csv"))
-        if stamp == request.args.get("since"):
+        """Each tab asks all the time. Whatever changes a result writes a log or the table, which spares the rest."""
+        stamp = str([file_state(study.path / name) for name in ("measurements.csv", LOGS)])
+        if stamp == request.args.get("since") and not study.unwritten:
             return {}
-        with turn, folder.locked():
-            return {"stamp": stamp, "revisions": [[name, x.revision] for name, x in folder.subjects().by_name.items()]}
+        with turn, study.locked():
+            if study.unwritten:
+                write_report(study)
+            return {
+                "stamp": stamp,
+                "revisions": [[name, x.revision] for name, x in study.subjects(read).by_name.items()],
+            }
 
     @app.get("/<path:name>")
     def file(name: str) -> Response:
-        path = (folder.path / name).resolve()
-        offered = name in LINKED or re.fullmatch(rf"{VIEWS}/\w+\.js", name)
-        if not offered or not path.is_relative_to(folder.path.resolve()) or not path.is_file():
+        path, is_view = (study.path / name).resolve(), re.fullmatch(rf"{VIEWS}/\w+\.js", name)
+        if not (is_view or (name in LINKED and read == MAIN)) or not path.is_relative_to(study.path.resolve()):
             abort(404)
-        return send_file(path, mimetype="text/plain" if path.suffix == ".md" else None)
+        if path.is_file():
+            return send_file(path, mimetype="text/plain" if path.suffix == ".md" else None)
+        with turn:
+            return Response(_view(study, study.subjects(read), name) or abort(404), mimetype="text/javascript")
 
     @app.post("/edit")
     def edit() -> dict[str, Any]:
         asked = request.get_json()
         if not isinstance(asked, dict) or not isinstance(asked.get("subject"), str):
             abort(400)
-        with turn, folder.one_look():
+        with turn, study.locked():
             try:
-                with editing(folder, asked["subject"], reader) as editor:
+                with editing(study, asked["subject"], reader, read) as editor:
                     step = _apply(editor, asked)
             except (KeyError, TypeError):
                 abort(400)
-            return {"subject": _described(folder, asked["subject"]), "step": step and describe_step(step, editor.view)}
+            described = _described(study, study.subjects(read), asked["subject"])
+            return {"subject": described, "step": step and describe_step(step, editor.view)}
 
     return app
 
 
-def serve(folder: str | Path, port: object = 8765, reader: str | None = None) -> None:
+def serve(folder: str | Path, port: object = 8765, reader: str | None = None, read: str = MAIN) -> None:
     if type(port) is not int or not 0 <= port < 2**16:
         raise InputError(f"port is {port!r}; use a number up to 65535, or 0 for any that is free")
-    results = open_results(folder)
+    read, (study, _) = read_name(read), open_study(folder)
+    study.refuse_if_read_only()
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         raise InputError(f"port {port} cannot be used: {error.strerror}; choose another with --port") from error
     with listener:
-        write_report(results)
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         token = secrets.token_hex(24)
-        server = make_server(HOST, port, make_app(results, token, reader), threaded=True, fd=listener.fileno())
+        server = make_server(HOST, port, make_app(study, token, reader, read), threaded=True, fd=listener.fileno())
         address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}"
-        print(f"Review {results.path} at {address} (Ctrl-C ends it)", flush=True)
+        print(f"Review {study.path} at {address} (Ctrl-C ends it)", flush=True)
         server.serve_forever()

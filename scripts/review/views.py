@@ -7,23 +7,26 @@ import base64
 import io
 import json
 import math
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from ..core.faults import InputError
-from ..core.files import write_text
-from ..measures.record import Record
+from ..core.files import short_digest, write_text
+from ..inference.prediction import Prediction
 from ..scans.formats.nifti import open_nifti
 from ..scans.grid import Grid
 from ..scans.reading import naming, read_scan
-from ..study.folder import ResultFolder
+from ..study.automatic import Automatic, read_automatic
+from ..study.folder import Folder
 from ..study.long_axes import read_long_axes
-from ..study.masks import StoredMask, restorable
-from ..study.review import short_digest
-from ..study.run_lengths import to_runs
+from ..study.replay import Masks
+from ..study.result import AUTOMATIC, UNCERTAINTY, Result
+from ..study.run_lengths import Patch, to_runs
+from ..study.store import Study
+from ..study.subjects import Subject, once_a_subject
 
 VIEWS = "report"
 FIELD_MM = 260  # what is kept around the structures, if they are no larger
@@ -32,17 +35,29 @@ AXIS_BRIGHT = 200  # the grey level of a long-axis view that is first shown as w
 MASKS_LAYOUT = 2  # raised when a masks file gains or changes a key, so that older ones are written again
 
 
-def view_files(record: Record) -> dict[str, str]:
-    made = (record.name, record.scan_digest, record.made and record.made.stored())
-    drawn = (record.mask_digest, list(record.anatomy.structures), record.voxel_ml, record.grid)
+def view_files(result: Result, patches: Sequence[Patch] = ()) -> dict[str, str]:
+    """`patches` are those of a read's edits."""
+    record = result.record
+    made = (result.name, result.source.digest, result.made, result.imported and result.imported.digest)
+    drawn = (patches or (), list(record.anatomy.structures), record.voxel_ml, record.grid, record.frames[0].voxels)
     names = {"images": short_digest(*made), "masks": short_digest(*made, *drawn, MASKS_LAYOUT)}
     if record.long_axes:
-        names["axes"] = short_digest(record.name, record.long_axes)
+        names["axes"] = short_digest(result.name, record.long_axes)
     return {kind: f"{VIEWS}/{name}.js" for kind, name in names.items()}
 
 
-def _write(folder: Path, file: str, content: object) -> None:
-    write_text(folder / file, f"uavitLoaded({json.dumps(file)}, {json.dumps(content, separators=(',', ':'))});\n")
+@once_a_subject
+def files_of(subject: Subject) -> list[dict[str, str]]:
+    """For each of its scans."""
+    return [view_files(result, subject.read.patches(result.name)) for result in subject.results]
+
+
+def script(file: str, content: object) -> str:
+    return f"uavitLoaded({json.dumps(file)}, {json.dumps(content, separators=(',', ':'))});\n"
+
+
+def _write(folder: Folder, file: str, content: object) -> None:
+    write_text(folder.path / file, script(file, content))
 
 
 def _box(mask: np.ndarray, grid: Grid) -> list[int]:
@@ -65,14 +80,8 @@ def _pictures(stack: np.ndarray, low: float, high: float, columns: int, quality:
     return pictures
 
 
-def write_images(
-    folder: Path,
-    record: Record,
-    grid: Grid,
-    mask: np.ndarray,
-    voxels: np.ndarray,
-    entropy: np.ndarray | None,
-) -> None:
+def _images(result: Result, grid: Grid, mask: np.ndarray, voxels: np.ndarray, entropy: np.ndarray | None) -> object:
+    """The arrays have their slices in the stack's order."""
     top, left, height, width = box = _box(mask, grid)
     columns = min(mask.shape[1], WIDEST // width, 8)
     greys = grid.numbered(voxels)[..., top : top + height, left : left + width]
@@ -82,60 +91,81 @@ def write_images(
         content["bright"] = int(np.interp(np.percentile(voxels[0][drawn], 98), (low, high / 1.1), (0, 255)).clip(60))
     if entropy is not None:
         near = grid.numbered(entropy)[..., top : top + height, left : left + width]
-        highest = math.log(record.anatomy.structures.classes)
+        highest = math.log(result.record.anatomy.structures.classes)
         content["uncertainty"] = _pictures(near, 0, highest, columns, quality=70)
-    _write(folder, view_files(record)["images"], content)
+    return content
 
 
-def write_masks(folder: Path, record: Record, stored: StoredMask) -> None:
+def masks_content(result: Result, masks: Masks) -> object:
     def runs(stack: np.ndarray) -> list[list[list[int]]]:
-        return [[to_runs(pixels) for pixels in frame] for frame in stored.grid.numbered(stack)]
+        return [[to_runs(pixels) for pixels in frame] for frame in stack]
 
-    content: dict[str, object] = {
-        "shape": stored.mask.shape,
-        "pixel_mm": stored.grid.pixel_mm,
-        "structures": record.anatomy.structures,
+    grid, is_automatic = masks.automatic.grid, np.array_equal(masks.mask, masks.automatic.mask)
+    return {
+        "shape": masks.mask.shape,
+        "pixel_mm": grid.pixel_mm,
+        "structures": result.record.anatomy.structures,
+        "affine": grid.stack_affine.tolist(),
+        "sized": grid.spacing_mm is not None,
+        "masks": runs(masks.mask),
+        "guesses": runs(masks.restorable()),
+        "pictures": result.pictures if is_automatic else None,
     }
-    content["affine"] = stored.grid.stack_affine.tolist()
-    content |= {"sized": stored.grid.spacing_mm is not None, "masks": runs(stored.mask)}
-    if stored.automatic:  # what could be restored
-        content["guesses"] = runs(restorable(stored))
-    _write(
-        folder,
-        view_files(record)["masks"],
-        content | {"pictures": None if record.edited else record.pictures},
-    )
 
 
-def _write_axes(folder: Path, record: Record) -> None:
+def _axes(folder: Folder, result: Result) -> object:
     """Their grey levels are set by the middle of the image, where a scanner puts the heart."""
     content = []
-    for view, pixels in zip(record.long_axes, read_long_axes(folder, record), strict=True):
+    for view, pixels in read_long_axes(folder, result.record):
         _, rows, columns = pixels.shape
         middle = pixels[0, rows // 4 : rows - rows // 4, columns // 4 : columns - columns // 4]
         low, bright = np.percentile(middle, (0.2, 98))
         greys = _pictures(pixels[:, None], low, low + (bright - low) * 255 / AXIS_BRIGHT, columns=1, quality=80)
         picture = {"box": [0, 0, rows, columns], "columns": 1, "greys": greys, "bright": AXIS_BRIGHT}
         content.append({"name": view.name, "affine": view.affine} | picture)
-    _write(folder, view_files(record)["axes"], content)
+    return content
 
 
-def fill_views(folder: ResultFolder, record: Record, stored: StoredMask | None = None) -> None:
-    """Write those of a scan's views that are missing, as far as its files allow."""
-    missing = [kind for kind, file in view_files(record).items() if not (folder.path / file).is_file()]
-    if "axes" in missing:
-        with suppress(InputError):
-            _write_axes(folder.path, record)
-    image = folder.image_of(record)
-    if "masks" not in missing and not ("images" in missing and image):
-        return
-    with suppress(InputError):  # the page says what it lacks
-        stored = stored or StoredMask.read(folder.path, record)
-        write_masks(folder.path, record, stored)
-        if "images" in missing and image and (scan := read_scan(image)).grid.shape == stored.grid.shape:
-            entropy = None
-            if (path := folder.file(record.name, "_uncertainty.nii.gz")).is_file():
-                with naming(path):
-                    entropy = stored.grid.to_stack(open_nifti(path).read())
-            if record.scan_digest in (scan.digest, None):
-                write_images(folder.path, record, stored.grid, stored.mask, scan.voxels, entropy)
+def write_new_views(folder: Folder, result: Result, prediction: Prediction) -> None:
+    """From the arrays that are at hand, which spares reading the files that were just written."""
+    scan, files = prediction.scan, view_files(result)
+    images = _images(result, scan.grid, prediction.mask, scan.voxels, prediction.uncertainty)
+    automatic = read_automatic(folder.file(result.name, AUTOMATIC))
+    contents = {"images": images, "masks": masks_content(result, Masks(automatic, automatic.mask, automatic.mask))}
+    contents |= {"axes": _axes(folder, result)} if "axes" in files else {}
+    with folder.locked():
+        for kind, content in contents.items():
+            _write(folder, files[kind], content)
+
+
+def _stored_images(folder: Folder, result: Result, automatic: Automatic) -> object:
+    """None if its scan is gone or has changed."""
+    grid, entropy = automatic.grid, None
+    scan = read_scan(image) if (image := folder.image_of(result)) else None
+    if not scan or scan.grid.shape != grid.shape or result.source.digest not in (scan.digest, None):
+        return None
+    if (path := folder.file(result.name, UNCERTAINTY)).is_file():
+        with naming(path):
+            entropy = grid.to_stack(open_nifti(path).read())
+    return _images(result, grid, grid.numbered(automatic.mask), scan.voxels, entropy)
+
+
+def fill_views(study: Study, subject: Subject) -> None:
+    """Write those of a subject's files that are missing, as far as its own files allow: the page says what it lacks."""
+    for result, files in zip(subject.results, files_of(subject), strict=True):
+        missing = {kind: file for kind, file in files.items() if not (study.path / file).is_file()}
+        if not study.image_of(result):
+            missing.pop("images", None)
+        for kind, file in missing.items():
+            with suppress(InputError):
+                if content := view_content(study, subject, result, kind):
+                    _write(study, file, content)
+
+
+def view_content(study: Study, subject: Subject, result: Result, kind: str) -> object:
+    if kind == "axes":
+        return _axes(study, result)
+    automatic = read_automatic(study.file(result.name, AUTOMATIC))
+    if kind == "masks":
+        return masks_content(result, Masks.replayed(automatic, subject.read, result.name))
+    return _stored_images(study, result, automatic)

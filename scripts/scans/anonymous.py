@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from .formats.opened import Facts
 from .grid import Grid
-from .scan import Scan
 
 # Those that measurements and labels depend on.
 OPEN_FACTS = {
@@ -30,7 +29,3 @@ def bare_grid(grid: Grid) -> Grid:
     for field in GEOMETRY:
         header[field] = grid.header[field]
     return replace(grid, header=header)
-
-
-def anonymised(scan: Scan) -> Scan:
-    return replace(scan, facts=open_facts(scan.facts), grid=bare_grid(scan.grid), anonymous=True)

@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from ..core.anatomy import HEART, LabelOrder, parse_label_order
 from ..core.faults import Fault, input_fault
-from .anonymous import anonymised
 from .labelling import Labelling
 from .overlay import misplacement_mm
 from .reading import read_scan, refuse_a_label
@@ -43,7 +42,6 @@ class EntryReader:
         scan = read_scan(Path(entry["image"]), entry.get("source"))
         scan = replace(scan, **{key: entry[key] for key in ("name", "subject") if key in entry})
         scan = replace(scan, flags=(*scan.flags, *entry.get("flags", ())))
-        scan = anonymised(scan) if entry.get("anonymous") else scan
         if self.labelling and entry.get("label"):
             if "label_order" in entry:
                 return self.labelling.attach_accepted(scan, Path(entry["label"]), entry["frames"], entry["label_order"])

@@ -27,7 +27,6 @@ class Entry(TypedDict):
     subject: str
     patient: NotRequired[str]  # the same for all subjects that are one person's visits
     flags: NotRequired[list[Flag]]
-    anonymous: NotRequired[bool]
     label: NotRequired[str]
     source: NotRequired[Source]
     label_source: NotRequired["LabelSource"]  # of a label that is not just the volume in its file
@@ -86,7 +85,6 @@ class Scan:
     blank: np.ndarray  # (frames, slices): True for one that shows nothing
     voxels: np.ndarray  # finite float32 (frames, slices, rows, columns); with no frames if they are not at hand
     label: Label | None = None
-    anonymous: bool = False  # nothing that is written of it may say whose it is, or where
 
     def keeping(self, frames: Sequence[int]) -> Self:
         """With some frames only. The numbers of ED and ES and the time step would then be void, and are dropped."""

@@ -11,7 +11,7 @@ from typing import Any
 from ..core.anatomy import HEART, LabelOrder
 from ..core.faults import Fault, InputError, raise_faults
 from ..core.files import as_path, read_json
-from ..study.lists import current_entries
+from ..study.labels import current_entries
 from .layouts import Survey, survey
 from .names import patient_of, stem
 from .pairing import without_label

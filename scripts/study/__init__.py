@@ -1,12 +1,5 @@
-"""The output folder: masks, records, corrections, tables and scores."""
+"""A results folder: an automatic result for each scan, a log for each subject, and all else derived from those two."""
 
 from ..core.exports import on_demand
 
-__all__, __getattr__ = on_demand(
-    __name__,
-    corrections="LoadMaskd MaskSaver find_masks",
-    folder="ResultFolder",
-    measuring="Measurer",
-    planning="Plan",
-    saving="ResultSaver",
-)
+__all__, __getattr__ = on_demand(__name__, planning="Plan", store="Study")

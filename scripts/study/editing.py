@@ -1,9 +1,7 @@
-"""The edits that a reader can make to one subject. `Steps` stores each, with the way back."""
+"""The edits that a reader can make to one subject. Each becomes a step in its log."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,24 +11,21 @@ import numpy as np
 from ..core.anatomy import LabelOrder, split_names
 from ..core.faults import InputError
 from ..measures.beat import Key, Moment
+from ..measures.record import Valve
 from ..measures.view import View
 from . import tracing
-from .masks import is_cut, spans
+from .log import Acceptance, now, plain_text
 from .outside import read_frame
+from .replay import spans
 from .restoring import left_out, removed
-from .review import Acceptance, mask_digests
-from .steps import NoChange, Steps, plain_text
-from .valves import make_valve
+from .steps import NoChange, Steps
+from .valves import BOUNDED, LOGGED, cut_at_valves, make_valve
 
-__all__ = ["Editor", "NoChange", "StaleEdit"]
-
-
-class StaleEdit(InputError):
-    """The subject has changed since whoever edits it last saw it."""
+__all__ = ["Editor", "NoChange"]
 
 
-def _keys(view: View) -> dict[str, list[Any]]:
-    return {phase: list(moment.key) for phase, moment in (("ED", view.ed), ("ES", view.es)) if moment}
+def _keys(view: View) -> dict[str, Key]:
+    return {phase: moment.key for phase, moment in (("ED", view.ed), ("ES", view.es)) if moment}
 
 
 def _frame_words(moment: Moment | None) -> str:
@@ -50,7 +45,7 @@ class Editor(Steps):
         }
         if found := named.get(str(frame).upper()) or (type(frame) is int and by_number.get(frame)):
             return found
-        raise InputError(f"{self.review.subject} has no frame {frame}; it has {spans(n - 1 for n in by_number)}")
+        raise InputError(f"{self.subject} has no frame {frame}; it has {spans(n - 1 for n in by_number)}")
 
     def _frames(self, moment: Moment | None) -> list[Key]:
         """Of one frame, in each scan that holds it, or with None of all."""
@@ -61,11 +56,11 @@ class Editor(Steps):
     def _slice(self, key: Key, index: object) -> np.ndarray:
         """A view into the mask."""
         name, frame = key
-        count = self.stored[name].mask.shape[1]
-        if type(index) is not int or not 0 <= index < count:
+        mask = self.masks[name].mask
+        if type(index) is not int or not 0 <= index < mask.shape[1]:
             number = index + 1 if type(index) is int else index
-            raise InputError(f"{name} has no slice {number}; it has 1 to {count}")
-        return self.stored[name].slice(frame, index)
+            raise InputError(f"{name} has no slice {number}; it has 1 to {mask.shape[1]}")
+        return mask[frame, index]
 
     def _values(self, name: str, structures: Any) -> list[int]:
         own, asked = self.records[name].anatomy.structures, split_names(structures)
@@ -75,28 +70,29 @@ class Editor(Steps):
             raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(own)}, or say all")
         return list(map(own.value, asked))
 
+    def _settle(self, keys: Sequence[Key], index: int, value: int) -> None:
+        """A reader has decided this slice, so the network's doubt of it no longer counts."""
+        for name, place in keys:
+            record = self.records[name]
+            structure, ends = record.anatomy.structures[value - 1], record.frames[place].unsure_ends
+            if any((end["structure"], end["slice"]) == (structure, index + 1) for end in ends):
+                self._decide(settled=[*self.decisions.settled, (name, place, structure, index)])
+
     @contextmanager
     def _in_slices(
-        self, kind: str, verb: str, structures: Any, slices: Sequence[int], moment: Moment | None
+        self, kind: str, structures: Any, slices: Sequence[int], moment: Moment | None
     ) -> Iterator[tuple[list[Key], list[tuple[int, int]]]]:
         """An edit of whole structures. It gives the frames, and each slice with each structure's value."""
         keys = self._frames(moment)
-        values = self._values(keys[0][0], structures)
+        parts = list(product(slices, self._values(keys[0][0], structures)))
         for key, index in product(keys, slices):
             self._slice(key, index)
         numbers = ", ".join(str(index + 1) for index in slices)
-        words = f"{verb} {','.join(split_names(structures))} in slice {numbers} of {_frame_words(moment)}"
+        words = f"{kind} {','.join(split_names(structures))} in slice {numbers} of {_frame_words(moment)}"
         with self._edit(kind, words, every_frame=moment is None):
-            yield keys, list(product(slices, values))
-
-    def _count_whole(self, keys: Sequence[Key], index: int, value: int) -> None:
-        for name, frame in keys:
-            record = self.records[name]
-            structure = record.anatomy.structures[value - 1]
-            shares, mark = record.unedited_frames[frame].shares.get(structure), [frame, structure, index]
-            in_part = shares and shares[index] < 1 and value in self._slice((name, frame), index)
-            if in_part and mark not in record.whole and not is_cut(record, frame, structure):
-                self.records[name] = replace(record, whole=sorted([*map(list, record.whole), mark]))
+            yield keys, parts
+            for part in parts:
+                self._settle(keys, *part)
 
     def _put_back(self, regions: Mapping[Key, np.ndarray], index: int, value: int) -> None:
         for key, region in regions.items():
@@ -104,37 +100,26 @@ class Editor(Steps):
             pixels[region & (pixels == 0)] = value
 
     def remove(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        with self._in_slices("remove", "remove", structures, slices, moment) as (keys, parts):
+        with self._in_slices("remove", structures, slices, moment) as (keys, parts):
             for key, (index, value) in product(keys, parts):
                 pixels = self._slice(key, index)
                 pixels[pixels == value] = 0
 
     def restore(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        """Bring back what was removed. If nothing was, add what the network left out, or counted only in part."""
-        with self._in_slices("restore", "restore", structures, slices, moment) as (keys, parts):
-            lost = {part: removed(self.stored, self.review.history, keys, *part) for part in parts}
+        """Bring back what was removed. If nothing was, add what the network left out."""
+        with self._in_slices("restore", structures, slices, moment) as (keys, parts):
+            lost = {part: removed(self.masks, self.history, keys, *part) for part in parts}
             for part in parts:
-                if any(lost.values()):
-                    self._put_back(lost[part], *part)
-                else:
-                    self._put_back(left_out(self.stored, keys, *part), *part)
-                    self._count_whole(keys, *part)
-
-    def count_whole(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        with self._in_slices("count_whole", "count the whole", structures, slices, moment) as (keys, parts):
-            for part in parts:
-                self._count_whole(keys, *part)
+                self._put_back(lost[part] if any(lost.values()) else left_out(self.masks, keys, *part), *part)
 
     def trace(self, structure: str, index: int, moment: Moment, points: Any) -> None:
         """Replace a structure in one slice by what a contour encloses. `points` are as `tracing.inside` takes them."""
         name, pixels = moment.record.name, self._slice(moment.key, index)
         value, region = self._values(name, [structure])[0], tracing.inside(points, pixels.shape)
         with self._edit("trace", f"trace {structure} in slice {index + 1} of {_frame_words(moment)}"):
-            tracing.trace(traced := pixels.copy(), region, self.records[name].anatomy, value)
-            if value not in traced[region]:
+            tracing.trace(pixels, region, self.records[name].anatomy, value)
+            if value not in pixels[region]:
                 raise InputError(f"that contour lies within another structure, and would leave no {structure}")
-            pixels[:] = traced
-            self._count_whole([moment.key], index, value)
 
     def paint(self, structure: str | None, index: int, moment: Moment, pixels: Sequence[int]) -> None:
         """`pixels` count along the slice's rows. With no `structure`, they are erased."""
@@ -149,55 +134,64 @@ class Editor(Steps):
     def take(self, path: Path, moment: Moment, label_order: LabelOrder | None = None) -> None:
         """One frame's mask, from a file that another viewer saved."""
         name, frame = moment.key
-        drawn = read_frame(path, self.stored[name], frame, self.records[name].anatomy.structures, label_order)
+        drawn = read_frame(path, self.masks[name], frame, self.records[name].anatomy.structures, label_order)
         with self._edit("take", f"take {_frame_words(moment)} from a file"):
-            self.stored[name].mask[frame] = drawn
+            self.masks[name].mask[frame] = drawn
+
+    def _cut(self, structure: str) -> None:
+        """Give a ventricle what its valves leave of it, between today's ED and ES."""
+        valves = [Valve(**valve) for valve in self.decisions.valves if valve["structure"] == structure]
+        uncut = {name: masks.uncut for name, masks in self.masks.items()}
+        grids = {name: masks.automatic.grid for name, masks in self.masks.items()}
+        for name, cut in cut_at_valves(structure, valves, uncut, grids, self.view).items():
+            mask, anatomy = self.masks[name].mask, self.records[name].anatomy
+            mask[tracing.where(mask, anatomy, BOUNDED[structure])] = 0
+            kept = tracing.where(cut, anatomy, BOUNDED[structure]) & (mask == 0)
+            mask[kept] = cut[kept]
 
     def set_phases(self, **moments: Moment) -> None:
         """`ED`, `ES` or both. The other stays where it is, unless there are only two frames and they must swap."""
         view = self.view
-        chosen = {phase: moment for phase, moment in ({"ED": view.ed, "ES": view.es} | moments).items() if moment}
-        if len({moment.key for moment in chosen.values()}) < len(chosen):
+        phases = _keys(view) | {phase: moment.key for phase, moment in moments.items()}
+        if len(set(phases.values())) < len(phases):
             if len(moments) == 1 and len(view.timeline) == 2:
                 return self.swap_phases()
             raise InputError("ED and ES cannot be the same frame; set both, or swap them")
         words = " and ".join(f"set {phase} to {_frame_words(moment)}" for phase, moment in moments.items())
-        with self._edit("set_phases", words, [moment.key for moment in moments.values()]):
-            if (phases := {phase: list(moment.key) for phase, moment in chosen.items()}) != _keys(view):
-                self._decide(phases=phases)
+        with self._edit("set_phases", words, [moment.key for moment in moments.values()], cuts=True):
+            if phases != _keys(view):
+                self._decide(phases=phases, acceptance=None)
+                for structure in {valve["structure"] for valve in self.decisions.valves}:
+                    self._cut(structure)
 
     def swap_phases(self) -> None:
         view = self.view
         if not (view.ed and view.es):
-            raise InputError(f"{self.review.subject} has no ED and ES to swap")
+            raise InputError(f"{self.subject} has no ED and ES to swap")
         self.set_phases(ED=view.es, ES=view.ed)
 
     def set_valve(self, structure: str, moment: Moment, points: Any) -> None:
         """`points` are in the mm of the mask's affine, as text or as a list. None takes the valve away."""
         name = str(structure).upper()
-        valves = [valve for valve in self.valves if (valve.structure, valve.key) != (name, moment.key)]
+        if name not in BOUNDED:
+            raise InputError(f"there is no valve of {structure}; say LV or RV")
+        valves = [x for x in self.decisions.valves if (x["structure"], x["scan"], x["place"]) != (name, *moment.key)]
         if points is not None:
-            stored = self.stored[moment.record.name]
-            valves.append(make_valve(structure, points, moment, stored, list(self.records.values())))
+            masks, records = self.masks[moment.record.name], list(self.records.values())
+            valve = make_valve(name, points, moment, masks.uncut, masks.automatic.grid, records)
+            valves.append({key: getattr(valve, key) for key in LOGGED})
         words = f"{'take away' if points is None else 'set'} the {name}'s valve in {_frame_words(moment)}"
-        with self._edit("set_valve", words, [moment.key]):
-            self._hold(valves)
+        with self._edit("set_valve", words, [moment.key], cuts=True):
+            self._decide(valves=sorted(valves, key=lambda valve: (valve["structure"], valve["scan"], valve["place"])))
+            self._cut(name)
 
     def accept(self) -> None:
         """The frames that are measured become labels."""
-        if reason := self.review.decisions.excluded:
-            raise InputError(f"{self.review.subject} is excluded ({reason}); include it before you accept it")
-        records, view = list(self.records.values()), self.view
-        frames: dict[str, list[int]] = {}
-        for name, frame in (moment.key for moment in view.phases.values()):
-            frames.setdefault(name, []).append(frame)
+        if reason := self.decisions.excluded:
+            raise InputError(f"{self.subject} is excluded ({reason}); include it before you accept it")
         with self._edit("accept", "accept"):
-            self._sign()
-            if not self.review.accepted(records):
-                acceptance = Acceptance(
-                    date=time.strftime("%Y-%m-%d %H:%M"), masks=mask_digests(records), frames=frames
-                )
-                self._decide(acceptance=acceptance, phases=_keys(view))  # no later release moves what was accepted
+            if not self.history.accepted(self.records):
+                self._decide(acceptance=Acceptance(date=now(), scans=sorted(self.records), phases=_keys(self.view)))
 
     def exclude(self, reason: str) -> None:
         """It keeps its row, and is left out of agreement, calibration and labels."""
@@ -212,4 +206,4 @@ class Editor(Steps):
     def sign(self) -> None:
         """Only say that the reader has seen it."""
         with self._edit("sign", "name the reader"):
-            self._sign()
+            pass

@@ -1,33 +1,30 @@
 """A subject's long-axis views in a results folder: bare pixels in one file, and their geometry in a record."""
 
 import hashlib
+import io
 import logging
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.anatomy import HEART, LV
 from ..core.faults import InputError
-from ..core.files import atomic_write
 from ..inference.prediction import Prediction
 from ..measures.cardiac.chambers import NAMES, centre_of, name_view
 from ..measures.record import LongAxis, Record
-from ..scans import archives
 from ..scans.grid import grid_difference
 from ..scans.long_axes import read_views, view_sources
 from ..scans.names import phase_of
 from ..scans.scan import Entry, Scan
-from .commits import Draft
+from .automatic import NPZ_ERRORS
+from .folder import Folder
 from .records import compact
-from .review import short_digest
+from .result import LONG_AXES, Result
+from .sources import content_digest
 
 log = logging.getLogger("uavit")
-
-LONG_AXES_ENDING = "_long_axes.npz"
 
 View = tuple[LongAxis, np.ndarray]
 
@@ -94,45 +91,36 @@ def views_of(entry: Entry, prediction: Prediction) -> list[View]:
 
 def _stamp(entry: Entry) -> str | None:
     """Of the files' bytes, so that a study is not segmented again for having moved."""
-    files = {file for place, cine in view_sources(entry) for file in (cine.files if cine else [place])}
-    digests = []
-    for path in files:
-        try:
-            with archives.open_binary(path) as file:
-                digests.append(hashlib.sha256(file.read()).hexdigest())
-        except (OSError, InputError):
-            digests.append("")  # reading the view will name the fault
-    return short_digest(sorted(digests)) if digests else None
+    return content_digest({file for place, cine in view_sources(entry) for file in (cine.files if cine else [place])})
 
 
-def save_long_axes(draft: Draft, name: str, by_digest: Mapping[str, Any]) -> None:
-    with atomic_write(draft.file(name, LONG_AXES_ENDING)) as path:
-        np.savez_compressed(path, **by_digest)
+def with_long_axes(result: Result, entry: Entry, prediction: Prediction) -> tuple[Result, dict[str, bytes]]:
+    """`result` with the views that go with its scan, and their file by its ending."""
+    result, views = result.with_source(long_axes_stamp=_stamp(entry)), views_of(entry, prediction)
+    files = {LONG_AXES: long_axes_bytes(views)} if views else {}
+    return result.with_record(long_axes=tuple(view for view, _ in views)), files
 
 
-def write_long_axes(draft: Draft, record: Record, entry: Entry, prediction: Prediction) -> Record:
-    """Write the views that go with a scan, and return its record with them."""
-    stamp, views = _stamp(entry), views_of(entry, prediction)
-    if views:
-        save_long_axes(draft, record.name, {view.digest: pixels for view, pixels in views})
-    return replace(record, long_axes=tuple(view for view, _ in views), long_axes_stamp=stamp)
+def long_axes_bytes(views: Iterable[View]) -> bytes:
+    by_digest: dict[str, Any] = {view.digest: pixels for view, pixels in views}
+    np.savez_compressed(buffer := io.BytesIO(), **by_digest)
+    return buffer.getvalue()
 
 
-def read_long_axes(folder: Path, record: Record) -> list[np.ndarray]:
-    """(frames, rows, columns) for each of `record.long_axes`."""
+def read_long_axes(folder: Folder, record: Record) -> list[View]:
+    """Each with its pixels: (frames, rows, columns)."""
     if not record.long_axes:
         return []
-    path = folder / f"{record.name}{LONG_AXES_ENDING}"
     try:
-        with np.load(path) as stored:
-            return [stored[view.digest] for view in record.long_axes]
-    except (OSError, KeyError, EOFError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: lost or damaged; delete it, and run uavit segment again") from error
+        with np.load(path := folder.file(record.name, LONG_AXES)) as stored:
+            return [(view, stored[view.digest]) for view in record.long_axes]
+    except NPZ_ERRORS as error:
+        raise InputError("lost or damaged; delete it, and run uavit segment again", path) from error
 
 
-def has_long_axes(folder: Path, record: Record, entry: Entry) -> bool:
+def has_long_axes(folder: Folder, result: Result, entry: Entry) -> bool:
     """Whether a result holds the views that lie with its scan now. Where there are none, it keeps what it has."""
     if not (stamp := _stamp(entry)):
         return True
-    is_lost = record.long_axes and not (folder / f"{record.name}{LONG_AXES_ENDING}").is_file()
-    return stamp == record.long_axes_stamp and not is_lost
+    is_lost = result.record.long_axes and not folder.file(result.name, LONG_AXES).is_file()
+    return stamp == result.source.long_axes_stamp and not is_lost

@@ -7,34 +7,11 @@ import numpy as np
 
 from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..core.faults import InputError
-from ..measures.record import Record
 from ..scans.heart_shapes import contradicts_order
 from ..scans.labels import read_label
-from .masks import StoredMask
-from .records import mask_digest
-from .review import Review
-from .run_lengths import patched
+from .replay import Masks
 
 SAME_DICE, OTHER_DICE = 0.5, 0.1
-
-
-def last_seen(stored: StoredMask, digest: str, record: Record, review: Review) -> np.ndarray:
-    """A scan's mask as its last edit left it. `digest` is that of its file now."""
-    name, automatic = record.name, stored.automatic
-    if automatic and not review.history and not review.drawn.get(name):
-        return automatic.mask
-    expected = review.masks.get(name, record.mask_digest)
-    if expected == digest:
-        return stored.mask
-    rebuilt = patched(automatic.mask if automatic else np.zeros_like(stored.mask), review.drawn.get(name, ()))
-    if mask_digest(rebuilt, record.anatomy.structures) == expected:
-        return rebuilt
-    if not automatic:
-        return stored.mask
-    for step in review.history:  # a review of 0.3 does not say what its edits drew
-        for frame, index, _ in step.other.patches.get(name, ()):
-            rebuilt[frame, index] = stored.mask[frame, index]
-    return rebuilt
 
 
 def _mistaken(drawn: np.ndarray, mask: np.ndarray, own: Structures) -> Sequence[tuple[str, str]]:
@@ -46,7 +23,7 @@ def _mistaken(drawn: np.ndarray, mask: np.ndarray, own: Structures) -> Sequence[
     return [(own[n], own[dice[n].argmax()]) for n in odd]
 
 
-def read_frame(path: Path, stored: StoredMask, frame: int, own: Structures, order: LabelOrder | None) -> np.ndarray:
+def read_frame(path: Path, masks: Masks, frame: int, own: Structures, order: LabelOrder | None) -> np.ndarray:
     """One frame's mask with the values of `own`, from a file that has those of `order`.
 
     A stated order is believed against the mask that it replaces, which may be the one that is wrong, but not against
@@ -56,8 +33,9 @@ def read_frame(path: Path, stored: StoredMask, frame: int, own: Structures, orde
     values = stated.values_in(own)
     if not values[1 : stated.classes].any():
         raise InputError(f"label_order is {','.join(stated)}, but these masks hold {', '.join(own)}")
-    [drawn] = values[read_label(path, stored.grid.one_frame(), stated).values]
-    mistaken = _mistaken(drawn, stored.mask[frame], own)
+    grid = masks.automatic.grid.one_frame()
+    [drawn] = grid.numbered(values[read_label(path, grid, stated).values])
+    mistaken = _mistaken(drawn, masks.mask[frame], own)
     heart = own.values_in(HEART)[drawn[None]]
     misshapen = len(own.among(HEART)) == len(HEART) and contradicts_order(heart)
     if mistaken and (order is None or misshapen):

@@ -1,43 +1,21 @@
 """Making the record of a mask."""
 
-import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from ..core.anatomy import HEART, Anatomy, Structures
+from ..core.anatomy import Anatomy
 from ..core.flags import Flag, Kind, in_frames
 from ..inference.prediction import Ends, Prediction
 from ..measures.frames import Frame, measure_frame
 from ..measures.record import Record
-from ..scans.formats.dicom import Cine
-from ..scans.formats.opened import Facts
 from ..scans.names import phase_of
 from ..scans.scan import Scan
-from .sources import WITHHELD, cine_key
 
 THUMBNAIL = 8  # blocks a side
 FAR_APART_MM = 12.5  # guidelines ask for 10 mm from one slice to the next
-
-
-@dataclass(frozen=True, kw_only=True)
-class SavedMask(Prediction):
-    """A mask that was read back from a file, and measured."""
-
-    record: Record
-    states: tuple[tuple[Path, tuple[int, ...]], ...]  # of its file and its record's, before they were read
-    base: Path  # its path without the ending
-    long_axes: list[str]  # the files of the views beside its scan
-
-
-def mask_digest(mask: np.ndarray, structures: Structures) -> str:
-    """The same for a mask that was only saved again, and another for one that was changed."""
-    values = structures.values_in(Structures([*HEART, *structures]))
-    return hashlib.sha256(mask.tobytes().translate(values.tobytes())).hexdigest()[:16]
 
 
 def compact(voxels: np.ndarray) -> np.ndarray:
@@ -87,14 +65,13 @@ def _frames(prediction: Prediction, anatomy: Anatomy) -> Iterator[Frame]:
 def make_record(prediction: Prediction, anatomy: Anatomy) -> Record:
     """Of the mask as it is with the structures of `anatomy`."""
     scan, grid = prediction.scan, prediction.scan.grid
-    timing = Facts(frame_ms=grid.frame_ms) if grid.frame_ms else Facts()  # a mask may have no scan to give it
     return Record(
         anatomy=anatomy,
         frames=list(_frames(prediction, anatomy)),
         slices=prediction.mask.shape[1],
         voxel_ml=math.prod(grid.spacing_mm) / 1000 if grid.spacing_mm else None,
         phase=phase_of(scan.name),
-        facts=timing | scan.facts,
+        facts=scan.facts,
         flags=tuple(_scan_flags(scan)),
         superior=grid.superior,
         grid=grid.signature,
@@ -102,18 +79,3 @@ def make_record(prediction: Prediction, anatomy: Anatomy) -> Record:
         name=scan.name,
         subject=scan.subject,
     )
-
-
-def located(record: Record, scan: Scan) -> Record:
-    """`record`, saying where its scan is."""
-    if scan.anonymous:
-        return replace(record, scan=WITHHELD)
-    series = list(scan.source.numbers) if isinstance(scan.source, Cine) else []
-    return replace(record, scan=str(scan.path.resolve()), cine=cine_key(scan.source), series=series)
-
-
-def record_of(prediction: Prediction, anatomy: Anatomy) -> Record:
-    """`make_record`, with the scan's place and the mask's digest, as a folder of results keeps it."""
-    written = prediction.anatomy.structures.values_in(anatomy.structures)[prediction.mask]
-    record = located(make_record(prediction, anatomy), prediction.scan)
-    return replace(record, mask_digest=mask_digest(written, anatomy.structures))

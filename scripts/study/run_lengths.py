@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-Patch = tuple[int, int, list[int]]  # a frame, a slice of the stack, and its runs
+Patch = tuple[int, int, list[int]]  # a frame, a slice, and its runs
 
 
 def to_runs(pixels: np.ndarray) -> list[int]:
@@ -16,20 +16,25 @@ def to_runs(pixels: np.ndarray) -> list[int]:
 
 def from_runs(runs: Sequence[int], shape: tuple[int, ...]) -> np.ndarray:
     pixels = np.zeros(shape, dtype=np.uint8)
-    for start, length, value in np.reshape(runs, (-1, 3)).astype(int):
-        pixels.flat[start : start + length] = value
+    flat = pixels.ravel()
+    for start, length, value in zip(runs[::3], runs[1::3], runs[2::3], strict=True):
+        flat[start : start + length] = value
     return pixels
 
 
+def differing(first: np.ndarray, second: np.ndarray) -> list[list[int]]:
+    """The frame and slice of each place where two masks (frames, slices, rows, columns) differ."""
+    return np.argwhere((first != second).any(axis=(2, 3))).tolist()
+
+
 def patches_to(wanted: np.ndarray, mask: np.ndarray) -> list[Patch]:
-    """The slices that turn `mask` into `wanted`. Both are (frames, slices, rows, columns)."""
-    places = np.argwhere((wanted != mask).any(axis=(2, 3))).tolist()
-    return [(frame, index, to_runs(wanted[frame, index])) for frame, index in places]
+    """The slices that turn `mask` into `wanted`."""
+    return [(frame, index, to_runs(wanted[frame, index])) for frame, index in differing(wanted, mask)]
 
 
 def patched(mask: np.ndarray, patches: Sequence[Patch]) -> np.ndarray:
-    """A copy of `mask` with these slices."""
+    """A copy of `mask` with these slices. Of two for one place, the later holds."""
     mask = mask.copy()
-    for frame, index, runs in patches:
+    for (frame, index), runs in {(frame, index): runs for frame, index, runs in patches}.items():
         mask[frame, index] = from_runs(runs, mask.shape[2:])
     return mask

@@ -1,201 +1,210 @@
-"""Committing a subject's results."""
+"""Saving one subject's automatic results. It does not list the folder, and can run in any process."""
 
 import logging
 import os
-import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from ignite.engine import Events
 
 from .. import __version__
-from ..core.anatomy import Structures
-from ..core.events import CaseEvents
-from ..core.faults import InputError
-from ..core.flags import Flag, Kind
-from ..inference.engine import CaseEngine
+from ..core.anatomy import LabelOrder
+from ..core.faults import InputError, raise_faults
+from ..core.weights import WeightsId
 from ..inference.prediction import Prediction
-from ..measures.record import Made, Record
-from ..scans.formats.nifti import save_nifti
+from ..measures.record import Calibration
+from ..scans.formats.nifti import nifti_bytes
 from ..scans.long_axes import view_sources
-from ..scans.scan import Entry
-from .commits import UNCERTAINTY_ENDING, Draft
+from ..scans.scan import Entry, Scan
+from .automatic import Automatic, automatic_bytes, mask_bytes, read_automatic
+from .cache import cache_path, write_cache
+from .folder import LOCK, Folder
+from .following import follow_scan
 from .identity import Claims
-from .long_axes import write_long_axes
-from .masks import AUTOMATIC_ENDING, Automatic, StoredMask, remeasured, write_automatic
-from .planning import Plan, refuse_foreign_files, retire, with_flag
-from .records import compact, located
-from .refreshing import follow_source
-from .review import Review, review_path
-from .sources import describe_source, is_gone
+from .log import MAIN, log_name, now, withdrawal
+from .long_axes import with_long_axes
+from .opening import Opened, log_files
+from .records import compact, make_record
+from .replay import Changes
+from .result import AUTOMATIC, IMAGE, LONG_AXES, MASK, RECORD, UNCERTAINTY, Made, Result, result_bytes
+from .sources import describe_source
 
 log = logging.getLogger("uavit")
 
-
-class Case(NamedTuple):
-    prediction: Prediction
-    record: Record
+LISTS = ("measurements.csv", "segments.csv", "volumes.csv", "reads.csv", "changes.csv", "data_dictionary.csv")
 
 
-def _write_volumes(draft: Draft, prediction: Prediction, structures: Structures) -> None:
-    assert prediction.uncertainty is not None and prediction.file_mask is not None
-    scan, grid = prediction.scan, prediction.scan.grid
-    with ThreadPoolExecutor(1) as other_core:  # compressing holds no lock of Python's
-        image = None
-        # No viewer would lay a NIfTI mask on these files in the same order, or find them.
-        if scan.source or scan.anonymous or not scan.path.is_file():
-            voxels = grid.to_file(compact(scan.voxels))
-            image = other_core.submit(save_nifti, draft.file(scan.name, "_image.nii.gz"), voxels, grid)
-        uncertainty = grid.to_file(prediction.uncertainty)
+@dataclass(frozen=True)
+class Job:
+    """One subject of a `Plan`."""
+
+    entries: Sequence[Entry]
+    earlier: Sequence[str]  # the names of the results that it had when it was planned
+    stamps: Mapping[str, str]  # of its scans' files before they were read, by their entries' `image`
+    fingerprint: str | None
+    weights: WeightsId | None
+    calibration: Calibration | None
+
+
+class Unsaved(NamedTuple):
+    result: Result
+    automatic: Automatic
+    files: dict[str, bytes]  # by their endings; all but the record
+
+    def named(self, *endings: str) -> dict[str, bytes]:
+        files = self.files | {RECORD: result_bytes(self.result)}
+        return {self.result.name + ending: files[ending] for ending in endings or files if ending in files}
+
+
+def refuse_foreign_files(folder: Folder, entries: Sequence[Entry], has_results: bool = True) -> None:
+    """Each of uavit's masks has an uncertainty map or a record beside it, and its tables have results."""
+    files = []
+    for name in (entry["name"] for entry in entries):
+        result = folder.readable(name)
+        if not (result and result.made) and not os.path.exists(folder.file(name, UNCERTAINTY)):
+            files += [folder.file(name, ending) for ending in (MASK, IMAGE)]
+    if not has_results and not folder.damaged and not (folder.path / LOCK).exists():
+        files += [folder.path / name for name in (*LISTS, "methods.md", "report.html")]
+    cause = "it is not uavit's own, and would be overwritten; choose another --output_dir"
+    raise_faults([f"{path}: {cause}" for path in files if os.path.exists(path)][:5])
+
+
+def image_files(scan: Scan) -> dict[str, bytes]:
+    """A copy of the scan, if no viewer would lay a NIfTI mask on its own files in the same order, or find them."""
+    if not len(scan.voxels) or (scan.path.is_file() and not scan.source):
+        return {}
+    return {IMAGE: nifti_bytes(scan.grid.to_file(compact(scan.voxels)), scan.grid)}
+
+
+def _unsaved(job: Job, entry: Entry, prediction: Prediction, label_order: LabelOrder | None, made: Made) -> Unsaved:
+    assert prediction.uncertainty is not None
+    scan, grid, anatomy = prediction.scan, prediction.scan.grid, prediction.anatomy.in_order(label_order)
+    record = replace(make_record(prediction, anatomy), calibration=job.calibration)
+    source = describe_source(scan, entry, job.stamps.get(entry["image"]))
+    result, files = with_long_axes(Result(record, source, made, fingerprint=job.fingerprint), entry, prediction)
+    values = prediction.anatomy.structures.values_in(anatomy.structures)
+    guess = np.zeros_like(prediction.mask) if prediction.guess is None else prediction.guess
+    automatic = Automatic(grid, *(grid.numbered(values[own]) for own in (prediction.mask, guess)))
+    files |= image_files(scan) | {
+        AUTOMATIC: automatic_bytes(automatic),
+        MASK: mask_bytes(automatic.mask, grid, anatomy.structures),
         # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
-        save_nifti(draft.file(scan.name, UNCERTAINTY_ENDING), uncertainty.round(3, out=uncertainty), grid)
-        save_nifti(draft.file(scan.name, "_seg.nii.gz"), prediction.file_mask, grid)
-        values = prediction.anatomy.structures.values_in(structures)
-        mask = values[prediction.mask]
-        guess = np.zeros_like(mask) if prediction.guess is None else values[prediction.guess]
-        write_automatic(draft.file(scan.name, ""), Automatic(mask, guess))
-    if image:
-        image.result()
+        UNCERTAINTY: nifti_bytes(grid.to_file(prediction.uncertainty).round(3), grid),
+    }
+    return Unsaved(result, automatic, files)
 
 
-class ResultSaver:
-    """Carries out a plan: writes each subject's masks, uncertainty maps and records in one commit.
+def _claimed(folder: Folder, job: Job) -> Job:
+    """Under the names that are its own now: another command may have taken those of the plan."""
+    subject, names = job.entries[0]["subject"], {entry["name"] for entry in job.entries} - set(job.earlier)
+    is_taken = any(folder.readable(name) for name in names) or (
+        not job.earlier and cache_path(folder, subject).exists()
+    )
+    if not is_taken:
+        return job
+    stored = folder.results()
+    [entries] = Claims(stored, [job.entries]).subjects
+    refuse_foreign_files(folder, entries)
+    if entries[0]["subject"] != subject:
+        log.info("%s goes by %s in %s.", entries[0]["image"], entries[0]["subject"], folder.path)
+    return replace(job, entries=entries, earlier=[x.name for x in stored if x.subject == entries[0]["subject"]])
 
-    What a person has edited or accepted is never replaced while its voxels stay the same. Later handlers find the cases
-    that were just written, under their final names, as `state.saved`.
+
+def _keep(folder: Folder, new: Unsaved, scan: Scan, siblings: Sequence[Result], has_views: bool) -> bool:
+    """Let a reviewed result stay, if it is of this scan. What is lost or damaged of it is taken from the `new` one."""
+    name, automatic = new.result.name, None
+    earlier = next((result for result in siblings if result.name == name and result.made), None)
+    with suppress(InputError):
+        automatic = read_automatic(folder.file(name, AUTOMATIC))
+    if not (earlier and automatic):
+        is_same = earlier and earlier.source.digest == scan.digest
+        if is_same := is_same or (automatic and np.array_equal(automatic.mask, new.automatic.mask)):
+            folder.commit(new.named(RECORD, *new.files.keys() - {MASK}))
+        return bool(is_same)
+    source = replace(new.result.source, digest=earlier.source.digest or scan.digest, geometry=earlier.source.geometry)
+    kept, endings = (
+        replace(earlier, source=source),
+        [x for x in (IMAGE, UNCERTAINTY) if not folder.file(name, x).exists()],
+    )
+    if has_views:
+        kept, endings = kept.with_record(long_axes=new.result.record.long_axes), [*endings, LONG_AXES]
+    try:
+        kept = follow_scan(folder, kept, siblings, scan)
+    except InputError:
+        return False
+    folder.commit(new._replace(result=replace(kept, fingerprint=new.result.fingerprint)).named(RECORD, *endings))
+    return True
+
+
+def replace_results(folder: Folder, new: Sequence[Unsaved], keep_old: bool) -> None:
+    """Commit one subject's. Its exclusion and its readers stay, and what was done to these scans' masks does not."""
+    subject, names = new[0].result.subject, [own.result.name for own in new]
+    files = {name: content for own in new for name, content in own.named().items()}
+    if (earlier := folder.log(subject)).steps:
+        behind = {name: count for name, count in earlier.behind.items() if name not in names}
+        files |= log_files(replace(earlier.added(withdrawal("a scan has a new result", names)), behind=behind))
+    masks = [name + MASK for name in names if keep_old and folder.file(name, MASK).exists()]
+    old = [log_name(subject), *masks, *(name + ending for name in names for ending in (RECORD, AUTOMATIC))]
+    kept = folder.commit(files, old if keep_old else ())
+    for mask in masks:
+        log.warning("%s was not this program's own mask of this scan, and is kept in %s.", folder.path / mask, kept)
+
+
+def _renamed(job: Job, claimed: Job, unsaved: Sequence[Unsaved]) -> Iterator[Unsaved]:
+    entries = {old["name"]: new for old, new in zip(job.entries, claimed.entries, strict=True)}
+    for own in unsaved:
+        entry = entries[own.result.name]
+        result = own.result.with_record(name=entry["name"], subject=entry["subject"])
+        yield own._replace(result=result.with_source(patient=entry.get("patient")))
+
+
+def _with_earlier_views(new: Unsaved, earlier: Result | None) -> Unsaved:
+    """A scan that is named alone keeps the long-axis views that were found beside it before."""
+    if not earlier or earlier.source.digest != new.result.source.digest:
+        return new
+    result = new.result.with_record(long_axes=earlier.record.long_axes)
+    return new._replace(result=result.with_source(long_axes_stamp=earlier.source.long_axes_stamp))
+
+
+def save_subject(
+    folder: Folder,
+    job: Job,
+    predictions: Sequence[Prediction],
+    label_order: LabelOrder | None = None,
+    precision: str | None = None,
+) -> list[tuple[Result, bool]]:
+    """For each prediction, its result in the folder and whether that is new.
+
+    What a person has worked on is never replaced while its voxels stay the same.
     """
-
-    def __init__(self, plan: Plan, precision: str | None = None) -> None:
-        self.plan, self.folder, self.precision = plan, plan.folder, precision
-        self._waiting: list[Case] = []
-        self._tidied = False
-
-    def attach(self, engine: CaseEngine) -> None:
-        engine.add_event_handler(CaseEvents.CASE_READY, self._collect)
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._flush)  # if one of a subject's scans was bad
-        engine.add_event_handler(CaseEvents.ALL_READY, self._tidy)
-
-    def _tidy(self) -> None:
-        if not self._tidied:
-            self.plan.tidy()
-            self._tidied = True
-
-    def _collect(self, engine: CaseEngine) -> None:
-        self._waiting.append(Case(engine.state.output, engine.state.record))
-        if len(self._waiting) == len(self.plan.subjects[engine.state.output.scan.subject]):
-            self._flush(engine)
-
-    def _flush(self, engine: CaseEngine) -> None:
-        cases, self._waiting = self._waiting, []
-        if cases:
-            engine.state.saved = self.save(cases)[1]
-
-    def _earlier(self, name: str) -> Record | None:
-        """The record of the mask that is there now, if this program predicted it."""
-        record = self.folder.record(name)
-        if not record or not record.predicted:
-            return None
+    made, entries = Made(now(), job.weights, __version__, precision), {entry["name"]: entry for entry in job.entries}
+    unsaved = [_unsaved(job, entries[own.scan.name], own, label_order, made) for own in predictions]
+    has_views = any(map(view_sources, job.entries))
+    with folder.locked():
+        claimed = _claimed(folder, job)
+        subject, unsaved = claimed.entries[0]["subject"], list(_renamed(job, claimed, unsaved))
+        earlier = {name: result for name in claimed.earlier if (result := folder.readable(name))}
+        is_known = all(own.result.name in earlier or not folder.file(own.result.name, MASK).exists() for own in unsaved)
         try:
-            stored = StoredMask.read(self.folder.path, record)
-            return remeasured(record, stored.mask, stored.grid, stored.automatic)
+            if earlier:
+                Opened(folder, list(earlier.values()))  # so that the log has what another viewer has edited
         except InputError:
-            return None
-
-    def _claimed(self, cases: Sequence[Case]) -> list[tuple[Case, Entry]]:
-        """Under the names that are theirs now: another command may have taken those of the plan."""
-        planned, stored = self.plan.subjects[cases[0].prediction.scan.subject], self.folder.records()
-        [entries] = Claims(stored, [planned]).subjects
-        refuse_foreign_files(self.folder, entries, stored)
-        if entries[0]["subject"] != planned[0]["subject"]:
-            log.info("%s goes by %s in %s.", entries[0]["image"], entries[0]["subject"], self.folder.path)
-        by_planned_name = {old["name"]: new for old, new in zip(planned, entries, strict=True)}
-        claimed = []
-        for prediction, record in cases:
-            entry = by_planned_name[prediction.scan.name]
-            scan = replace(prediction.scan, name=entry["name"], subject=entry["subject"])
-            source = describe_source(scan, self.plan.stamps.get(entry["image"]), entry.get("flags", ()))
-            record = replace(record, name=scan.name, subject=scan.subject, source=source, predicted=True)
-            record = replace(record, fingerprint=self.plan.fingerprint(planned))
-            claimed.append((Case(replace(prediction, scan=scan), record), entry))
-        return claimed
-
-    def _keep(self, draft: Draft, case: Case, earlier: Record | None) -> Record | None:
-        """The record of a reviewed mask, if that is of this scan."""
-        if earlier is None or case.record.source is None:
-            return None
-        scan = case.prediction.scan
-        try:
-            kept = follow_source(self.folder, draft, earlier, scan, case.record.source)
-        except InputError:
-            return None
-        log.info("%s: reviewed, and so kept as it is.", self.folder.file(scan.name, "_seg.nii.gz"))
-        return replace(located(kept, scan), fingerprint=case.record.fingerprint)
-
-    def _put_aside(self, draft: Draft, name: str, subject: str) -> None:
-        mask = self.folder.file(name, "_seg.nii.gz")
-        kept = draft.put_aside(mask, self.folder.file(name, AUTOMATIC_ENDING), review_path(self.folder.path, subject))
-        log.warning("%s was not this program's own mask of this scan, and is kept in %s.", mask, kept)
-
-    def _retire_copies(self, draft: Draft, cases: Sequence[Case]) -> None:
-        """The results that these scans had before they were renamed. One that a person has worked on is flagged."""
-        names = {case.prediction.scan.digest: case.record.name for case in cases}
-        for record in self.folder.records():
-            name = names.get(record.scan_digest or "")
-            if not name or record.name in {*self.plan.names, *names.values()}:
+            is_known = False
+        reviewed = folder.log(subject).reviewed or any(result.corrected_before for result in earlier.values())
+        new = []
+        for own, prediction in zip(unsaved, predictions, strict=True):
+            name = own.result.name
+            if reviewed and _keep(folder, own, replace(prediction.scan, name=name), list(earlier.values()), has_views):
+                log.info("%s: reviewed, and so kept as it is.", folder.file(name, MASK))
                 continue
-            if not record.predicted or not is_gone(record):
-                continue
-            if record.edited or Review.read(self.folder.path, record.subject).history:
-                draft.write_record(with_flag(record, Flag(Kind.RENAMED, values={"name": name})))
-            else:
-                retire(self.folder, draft, record, f"is of the scan that is now {name}")
-
-    def _retire_views(self, draft: Draft, entries: Sequence[Entry]) -> None:
-        """Earlier releases segmented a long-axis file as if it were a stack."""
-        views = {os.path.realpath(path) for entry in entries for path in entry.get("long_axes", ())}
-        for record in self.folder.records() if views else ():
-            if record.predicted and record.scan in views:
-                retire(self.folder, draft, record, "is of a long-axis view")
-                if record.subject == entries[0]["subject"]:  # the review is the stack's too
-                    draft.moves.pop(str(review_path(Path(), record.subject)), None)
-
-    def save(self, cases: Sequence[Case]) -> tuple[list[str], list[Case]]:
-        """Commit one subject's cases. Returns the names that they got, and those of them that were written."""
-        self._tidy()
-        made = Made(time.strftime("%Y-%m-%d %H:%M"), self.plan.weights, __version__, self.precision)
-        with self.folder.commit() as draft:
-            planned_subject, claimed = cases[0].prediction.scan.subject, self._claimed(cases)
-            cases, entries = [case for case, _ in claimed], [entry for _, entry in claimed]
-            subject = self.plan.saved_as[planned_subject] = cases[0].record.subject
-            earlier = {case.record.name: self._earlier(case.record.name) for case in cases}
-            edited = any(record and record.edited for record in earlier.values())
-            reviewed = edited or bool(Review.read(self.folder.path, subject).history)
-            written, forget_review = [], False
-            for case, entry in claimed:
-                name = case.record.name
-                kept = self._keep(draft, case, earlier[name]) if reviewed else None
-                record = kept or replace(case.record, made=made)
-                if any(map(view_sources, entries)):
-                    record = write_long_axes(draft, record, entry, case.prediction)
-                elif (before := earlier[name]) and before.scan_digest == record.scan_digest:  # it was named alone
-                    record = replace(record, long_axes=before.long_axes, long_axes_stamp=before.long_axes_stamp)
-                draft.write_record(record)
-                if kept:
-                    continue
-                mask = self.folder.file(name, "_seg.nii.gz")
-                if mask.exists() and (reviewed or not earlier[name]):
-                    self._put_aside(draft, name, subject)
-                    forget_review = True
-                elif mask.exists():
-                    log.info("%s: made again, as the scan, the weights or the settings changed.", mask)
-                _write_volumes(draft, case.prediction, case.record.anatomy.structures)
-                written.append(Case(case.prediction, record))
-            if forget_review:  # its ways back lead into a mask that is no longer here
-                review_path(draft.path, subject).unlink(missing_ok=True)
-            self._retire_copies(draft, written)
-            self._retire_views(draft, entries)
-        return list(earlier), written
+            new.append(own if has_views else _with_earlier_views(own, earlier.get(name)))
+            if name in earlier and not reviewed:
+                log.info("%s: made again, as the scan, the weights or the settings changed.", folder.file(name, MASK))
+        if new:
+            replace_results(folder, new, keep_old=reviewed or not is_known)
+        saved = [result for own in unsaved if (result := folder.result(own.result.name))]
+        if not earlier and not folder.log(subject).steps:  # which also tells other runs that this name is taken
+            write_cache(folder, saved, {MAIN: {result.name: Changes() for result in saved}})
+    return [(result, any(own.result.name == result.name for own in new)) for result in saved]

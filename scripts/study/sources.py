@@ -1,7 +1,6 @@
-"""A result's source: its scan's voxels, geometry and facts. Nothing here writes."""
+"""A result's source: its scan's files, voxels and geometry. Nothing here writes."""
 
-import json
-import math
+import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -10,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.flags import Flag
-from ..export.anonymous import WITHHELD
-from ..measures.record import Record, SourceState
+from ..core.files import file_state, short_digest
 from ..scans import archives
 from ..scans.formats import hdf5
 from ..scans.formats.dicom import Cine, find_cines
@@ -20,9 +17,9 @@ from ..scans.formats.dicom.images import is_dicom
 from ..scans.grid import Grid
 from ..scans.info import find_info
 from ..scans.reading import data_files, read_scan
-from ..scans.scan import Scan
+from ..scans.scan import Entry, Scan
 from ..scans.walking import unzipped, walk
-from .review import short_digest
+from .result import Source
 
 SAME_MM = 0.01  # a header holds single floats, and another program rounds them its own way
 SAME_SHARE = 1e-4
@@ -56,18 +53,9 @@ def files_at(place: Path) -> list[Path]:
     return sorted(place.parent.glob(f"{place.stem}_slice*")) if is_hdf5(place) else []
 
 
-def is_gone(record: Record) -> bool:
-    place = Path(record.scan)
-    return not archives.on_disk(place).exists() and not files_at(place)
-
-
-def file_state(path: Path) -> tuple[int, ...]:
-    """Differs once a file was written again, even with its old date put back."""
-    try:
-        stat = path.stat()
-    except OSError:
-        return ()
-    return stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
+def is_gone(source: Source) -> bool:
+    place = source.place and Path(source.place)
+    return not place or not (archives.on_disk(place).exists() or files_at(place))
 
 
 def source_files(place: Path) -> list[Path]:
@@ -81,12 +69,24 @@ def stamp_of(place: Path) -> str:
     return short_digest([file_state(path) for path in source_files(place)])
 
 
-def place_in(record: Record) -> Path | None:
-    """Where to read a record's scan. A link is not followed, as its `Info.cfg` lies beside the link."""
-    if record.without_scan or record.scan == WITHHELD or is_gone(record):
+def content_digest(paths: Iterable[Path]) -> str | None:
+    """Of the files' bytes, wherever they lie. None if there are no files."""
+    digests = []
+    for path in paths:
+        try:
+            with archives.open_binary(path) as file:
+                digests.append(hashlib.sha256(file.read()).hexdigest())
+        except (OSError, ValueError):
+            digests.append("")  # reading it will name the fault
+    return short_digest(sorted(digests)) if digests else None
+
+
+def watched_place(source: Source) -> Path | None:
+    """Where to read a result's scan, if it is still there."""
+    if not source.place or is_gone(source):
         return None
-    given = (record.source and record.source.path) or record.scan
-    return Path(given) if os.path.realpath(given) == os.path.realpath(record.scan) else None
+    given = source.given or source.place
+    return Path(given) if os.path.realpath(given) == os.path.realpath(source.place) else None
 
 
 @lru_cache(maxsize=4)  # many cines may lie in one folder
@@ -97,17 +97,17 @@ def _cines_in(folder: Path, series: tuple[int, ...], stamp: str) -> list[Cine]:
     return [cine for _, cine in find_cines(own, folder, set(series) or None)[0]]
 
 
-def read_source(record: Record, place: Path) -> Scan | None:
-    """The scan that lies where a record's did. None if a folder no longer holds its cine."""
+def read_source(source: Source, place: Path) -> Scan | None:
+    """The scan that lies where a result's did. None if a folder no longer holds its cine."""
     if not holds_dicom(place):
         stacks = hdf5.stack_slices(files_at(place)) if is_hdf5(place) else {}
         return read_scan(place, stacks.get(place))
     scan, stamp = None, stamp_of(place)
-    for series in dict.fromkeys([(), tuple(record.series)]):  # the user may have chosen the series
+    for series in dict.fromkeys([(), tuple(source.series)]):  # the user may have chosen the series
         for cine in _cines_in(place, series, stamp):
-            if record.cine in (cine_key(cine), None):
+            if source.cine in (cine_key(cine), None):
                 scan = read_scan(place, cine)
-                if scan.digest == record.scan_digest:
+                if scan.digest == source.digest:
                     return scan
     return scan
 
@@ -117,28 +117,21 @@ def geometry_of(grid: Grid) -> dict[str, Any]:
     return {"spacing_mm": list(grid.spacing_mm or (1.0, 1.0, 1.0)), "corners": grid.corners().tolist()}
 
 
-def describe_source(scan: Scan, stamp: str | None = None, flags: Iterable[Flag] = ()) -> SourceState:
-    path = None if scan.anonymous else os.path.abspath(scan.path)
-    return SourceState(geometry_of(scan.grid), scan.facts, path, tuple(flags), stamp)
-
-
 def same_geometry(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether a header is unchanged. Two scans that are merely on one grid may differ by more."""
     same_size = np.allclose(first["spacing_mm"], second["spacing_mm"], rtol=SAME_SHARE)
     return same_size and np.allclose(first["corners"], second["corners"], atol=SAME_MM)
 
 
-def same_facts(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    def same(one: Any, other: Any) -> bool:
-        if isinstance(one, float) and isinstance(other, float):
-            return math.isclose(one, other, rel_tol=SAME_SHARE)
-        return one == other or json.dumps(one) == json.dumps(other)  # a tuple is read back as a list
-
-    return all(same(first.get(key), second.get(key)) for key in {*first, *second})
-
-
-def is_source(scan: Scan, record: Record) -> bool:
-    """Whether the record is known to be of this very source. One of an earlier release does not say."""
-    if not record.source or record.scan_digest != scan.digest:
-        return False
-    known = record.source
-    return same_geometry(known.geometry, geometry_of(scan.grid)) and same_facts(known.facts, scan.facts)
+def describe_source(scan: Scan, entry: Entry, stamp: str | None) -> Source:
+    return Source(
+        place=os.path.realpath(scan.path),
+        given=os.path.abspath(scan.path),
+        cine=cine_key(scan.source),
+        series=list(scan.source.numbers) if isinstance(scan.source, Cine) else [],
+        patient=entry.get("patient"),
+        digest=scan.digest,
+        geometry=geometry_of(scan.grid),
+        flags=tuple(entry.get("flags", ())),
+        stamp=stamp,
+    )

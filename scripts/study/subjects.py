@@ -1,44 +1,69 @@
-"""The subjects that a folder's records add up to."""
+"""The subjects that a folder's results and logs add up to."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import wraps
-from pathlib import Path
 from typing import Any, TypeVar
 
+from ..core.faults import Fault
+from ..core.files import short_digest
 from ..core.flags import Flag, priority
+from ..measures.beat import Key
 from ..measures.cardiac.regional import measure_regions
 from ..measures.cardiac.segments import Segment
 from ..measures.record import Record
 from ..measures.subjects import measure_subject, measure_view
 from ..measures.view import View, find_view
 from ..scans.formats.opened import IDENTIFIERS
-from .masks import in_words, is_cut
-from .review import Review, Step
+from .log import MAIN, Log, Read
+from .replay import Changes
+from .result import Result
 
 T = TypeVar("T")
+
+OF_THE_PERSON = ("sex", "age_years", "height_cm", "weight_kg", "group")  # among the facts
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    paths: list[Path]  # of its records
-    records: list[Record]
+    """In one read."""
+
+    results: list[Result]
+    records: list[Record]  # theirs, with the read's edits
+    read: Read
+    begun: bool  # the read has a step, even if that was undone
+    revision: str  # changes with every step of the read, whoever makes it, and with the source
     row: dict[str, Any]  # of `measurements.csv`
     view: View
     flags: list[Flag]
     segments: list[Segment]
-    accepted: dict[str, list[int]]  # the frames of each scan that are labels
-    revision: str
-    undo: Step | None  # the next of each
-    redo: Step | None
+    changes: Sequence[Any] = ()  # the rows of `changes.csv` that compare it with its patient's first visit
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.row["subject"]
 
     @property
     def excluded(self) -> str | None:
         """Why it is left out of agreement, calibration and labels."""
         return self.row["excluded"]
+
+    @property
+    def accepted_frames(self) -> dict[str, list[int]]:
+        """By scan, those that are labels."""
+        keys = sorted(moment.key for moment in self.view.phases.values()) if self.row["accepted"] else []
+        return {name: [place for own, place in keys if own == name] for name, _ in keys}
+
+    @property
+    def corrected_frames(self) -> set[Key]:
+        """Those whose masks a reader has changed."""
+        places = ((record, n) for record in self.records for n in range(len(record.automatic_frames)))
+        return {(x.name, n) for x, n in places if x.frames[n].doubt is None and x.frames[n] != x.automatic_frames[n]}
+
+    def result_of(self, record: Record) -> Result:
+        return next(result for result in self.results if result.name == record.name)
 
 
 def once_a_subject(function: Callable[..., T]) -> Callable[..., T]:
@@ -53,77 +78,89 @@ def once_a_subject(function: Callable[..., T]) -> Callable[..., T]:
     return answer
 
 
-def automatic_records(records: Sequence[Record]) -> list[Record] | None:
-    """As uavit made them. None if a person made a mask, or corrected it before the automatic values were kept."""
-    if not all(record.predicted and (record.automatic_frames or not record.edited) for record in records):
-        return None
-    plain: dict[str, Any] = dict.fromkeys(("edited", "automatic_frames", "whole", "valves", "planes"), ())
-    return [replace(record, frames=record.unedited_frames, **plain) for record in records]
+def automatic_records(subject: Subject) -> list[Record] | None:
+    """As uavit made them. None if a person made a mask, or corrected it before the automatic one was kept."""
+    if all(result.made and not result.corrected_before for result in subject.results):
+        return [result.record for result in subject.results]
+    return None
 
 
 @once_a_subject
 def automatic_row(subject: Subject) -> dict[str, Any] | None:
     """Its measurements before any correction, at the ED and ES that uavit chose."""
-    records = automatic_records(subject.records)
-    return {"subject": subject.row["subject"]} | measure_subject(records).row if records else None
+    records = automatic_records(subject)
+    return {"subject": subject.name} | measure_subject(records).row if records else None
 
 
-def _counted_whole(record: Record) -> list[str]:
-    """A slice that was redrawn counts whole anyway, and is named among the changes to the mask."""
-    places = defaultdict(list)
-    for place, name, index in record.whole:
-        now, first = (frames[place].slice_voxels[name][index] for frames in (record.frames, record.unedited_frames))
-        if now == first and not is_cut(record, place, name):
-            places[name].append((place, index))
-    return [words for name in places for words in in_words(f"{name} counted whole", places[name], len(record.frames))]
+def is_automatic(subject: Subject) -> bool:
+    """Whether its masks and its ED and ES are those that the read started from."""
+    return not subject.row["edited"]
 
 
-def _edits(records: Sequence[Record], view: View, automatic: View) -> list[str]:
-    words = []
-    for record in records:
-        where = f" of frame {record.phase}" if record.phase and len(record.frames) == 1 else ""
-        cine = len(record.frames) > 1
-        valves = [f"{x.structure} valve" + (f" of frame {x.place + 1}" if cine else "") for x in record.valves]
-        words += [edit + where for edit in (*record.edited, *_counted_whole(record), *valves)]
-    moved = (("ED", view.ed, automatic.ed), ("ES", view.es, automatic.es))
-    return words + [
-        f"{name} set to frame {now.number}" for name, now, was in moved if now and (not was or now.key != was.key)
-    ]
+def _edits(result: Result, changes: Changes) -> Iterator[str]:
+    record = result.record
+    is_cine = len(record.frames) > 1
+    words = [*(["corrected mask"] if result.corrected_before else []), *changes.words]
+    words += [f"{x.structure} valve" + (f" of frame {x.place + 1}" if is_cine else "") for x in changes.valves]
+    return (own + (f" of frame {record.phase}" if record.phase and not is_cine else "") for own in words)
 
 
-def _origin(records: Sequence[Record]) -> dict[str, object]:
+def _moved_phases(view: View, automatic: View) -> Iterator[str]:
+    for phase, now, was in (("ED", view.ed, automatic.ed), ("ES", view.es, automatic.es)):
+        if now and (not was or now.key != was.key):
+            yield f"{phase} set to frame {now.number}"
+
+
+def _origin(results: Sequence[Result]) -> dict[str, object]:
     """`model` is the start of the SHA-256 of the weights' file."""
-    weights = (record.made.weights for record in records if record.made)
-    digests = dict.fromkeys(f"sha256:{own.digest}" for own in weights if own)
-    precisions = dict.fromkeys(record.made.precision for record in records if record.made and record.made.precision)
-    made = {"model": "; ".join(digests) or None, "precision": "; ".join(precisions) or None}
-    return {key: records[0].facts.get(key) for key in IDENTIFIERS} | made
+    made = [result.made for result in results if result.made]
+    digests = dict.fromkeys(f"sha256:{own.weights.digest}" for own in made if own.weights)
+    precisions = dict.fromkeys(own.precision for own in made if own.precision)
+    weights = {"model": "; ".join(digests) or None, "precision": "; ".join(precisions) or None}
+    return {key: results[0].record.facts.get(key) for key in (*IDENTIFIERS, *OF_THE_PERSON)} | weights
 
 
-def make_subject(paths: list[Path], records: list[Record], review: Review) -> Subject:
-    decisions, accepted = review.decisions, review.accepted(records)
-    view = find_view(records, decisions.phases)
+def revision_of(results: Sequence[Result], log: Log, read: str) -> str:
+    sources = [(x.name, x.source.digest, x.made, x.fingerprint, x.record.voxel_ml, x.record.facts) for x in results]
+    return short_digest(read, sources, [(step.kind, step.time, step.words) for step in log.of(read)])
+
+
+def make_subject(results: list[Result], log: Log, changes: Mapping[str, Changes], read: str = MAIN) -> Subject:
+    """`changes` are the read's, by scan. A read that was not begun has none."""
+    replayed, names = log.replay(read), [result.name for result in results]
+    own = [changes.get(name, Changes()) for name in names]
+    records = [change.of(result.record) for result, change in zip(results, own, strict=True)]
+    view = find_view(records, replayed.decisions.phases_of(names))
     regional = measure_regions(view)
     row, _, flags = measure_view(records, view, regional)
-    automatic = find_view(records) if decisions.phases else view
-    row = {"subject": review.subject} | row | _origin(records)
-    row |= {"edited": _edits(records, view, automatic), "accepted": accepted and accepted["date"]}
-    row |= {"reader": "; ".join(decisions.readers) or None, "excluded": decisions.excluded}
-    frames = accepted["frames"] if accepted else {}
-    undo, redo = (steps[-1] if steps else None for steps in (review.history, review.redoable(records)))
-    return Subject(paths, records, row, view, flags, regional.segments, frames, review.revision(records), undo, redo)
+    edited = [words for result, change in zip(results, own, strict=True) for words in _edits(result, change)]
+    if replayed.decisions.phases:
+        edited += _moved_phases(view, find_view(records))
+    acceptance = replayed.accepted(names)
+    row = {"subject": log.subject} | row | _origin(results)
+    row |= {"edited": edited, "accepted": acceptance and acceptance["date"]}
+    row |= {"reader": "; ".join(replayed.readers) or None, "excluded": replayed.decisions.excluded}
+    revision = revision_of(results, log, read)
+    return Subject(results, records, replayed, read in log.reads, revision, row, view, flags, regional.segments)
 
 
 def _urgency(subject: Subject) -> tuple[float, float, str]:
-    return min(map(priority, subject.flags), default=math.inf), -(subject.row["doubt"] or 0), subject.row["subject"]
+    return min(map(priority, subject.flags), default=math.inf), -(subject.row["doubt"] or 0), subject.name
 
 
 class Subjects:
-    """In the order of their most urgent flags, and then the most doubted first."""
+    """A folder's, in one read: in the order of their most urgent flags, and then the most doubted first."""
 
-    def __init__(self, subjects: Sequence[Subject]) -> None:
+    def __init__(self, subjects: Sequence[Subject], left_out: Sequence[Fault] = (), read: str = MAIN) -> None:
         order = sorted(subjects, key=_urgency)
-        self.by_name = {subject.row["subject"]: subject for subject in order}
+        self.read = read
+        self.left_out = list(left_out)  # why some have results and no numbers
+        self.by_name = {subject.name: subject for subject in order}
         self.rows = [subject.row for subject in order]
         named = (name for subject in subjects for record in subject.records for name in record.anatomy.learnt)
         self.structures = list(dict.fromkeys(named))  # all that were measured in any of them
+
+
+def accepted_in_both(first: Subjects, second: Subjects) -> list[tuple[Subject, Subject]]:
+    pairs = ((subject, second.by_name[name]) for name, subject in sorted(first.by_name.items()))
+    return [pair for pair in pairs if all(subject.row["accepted"] for subject in pair)]

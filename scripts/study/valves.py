@@ -1,29 +1,25 @@
-"""Setting a valve from a reader's points, and cutting a record's volumes at its planes. No mask is changed."""
+"""Setting a valve from a reader's points, and cutting the masks at its planes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
 
 from ..core.anatomy import HEART, VENTRICLES, WALL
 from ..core.faults import InputError
-from ..core.flags import Flag, Kind
 from ..measures.beat import Moment
 from ..measures.cardiac.chambers import apex_side
 from ..measures.cardiac.valves import planes_through
-from ..measures.frames import Frame, carry_over
-from ..measures.record import LongAxis, Plane, Record, Valve
+from ..measures.record import LongAxis, Record, Valve
 from ..measures.view import View
 from ..scans.grid import Grid
 from .tracing import where
 
-if TYPE_CHECKING:
-    from .masks import StoredMask
-
+LOGGED = ("structure", "scan", "place", "voxels", "height", "apex")  # of a `Valve`
 BOUNDED = {"LV": ("LV", *WALL), "RV": ("RV",)}  # what each valve cuts
 IN_LPS = "They fit as DICOM's LPS, and must be in the mask's RAS: negate x and y"
 MOST_POINTS = 1000
@@ -107,14 +103,16 @@ def _kept(height: Sequence[float], apex: int, slices: Any, rows: Any, columns: A
     return np.clip(0.5 + apex * (slices - height[0] - height[1] * rows - height[2] * columns), 0, 1)
 
 
-def make_valve(structure: Any, points: Any, moment: Moment, stored: "StoredMask", records: Sequence[Record]) -> Valve:
+def make_valve(
+    structure: Any, points: Any, moment: Moment, mask: np.ndarray, grid: Grid, records: Sequence[Record]
+) -> Valve:
     """From points in the mm of the mask's affine, as text or as a list. `records` are all of the subject's."""
-    name, record, grid = str(structure).upper(), moment.record, stored.grid
+    name, record = str(structure).upper(), moment.record
     if name not in VENTRICLES:
         raise InputError(f"there is no valve of {structure}; say LV or RV")
     if not grid.spacing_mm or record.slices < 2:
         raise InputError(f"{record.name} has one slice or no voxel size, so it has no volume that a valve could cut")
-    mask, given = grid.numbered(stored.mask), _parsed(points)
+    given = _parsed(points)
     if not len(inside := np.argwhere(where(mask[moment.place], record.anatomy, [name]))):
         raise InputError(f"{record.name} has no {name} in that frame; draw it first")
     views = [view for own in records for view in own.long_axes]
@@ -145,10 +143,10 @@ def make_valve(structure: Any, points: Any, moment: Moment, stored: "StoredMask"
         raise InputError(f"{error}. {IN_LPS}" if negated else str(error)) from error
     if negated and aside_mm(valve) - aside_mm(negated) > PLAINLY_NEARER_MM:
         raise InputError(f"the points lie {aside_mm(valve):.0f} mm beside the {name}. {IN_LPS}")
-    return _placed(valve, record, mask[moment.place], grid)
+    return placed(valve, record, mask[moment.place], grid)
 
 
-def _placed(valve: Valve, record: Record, mask: np.ndarray, grid: Grid) -> Valve:
+def placed(valve: Valve, record: Record, mask: np.ndarray, grid: Grid) -> Valve:
     """With what depends on the grid, and on its frame's mask."""
     points_mm, to_apex = _in_mm(valve.voxels, grid), valve.apex * grid.normal
     hinge_mm, tip_mm = points_mm.mean(axis=0), None
@@ -163,74 +161,23 @@ def _placed(valve: Valve, record: Record, mask: np.ndarray, grid: Grid) -> Valve
     return replace(valve, points=points, centre_mm=centre_mm, level_mm=level_mm, tip_mm=tip_mm)
 
 
-def valves_of(records: Sequence[Record]) -> list[Valve]:
-    return [replace(valve, scan=record.name) for record in records for valve in record.valves]
+def keep_furthest(pixels: np.ndarray, value: int, depths: np.ndarray, count: int) -> None:
+    """Of a structure in one slice, keep so many pixels: those of the greatest `depths`."""
+    rows, columns = np.nonzero(pixels == value)
+    beyond = np.argsort(-depths[rows, columns], kind="stable")[count:]
+    pixels[rows[beyond], columns[beyond]] = 0
 
 
-def with_valves(records: Sequence[Record], valves: Sequence[Valve], view: View) -> list[Record]:
-    """A subject's records with just these valves, of which a later replaces an earlier. Each must then be `cut`."""
-    latest = [valve for _, valve in sorted({(valve.structure, valve.key): valve for valve in valves}.items())]
-    planes = planes_through(latest, view)
-    held = {own.name: tuple(replace(x, scan="") for x in latest if x.scan == own.name) for own in records}
-    return [replace(own, valves=held[own.name], planes=tuple(planes.get(own.name, ()))) for own in records]
-
-
-def _short_of(valve: Valve, counts: Sequence[int], grid: Grid) -> list[Flag]:
-    """A plane only takes away. Where a whole slice's middle lies between it and the mask, blood is missing."""
-    if not (held := np.flatnonzero(counts)).size:
-        return []
-    base = int(held[0] if valve.apex > 0 else held[-1])
-    gap_mm = float(valve.apex * (base - np.mean(valve.voxels, axis=0)[0]) - 0.5) * grid.slice_mm
-    if gap_mm <= max(grid.slice_mm / 2, LEAST_GAP_MM):
-        return []
-    slices = (base - valve.apex + 1,) if 0 <= base - valve.apex < len(counts) else ()
-    return [Flag(Kind.SHORT_OF_VALVE, valve.structure, slices, values={"mm": gap_mm})]
-
-
-def _cut_frame(frame: Frame, plane: Plane, record: Record, mask: np.ndarray) -> Frame:
-    shares, slice_voxels = dict(frame.shares), dict(frame.slice_voxels)
-    places = np.nonzero(mask)
-    values, kept = mask[places], _kept(plane.height, plane.apex, *places)
-    names = [name for name in BOUNDED[plane.structure] if name in frame.voxels]
-    for name in names:
-        own = values == record.anatomy.structures.value(name)
-        counts, sums = (np.bincount(places[0][own], weights, len(mask)) for weights in (None, kept[own]))
-        share = np.divide(sums, counts, out=np.ones(len(mask)), where=counts > 0)
-        share += (1 - plane.weight) * (np.array(frame.shares.get(name, 1.0)) - share)
-        shares[name], slice_voxels[name] = share.round(6).tolist(), counts.tolist()
-    ends = [end for end in frame.unsure_ends if end["structure"] not in names]
-    return replace(frame, shares=shares, slice_voxels=slice_voxels, unsure_ends=ends)
-
-
-def _uncut(frame: Frame, automatic: Frame) -> Frame:
-    flags = tuple(flag for flag in frame.flags if flag.kind != Kind.SHORT_OF_VALVE)
-    return replace(carry_over(automatic, frame), flags=flags)
-
-
-def cut(record: Record, mask: np.ndarray, grid: Grid) -> Record:
-    """The record whose shares are those of its planes, or with none the automatic ones."""
-    if not record.planes and not record.automatic_frames:
-        return record
-    first, mask = record.unedited_frames, grid.numbered(mask)
-    frames = list(map(_uncut, record.frames, first))
-    for plane in record.planes:
-        frames[plane.place] = _cut_frame(frames[plane.place], plane, record, mask[plane.place])
-    for valve in record.valves:
-        frame = frames[valve.place]
-        flags = _short_of(valve, frame.slice_voxels.get(valve.structure, []), grid)
-        frames[valve.place] = replace(frame, flags=(*frame.flags, *flags))
-    valves = tuple(_placed(valve, record, mask[valve.place], grid) for valve in record.valves)
-    return replace(
-        record, frames=frames, valves=valves, automatic_frames=first if record.planes or record.edited else []
-    )
-
-
-def cut_mask(record: Record, mask: np.ndarray, grid: Grid) -> np.ndarray:
-    """Without the voxels whose middles lie beyond a valve, for formats that have no shares."""
-    planes = [plane for plane in record.planes if plane.weight > 0.5]
-    mask = mask.copy() if planes else mask
-    for plane in planes:
-        frame = grid.numbered(mask)[plane.place]
-        places = np.array(np.nonzero(where(frame, record.anatomy, BOUNDED[plane.structure])))
-        frame[*places[:, _kept(plane.height, plane.apex, *places) < 0.5]] = 0
-    return mask
+def cut_at_valves(
+    structure: str, valves: Sequence[Valve], uncut: Mapping[str, np.ndarray], grids: Mapping[str, Grid], view: View
+) -> dict[str, np.ndarray]:
+    masks = {name: mask.copy() for name, mask in uncut.items()}
+    own = view.curve[0].record.anatomy.structures
+    for name, planes in planes_through(valves, view).items():
+        for plane in (plane for plane in planes if plane.weight == 1):
+            for index, pixels in enumerate(masks[name][plane.place]):
+                rows, columns = np.indices(pixels.shape)
+                depths = plane.apex * (index - plane.height[0] - plane.height[1] * rows - plane.height[2] * columns)
+                for value in filter(None, map(own.value, BOUNDED[structure])):
+                    keep_furthest(pixels, value, depths, round(np.clip(0.5 + depths[pixels == value], 0, 1).sum()))
+    return masks

@@ -10,8 +10,7 @@ from filelock import FileLock, Timeout
 
 from ..core import parallel
 from ..core.faults import InputError
-from ..core.files import RUNS, output_folder, write_json, write_text
-from ..core.modes import make_folder
+from ..core.files import RUNS, output_folder, write_json
 
 log = logging.getLogger("uavit")
 
@@ -54,10 +53,8 @@ class RunFolder:
         if parallel.rank():
             return
         try:
-            make_folder(self.path)
+            self.path.mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(self.path / ".lock", timeout=0))
-            if not (self.path / "log.txt").exists():
-                write_text(self.path / "log.txt", "")  # which gives it its mode
             handler = logging.FileHandler(self.path / "log.txt", encoding="utf-8")
         except Timeout as error:
             raise InputError(f"{self.path}: another run is using this folder; choose another --output_dir") from error

@@ -18,7 +18,7 @@ from ..core.anatomy import anatomy_of
 from ..core.events import StepEvents
 from ..core.faults import InputError
 from ..core.hardware import autocast
-from ..core.modes import derived_from
+from ..core.modes import protect
 from ..scans.scan import Entry
 from ..study.sources import source_files
 from .batches.sampling import Sampler
@@ -126,7 +126,8 @@ class SemiSupervisedTrainer(Trainer):
 
     def run(self) -> None:  # type: ignore[override]
         files = (file for entries in self.scans for entry in entries for file in source_files(Path(entry["image"])))
-        with derived_from(files, into=self.folder.path), self.cleanup:
+        protect(self.folder.path, files)
+        with self.cleanup:
             self.folder.open(self.cleanup, self.precision)
             super().run()
 

@@ -135,7 +135,7 @@ def test_stored_results_can_be_corrected_and_get_back_their_numbers(stored):
     main(["correct", "masks", "phantom001", "--restore", "LV", "--slice", "2"])
     [after] = rows("masks/measurements.csv")
     assert (after["lv_edv_ml"], after["lv_edv_ml_low"]) == (before["lv_edv_ml"], before["lv_edv_ml_low"])
-    had_pictures = '"pictures"' in (stored / "masks" / "phantom001_frame01_record.json").read_text()
+    had_pictures = '"pictures"' in (STORED / stored.name / "masks" / "phantom001_frame01_record.json").read_text()
     assert any("UklGR" in path.read_text() for path in stored.glob("masks/report/*")) == had_pictures
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from scripts.bundle.workflows import run_config
+from scripts.cli import main
 
+from ..fixed import segment_fixed
 from ..helpers import CONFIGS, dice, flags, refused, save, segment, shell, table, torchrun, voxels
 from ..phantoms import phantom
 from ..scans import dicoms
@@ -46,9 +48,10 @@ def test_the_same_scan_saved_another_way_gives_the_same_mask(trained, tmp_path):
 
 
 @pytest.mark.parametrize(("scale", "stored"), [(1, "int16"), (0.5, "float32"), (1000, "float32")])
-def test_a_scans_copy_loses_nothing(trained, tmp_path, scale, stored):
+def test_a_scans_copy_loses_nothing(tmp_path, scale, stored):
     image = phantom(31)[0].astype(np.float32) * scale
-    [copy] = segment(save(tmp_path / "a.nii", image), tmp_path / "out", trained, anonymous=True).glob("*_image.nii.gz")
+    main(["share", str(segment_fixed(save(tmp_path / "a.nii", image), tmp_path / "out")), str(tmp_path / "copy")])
+    [copy] = tmp_path.glob("copy/*_image.nii.gz")
     assert nib.load(copy).get_data_dtype() == stored
     np.testing.assert_array_equal(voxels(copy), image)
 

@@ -4,22 +4,15 @@ Each ventricle is half an ellipsoid that goes on as a tube, so a plane through t
 tilt. In the heart's own mm, z runs from the epicardium's apex to the base, and the RV lies towards x.
 """
 
-from dataclasses import replace
-
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
-from scripts.core.anatomy import HEART, LV, MYO, RV, Anatomy
-from scripts.inference.prediction import Prediction
-from scripts.scans.entries import EntryReader
-from scripts.scans.layouts import find_scans
-from scripts.study.folder import ResultFolder
-from scripts.study.planning import Plan
-from scripts.study.records import record_of
-from scripts.study.saving import Case, ResultSaver
+from scripts.core.anatomy import LV, MYO, RV
+from scripts.study import Study
 
+from ..fixed import predicted, segment_fixed
 from ..helpers import save
 
 WALL, TUBE, RV_X = 8, 48, 56  # the tubes start at z = TUBE
@@ -84,15 +77,10 @@ def write_view(path, placed, squeezes, degrees, off_mm=0):
 
 def segmented(scans, out):
     """As `uavit segment`, with the labels that the images hold. Returns the folder, and how many scans were done."""
-    folder, anatomy = ResultFolder(out), Anatomy.usual(HEART)
-    plan = Plan(folder, find_scans(scans))
-    pending, by_subject = plan.pending(), {}
-    for entry in pending:
-        scan = EntryReader(None).read(entry)
-        mask = (scan.voxels // 100).clip(0, 3).astype(np.uint8)
-        prediction = Prediction(scan, anatomy, mask, uncertainty=0 * scan.voxels, file_mask=scan.grid.to_file(mask))
-        record = replace(record_of(prediction, anatomy), scan_digest=scan.digest)
-        by_subject.setdefault(scan.subject, []).append(Case(prediction, record))
-    for cases in by_subject.values():
-        ResultSaver(plan).save(cases)
-    return folder, len(pending)
+    done = []
+
+    def predict(scan):
+        done.append(scan.name)
+        return predicted(scan, (scan.voxels // 100).clip(0, 3).astype(np.uint8))
+
+    return Study(segment_fixed(scans, out, predict=predict)), len(done)

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from scripts.core.anatomy import Anatomy, Structures
-from scripts.evaluation.agreement import agreement
 from scripts.evaluation.voxel_calibration import VoxelCalibration, near_label
+from scripts.measures.agreement import agreement
 from scripts.measures.frames import Frame, measure_frame
 from scripts.measures.intervals import INTERVAL_WIDTH
 from scripts.measures.record import Record

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scripts.inference.prediction import Ends
-from scripts.measures.frames import carry_over, measure_frame
+from scripts.measures.frames import measure_frame
 from scripts.measures.intervals import Estimate, Trial, fit_to
 from scripts.measures.subjects import measure_subject
 
@@ -73,19 +73,12 @@ def ends_of_an_rv():
 
 def test_shares_and_unsure_ends_of_a_frame_by_hand():
     measured = ends_of_an_rv()[1]
-    assert measure_subject([record(measured)]).row["rv_edv_ml"] == pytest.approx(0.05 * 50)
+    assert measure_subject([record(measured)]).row["rv_edv_ml"] == pytest.approx(0.05 * 60)
     assert measured.unsure_ends == [
         {"structure": "RV", "slice": 1, "chance": 0.2, "voxels": 7},
         {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -10},
         {"structure": "RV", "slice": 4, "chance": 0.6, "voxels": 10},
     ]
-
-
-@pytest.mark.parametrize(("edited", "voxels"), [(0, 1 + 20 + 20 + 10), (1, 19 + 20 + 10), (3, 20 + 20 + 19)])
-def test_an_edited_slice_counts_whole_and_the_others_keep_their_shares(edited, voxels):
-    mask, automatic = ends_of_an_rv()
-    mask[edited, 0, 0] ^= 1
-    assert carry_over(automatic, measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"))).counted("RV") == voxels
 
 
 @pytest.mark.parametrize("truth", [60, 84, 125])

@@ -16,10 +16,8 @@ from ..helpers import rows as read_rows
 from .hearts import SEGMENT_ANGLES, heart, measure, oblique
 
 
-def regions(*masks, spacing=(10, 1.5, 1.5), superior=None, es_shares=None, **facts):
+def regions(*masks, spacing=(10, 1.5, 1.5), superior=None, **facts):
     frames = [measure_frame(mask, spacing, ACDC_ANATOMY) for mask in masks]
-    if es_shares:
-        frames[-1].shares.update({"LV": es_shares})
     sizes = {"voxel_ml": np.prod(spacing) / 1000, "slices": len(masks[0])}
     record = Record(anatomy=ACDC_ANATOMY, frames=frames, facts=facts, superior=superior, **sizes)
     return measure_regions(find_view([record]))
@@ -90,12 +88,10 @@ def test_a_segment_that_cannot_be_measured_is_empty_with_the_reason():
         assert "too few pixels" in row.reason
 
 
-def test_a_slice_weighs_as_much_as_its_share():
+def test_each_slice_weighs_alike():
     ed, es = heart(28, 8, taper=0), heart(21, 12, taper=0)
     es[0] = heart(21, 20, taper=0)[0]
-    for share in (0.1, 0.5, 1):
-        strain = regions(ed, es, es_shares=[share] + [1] * 8).values["lv_grs_percent"]
-        assert strain == pytest.approx((150 * share + 50 * 8) / (share + 8), abs=1.5)
+    assert regions(ed, es).values["lv_grs_percent"] == pytest.approx((150 + 50 * 8) / 9, abs=1.5)
 
 
 def test_a_wall_of_format_3_keeps_its_segments():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
+from scripts.study.masks import StoredMask
 
 from scripts.measures.subjects import measure_subject
 from scripts.measures.view import find_view
@@ -14,7 +15,6 @@ from scripts.scans.formats.dicom import find_cines
 from scripts.scans.formats.nifti import save_nifti
 from scripts.scans.reading import read_grid, read_scan
 from scripts.scans.walking import walk
-from scripts.study.masks import StoredMask
 from scripts.study.valves import cut, cut_mask, make_valve, with_valves
 
 from ..helpers import DATA, needs_data, refused, save

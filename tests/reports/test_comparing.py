@@ -5,7 +5,7 @@ import pytest
 
 from scripts.cli import main
 from scripts.commands import compare as comparing
-from scripts.evaluation.agreement import icc
+from scripts.measures.agreement import icc
 
 from ..helpers import refused, table
 

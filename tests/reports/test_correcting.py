@@ -9,10 +9,11 @@ import pytest
 
 from scripts.cli import main
 from scripts.scans import LoadScand, split_scans
-from scripts.study import commits
+from scripts.study import Study
 from scripts.study.run_lengths import from_runs, to_runs
 
-from ..helpers import refused, save, segment, table, train, voxels
+from ..fixed import segment_fixed
+from ..helpers import refused, save, table, train, voxels
 
 
 def correct(results, *words, subject="cine"):
@@ -48,7 +49,7 @@ def test_deciding_one_end_slice_leaves_the_flag_of_another(results):
     [path] = results.glob("cine/*_record.json")
     record, ed = json.loads(path.read_text()), int(table(results)["cine"]["ed_frame"])
     ends = [{"structure": "RV", "slice": number, "chance": 0.4, "voxels": -900} for number in (1, 4)]
-    record["frames"][ed - 1]["unsure_ends"] = ends
+    record["record"]["frames"][ed - 1]["unsure_ends"] = ends
     path.write_text(json.dumps(record))
     flags = correct(results, "--remove", "RV", "--slice", 1, "--frame", ed)["flags"]
     assert re.findall(r"end slice: RV in slice (\d) at ED", flags) == ["4"]
@@ -86,38 +87,21 @@ def test_one_frame_from_another_viewer(results, tmp_path, by_name):
     assert len(table(results)) == 4
 
 
-def test_edits_survive_a_rerun_with_new_facts_and_settings(study, trained, tmp_path):
+def test_edits_survive_a_rerun_with_new_facts_and_settings(study, tmp_path):
     scans, out = shutil.copytree(study / "scans" / "cine", tmp_path / "ann" / "cine").parent, tmp_path / "out"
-    segment(scans, out, trained)
+    segment_fixed(scans, out)
     x, y = 2 * np.argwhere(mask(out)[:, :, 2, 0] == 3).mean(axis=0)
     valve = ["--valve", "LV", "--frame", "ED", "--points", f"{x},{y},22;{x + 20},{y},22;{x},{y + 20},22"]
     correct(out, *valve, subject="ann")
     before = correct(out, "--remove", "RV", "--slice", 1, "--es_frame", 5, "--accept", subject="ann")
     drawn = mask(out)
     (scans / "cine" / "Info.cfg").write_text("Height: 180\nWeight: 80\nES: 9")
-    after = table(segment(scans, out, trained, views=2))["ann"]
+    after = table(segment_fixed(scans, out, settings="other"))["ann"]
     np.testing.assert_array_equal(mask(out), drawn)
     assert (after["rv_edv_ml"], after["es_frame"]) == (before["rv_edv_ml"], "5")
     assert after["lv_edv_ml"] == before["lv_edv_ml"] and "LV valve" in after["edited"]
     assert before["accepted"] and not after["accepted"]
     assert after["bsa_m2"] == "2"
-
-
-def test_an_edit_that_is_cut_short_is_measured_and_can_be_undone(results, monkeypatch):
-    before = table(results)["cine"]
-    real, moved = commits._move, []
-
-    def killed(path, target):
-        if moved:
-            raise KeyboardInterrupt
-        moved.append(real(path, target))
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(commits, "_move", killed)
-        correct(results, "--remove", "RV", "--slice", 2)
-    assert correct(results, "--accept")["edited"] == "RV in slice 2 of frame 1-12"
-    correct(results, "--undo")
-    assert correct(results, "--undo") == before
 
 
 def test_only_accepted_frames_become_labels(results, trained, tmp_path):
@@ -136,8 +120,8 @@ def test_only_accepted_frames_become_labels(results, trained, tmp_path):
 
 
 def test_measure_keeps_the_unread_files_and_says_that_a_scan_has_moved(results, capsys):
-    [path] = results.glob("cine/*_record.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"scan": "/gone/cine.nii.gz"}))
+    study = Study(results)
+    study.update(study.result("cine/cine").with_source(place="/gone/cine.nii.gz"))
     before = table(results)
     main(["measure", str(results)])
     assert table(results) == before
@@ -145,7 +129,7 @@ def test_measure_keeps_the_unread_files_and_says_that_a_scan_has_moved(results, 
     assert "has moved: it is no longer at /gone/cine.nii.gz" in capsys.readouterr().out
 
 
-def test_undo_does_the_rest_after_a_frames_files_were_deleted(results, caplog):
+def test_undo_does_the_rest_after_a_frames_files_were_deleted(results):
     first = results / "pair" / "phantom006_frame01_seg.nii.gz"
     before = voxels(first)
     correct(results, "--remove", "RV", "--slice", 2, subject="pair")
@@ -153,7 +137,6 @@ def test_undo_does_the_rest_after_a_frames_files_were_deleted(results, caplog):
         path.unlink()
     correct(results, "--undo", subject="pair")
     np.testing.assert_array_equal(voxels(first), before)
-    assert "phantom006_frame08 are gone" in caplog.text
 
 
 def test_one_of_two_frames_swaps_ed_and_es(results):

@@ -17,10 +17,14 @@ import pytest
 
 from scripts.cli import main
 from scripts.commands.correct import correct
-from scripts.export.anonymous import OPEN_FIELDS
+from scripts.export.anonymous import OPEN_DECISIONS, OPEN_FIELDS, OPEN_OF_A_STEP
+from scripts.export.keys import Key
 from scripts.measures.record import Record
+from scripts.study import Study
+from scripts.study.log import Decisions, Step
 
-from ..helpers import ROOT, refused, rows, segment, table, voxels
+from ..fixed import segment_fixed
+from ..helpers import ROOT, refused, rows, save, table, voxels
 from ..phantoms import phantom
 from ..review.serving import review_client
 from ..scans.dicoms import LONG_AXIS, SHORT_AXIS, beating, cine, image, position, write
@@ -28,6 +32,7 @@ from ..scans.dicoms import LONG_AXIS, SHORT_AXIS, beating, cine, image, position
 UID = "1.2.826.1709164800"
 SECRETS = ("Zwerg", "Rumpel", "Hidden^", "ID7781", "20240229", "2024-02-29", "1709164800", "MYOCARDITIS", "Gothel")
 OF_A_PERSON = {"subject", "patient_id", "study_date", "series", "accepted", "reader", "excluded", "calibration"}
+OF_A_PERSON |= {"patient", "group", "sex", "age_years"}
 
 
 def _write_scans(scans):
@@ -51,17 +56,17 @@ def _write_scans(scans):
 
 
 @pytest.fixture(scope="module")
-def shared(trained, tmp_path_factory):
+def shared(tmp_path_factory):
     """Holds `out`, in which an identifier lies wherever one can, and its `copy`."""
     root = tmp_path_factory.mktemp("Zwerg")
     _write_scans(root / "scans")
     with refused("Gothel.nii"):
-        segment(root / "scans", out := root / "out", trained)
+        segment_fixed(root / "scans", out := root / "out")
     errors = {"lv_edv_ml": {"patients": 12, "bias": 0.5, "half_width": 2.0}}
     site = {"name": "St Gothel", "reference": "labels", "patients": 12, "errors": errors, "largest_doubt": 0.9}
     calibration = {"coverage": 0.9, "patients": 10, "widths": {}, "high_doubt": 0.9, "site": site}
-    for path in out.rglob("*_record.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"calibration": calibration}))
+    for result in Study(out).results():
+        Study(out).update(result.with_record(calibration=calibration))
     mask = voxels(out / "Zwerg_seg.nii.gz")[..., 0]
     to_mm = nib.load(out / "Zwerg_seg.nii.gz").affine
     middle = np.argwhere(mask[..., 1] == 3).mean(axis=0)
@@ -71,6 +76,7 @@ def shared(trained, tmp_path_factory):
     correct(out, "Rumpel", remove="RV", slice=2, exclude="Rumpel has MYOCARDITIS")
     correct(out, "Rumpel", remove="RV", slice=3)
     correct(out, "Rumpel", undo=True)
+    correct(out, "Zwerg", accept=True, read="Gothel's own")
     [path] = out.rglob("Rumpel_frame01_seg.nii.gz")
     edited = nib.Nifti1Image(
         voxels(path) * (np.arange(nib.load(path).shape[2]) != 4).astype("u1"), nib.load(path).affine
@@ -122,8 +128,7 @@ def _names(root):
 
 def test_no_byte_of_the_copy_holds_an_identifier_or_a_digest_of_one(shared):
     out = shared / "out"
-    records = [json.loads(path.read_text()) for path in out.rglob("*_record.json")]
-    digests = [own for x in records for own in (x["cine"], x["fingerprint"], x["source"]["stamp"]) if own]
+    digests = [own for x in Study(out).results() for own in (x.source.cine, x.fingerprint, x.source.stamp) if own]
     digests += [path.stem for path in (*out.glob("review/*"), *out.glob("report/*"))]
     own = {*SECRETS, *digests, str(shared.parent), time.strftime("%Y-%m-%d"), (out / ".key").read_text().strip()}
     assert own - _found(out, own) == {"Hidden^", "20240229", "1709164800"}  # the search finds what is there
@@ -155,7 +160,7 @@ def test_pseudonyms_are_the_same_under_one_key_only(shared, tmp_path):
     out = shutil.copytree(shared / "out", tmp_path / "moved")
     (out / "Zwerg_seg.nii.gz").write_text("?")
     for folder in ("again", "other"):
-        with refused("Zwerg is not in the copy", "Zwerg_seg.nii.gz"):
+        with refused("Zwerg is not in the copy", "Zwerg_seg.nii.gz", "delete it"):
             main(["share", str(out), "--output_dir", str(tmp_path / folder)])
         (out / ".key").unlink()
     assert set(table(tmp_path / "again")) == {_names(shared)[name] for name in ("Rumpel", "Gothel", "Hansel")}
@@ -181,6 +186,31 @@ def test_results_of_earlier_releases_are_shared(version, tmp_path, monkeypatch):
 
 def test_each_field_of_a_record_is_known_to_be_open_or_private():
     """One that is forgotten would be lost from anonymous results."""
-    reworded = {"name", "subject", "scan", "facts", "flags", "source", "made", "calibration"}
-    private = {"cine", "series", "outdated", "mask_file", "fingerprint", "pictures", "long_axes_stamp"}
-    assert {field.name for field in fields(Record)} == {*OPEN_FIELDS, *reworded, *private}
+    reworded, derived = {"name", "subject", "facts", "flags", "calibration"}, {"automatic_frames", "valves"}
+    assert {field.name for field in fields(Record)} == {*OPEN_FIELDS, *reworded, *derived}
+    assert {field.name for field in fields(Step)} == {*OPEN_OF_A_STEP, "read", "reader", "decides", "time", "id"}
+    assert {field.name for field in fields(Decisions)} == {*OPEN_DECISIONS, "acceptance", "excluded"}
+
+
+def test_a_key_is_its_owners_alone_and_is_never_made_twice(tmp_path):
+    (tmp_path / "b").mkdir()
+    first, again, other = (Key.inside(folder).pseudonym("ID7") for folder in (tmp_path, tmp_path, tmp_path / "b"))
+    assert first == again != other and (tmp_path / ".key").stat().st_mode & 0o777 == 0o600
+    (tmp_path / ".key").write_text("")
+    with refused(".key", "not a whole key"):
+        Key.inside(tmp_path)
+
+
+def test_the_copy_takes_no_names_and_keeps_no_key(shared, tmp_path):
+    copy = shutil.copytree(shared / "copy", tmp_path / "sent")
+    with refused("anonymous results"):
+        segment_fixed(shared / "scans" / "Rumpel", copy)
+    with refused("anonymous results"):
+        main(["measure", str(save(tmp_path / "m" / "Rumpel_seg.nii", phantom(1)[1]).parent), "--output_dir", str(copy)])
+    main(["share", str(copy), "--output_dir", str(tmp_path / "again")])
+    assert _found(copy, SECRETS) == set() and not list(copy.rglob("*key"))
+
+
+def test_segment_points_to_share():
+    with refused("uavit share"):
+        main(["segment", ".", "--anonymous"])

@@ -7,18 +7,13 @@ import numpy as np
 import pytest
 
 from scripts.cli import main
-from scripts.commands.correct import editing
-from scripts.core.anatomy import HEART, LV, MYO, RV, Anatomy
-from scripts.inference.prediction import Prediction
-from scripts.scans.accepted import read_accepted
-from scripts.scans.reading import read_scan
-from scripts.study import ResultFolder
-from scripts.study.masks import Automatic, StoredMask, restorable, write_automatic
-from scripts.study.records import record_of
-from scripts.study.review import review_path
-from scripts.study.run_lengths import to_runs
+from scripts.core.anatomy import LV, MYO, RV
+from scripts.review.report import editing
+from scripts.study import Study
+from scripts.study.log import log_name
 from scripts.study.subjects import automatic_row
 
+from ..fixed import predicted, segment_fixed
 from ..helpers import refused, save, table, voxels
 
 ML = 0.04  # a voxel
@@ -41,22 +36,21 @@ def circle(radius, x=30, y=20):
 def made_up(out, name="ann"):
     """Three frames of five slices, with ED first and ES second.
 
-    The RV of slice 5 counts by a quarter at ED. In the other frames it is left out, and guessed in two pieces.
+    The RV of slice 5 is doubtful at ED. In the other frames it is left out, and guessed in two pieces.
     """
     mask = np.array([[heart(cavity)] * 5 for cavity in (9, 6, 8.5)])
     guess = np.zeros_like(mask)
     mask[1:, 4, :, :10], guess[1:, 4, 10:15, 2:8], guess[1:, 4, 20:24, 2:7] = 0, RV, RV
-    scan = read_scan(save(out / f"{name}_image.nii.gz", mask.T.astype(np.int16)))
-    save(out / f"{name}_seg.nii.gz", mask.T)
-    mask, guess = scan.grid.to_stack(mask.T), scan.grid.to_stack(guess.T)
-    write_automatic(out / name, Automatic(mask, guess))
-    anatomy = Anatomy.usual(HEART)
-    record = record_of(Prediction(replace(scan, name=name, subject=name), anatomy, mask), anatomy)
-    end = {"structure": "RV", "slice": 5, "chance": 0.45, "voxels": 90}
-    ed = replace(record.frames[0], shares={"RV": [1, 1, 1, 1, 0.25]}, unsure_ends=[end])
-    with ResultFolder(out).commit() as draft:
-        draft.write_record(replace(record, frames=[ed, *record.frames[1:]], predicted=True, scan="/gone.nii"))
+    scan = save(out.parent / "scans" / f"{name}.nii.gz", (100 * mask.T + ROWS.T[..., None, None]).astype(np.int16))
+    segment_fixed(scan, out, predict=lambda own: predicted(own, own.grid.to_stack(mask.T), own.grid.to_stack(guess.T)))
+    result, end = Study(out).result(name), {"structure": "RV", "slice": 5, "chance": 0.45, "voxels": -120}
+    ed, *others = result.record.frames
+    Study(out).update(result.with_record(frames=[replace(ed, unsure_ends=[end]), *others]))
     return out
+
+
+def accepted_scans(out):
+    return json.loads((out / "accepted.json").read_text())["scans"]
 
 
 @pytest.fixture
@@ -79,14 +73,14 @@ def rv_voxels(row):
 
 
 def subject(out):
-    return ResultFolder(out).subjects().by_name["ann"]
+    return Study(out).subjects().by_name["ann"]
 
 
 @pytest.mark.parametrize("structure", ["RV", "MYO"])
 def test_the_endocardium_traced_with_another_tool_is_refused(out, structure):
     before = mask(out)
-    with refused(f"would leave no {structure}"), editing(ResultFolder(out), "ann") as editor:
-        y, x = np.argwhere(editor.stored["ann"].mask[0, 1] == LV).mean(axis=0)
+    with refused(f"would leave no {structure}"), editing(Study(out), "ann") as editor:
+        y, x = np.argwhere(editor.masks["ann"].mask[0, 1] == LV).mean(axis=0)
         editor.trace(structure, 1, editor.moment("ED"), circle(6, x, y))
     np.testing.assert_array_equal(mask(out), before)
 
@@ -96,31 +90,31 @@ def test_undo_and_redo_walk_through_every_state_and_say_where(out):
     edits = [
         lambda editor: editor.trace("LV", 1, editor.moment("ES"), circle(3, 18, 20)),
         lambda editor: editor.remove("RV", [0], None),
-        lambda editor: editor.count_whole("RV", [4], editor.moment("ED")),
+        lambda editor: editor.restore("RV", [4], editor.moment("ED")),
         lambda editor: editor.swap_phases(),
         lambda editor: editor.accept(),
         lambda editor: editor.exclude("motion"),
     ]
     for edit in edits:
-        with editing(ResultFolder(out), "ann", "Kim") as editor:
+        with editing(Study(out), "ann", "Kim") as editor:
             edit(editor)
         states.append((mask(out), subject(out).row))
     places = []
     for verb, expected in (("undo", states[-2::-1]), ("redo", states[1:])):
         for pixels, row in expected:
-            with editing(ResultFolder(out), "ann") as editor:
+            with editing(Study(out), "ann") as editor:
                 step = getattr(editor, verb)()
             np.testing.assert_array_equal(mask(out), pixels)
             assert subject(out).row == row
             places.append(([frame for _, frame in step.frames], step.slices))
-    assert places[6:] == places[5::-1] == [([1], [1]), ([0, 1, 2], [0]), ([0], [4]), ([1, 0], []), ([], []), ([], [])]
+    assert places[6:] == places[5::-1] == [([1], [1]), ([0, 1, 2], [0]), ([], []), ([1, 0], []), ([], []), ([], [])]
     correct(out, "--undo", "--remove", "LV", "--slice", 1)
     with refused("no edit to redo"):
         correct(out, "--redo")
 
 
 def test_restore_brings_back_what_was_removed_and_no_more(out):
-    with editing(ResultFolder(out), "ann") as editor:
+    with editing(Study(out), "ann") as editor:
         editor.trace("MYO", 2, editor.moment("ED"), circle(10, 18, 20))
         editor.remove("LV", [2], editor.moment(3))
     first, row = mask(out), table(out)["ann"]
@@ -131,18 +125,17 @@ def test_restore_brings_back_what_was_removed_and_no_more(out):
 
 
 def test_restore_adds_all_that_was_left_out(out):
-    [record] = subject(out).records
-    assert np.count_nonzero(restorable(StoredMask.read(out, record))) == 2 * 50
+    assert np.count_nonzero(Study(out).with_masks("ann")[1]["ann"].restorable()) == 2 * 50
     row = correct(out, "--restore", "RV", "--slice", 5, "--frame", "ED")
-    assert (rv_voxels(row), row["edited"]) == ([600, 480], "RV counted whole in slice 5 of frame 1")
+    assert (rv_voxels(row), row["edited"]) == ([600, 480], "")
     assert not subject(out).view.ed.frame.unsure_ends
     assert rv_voxels(correct(out, "--restore", "RV", "--slice", 5, "--frame", "ES")) == [600, 530]
-    assert rv_voxels(automatic_row(subject(out))) == [510, 480]
+    assert rv_voxels(automatic_row(subject(out))) == [600, 480]
 
 
 def test_the_wall_follows_a_contour_in_its_slice_alone(out):
-    with editing(ResultFolder(out), "ann") as editor:
-        rows, columns = np.nonzero(editor.stored["ann"].slice(0, 1) == LV)
+    with editing(Study(out), "ann") as editor:
+        rows, columns = np.nonzero(editor.masks["ann"].mask[0, 1] == LV)
         editor.trace("MYO", 1, editor.moment("ED"), circle(15, columns.mean() + 0.5, rows.mean() + 0.5))
     thickness_mm = [np.mean(ring["thickness_mm"]) for ring in subject(out).view.ed.frame.wall["rings"]]
     assert thickness_mm == pytest.approx([6, 12, 6, 6, 6], abs=0.5)
@@ -163,26 +156,12 @@ def test_an_outside_edit_is_undone_and_redone_as_a_whole(out, measured):
     save(out / "ann_seg.nii.gz", outside.T)
     if measured:
         main(["measure", str(out)])
-        assert subject(out).undo.slices == [2, 3]
+        assert subject(out).read.done[-1].slices == [2, 3]
     for verb, expected in (("undo", removed), ("undo", removed), ("undo", automatic), *[("redo", removed)] * 2):
         row = correct(out, f"--{verb}")
         np.testing.assert_array_equal(mask(out), expected)
     assert row["accepted"] and not correct(out, "--redo")["accepted"]
     np.testing.assert_array_equal(mask(out), outside)
-
-
-def test_an_edit_that_0_3_stored_is_undone(out):
-    automatic, before = mask(out), subject(out).row
-    stored = StoredMask.read(out, subject(out).records[0])
-    patch = ["ann", 0, stored.reindexed(1), to_runs(stored.slice(0, 1))]
-    correct(out, "--remove", "RV", "--slice", 2, "--frame", 1)
-    step = {"words": "remove RV in slice 2 of frame 1", "phases": {}, "acceptance": None, "slices": [patch]}
-    old = {"format_version": 1, "subject": "ann", "phases": {}, "acceptance": None, "history": [step]}
-    review_path(out, "ann").write_text(json.dumps(old))
-    assert (subject(out).undo.frames, subject(out).undo.slices) == ([("ann", 0)], [1])
-    correct(out, "--undo")
-    np.testing.assert_array_equal(mask(out), automatic)
-    assert subject(out).row == before
 
 
 def test_a_mask_in_another_order_is_refused_until_that_is_named(out, tmp_path):
@@ -227,21 +206,14 @@ def test_a_valve_on_another_folders_mask_outlasts_measuring_it_again(tmp_path, c
     assert correct(out, "--undo") == before
 
 
-def test_a_valve_overrules_a_slice_that_was_counted_whole(out):
-    valve = ["--valve", "RV", "--frame", "ED", "--points", "0,20,40;20,20,40;10,60,40"]  # halves slice 5
-    row = correct(out, "--whole", "RV", "--slice", 5, *valve)
-    assert (rv_voxels(row)[0], row["edited"]) == (540, "RV valve of frame 1")
-    assert rv_voxels(correct(out, "--undo"))[0] == 600
-
-
 def test_an_excluded_subject_keeps_its_row_and_gives_no_labels(out):
     accepted = correct(out, "--accept", "--reader", "007")
     row = correct(out, "--exclude", "motion, severe", "--reader", "Kim")
     assert row == accepted | {"accepted": "", "excluded": "motion, severe", "reader": "007; Kim"}
-    assert read_accepted(out) == []
+    assert accepted_scans(out) == []
     with refused("is excluded"):
         correct(out, "--accept")
-    assert correct(out, "--include")["accepted"] and "label" in read_accepted(out)[0]
+    assert correct(out, "--include")["accepted"] and "label" in accepted_scans(out)[0]
 
 
 @pytest.mark.parametrize("words", [["--exclude"], ["--exclude", " "], ["--valve", "LV", "--points", "1,2"]])
@@ -250,20 +222,20 @@ def test_a_command_with_one_bad_edit_makes_none(out, words):
     with refused():
         correct(out, "--remove", "RV", "--slice", 1, "--frame", 1, *words)
     np.testing.assert_array_equal(mask(out), before)
-    assert not subject(out).undo
+    assert not subject(out).read.done
 
 
 @pytest.mark.parametrize(
     "damage",
     [
         lambda text: text[:50],
-        lambda text: text.replace('"history"', '"story"'),
-        lambda text: text.replace('"phases": {}', '"phases": {"ED": 1}'),
+        lambda text: text.replace('"steps"', '"story"'),
+        lambda text: text.replace('"decides": {}', '"decides": {"phases": {"ED": 1}}'),
     ],
 )
 def test_a_damaged_review_stops_only_its_own_subject(out, damage):
     correct(out, "--remove", "RV", "--slice", 1)
-    path = review_path(out, "ann")
+    path = out / log_name("ann")
     path.write_text(damage(path.read_text()))
     assert correct(made_up(out, "bob"), "--accept", subject="bob")["accepted"]
     assert path.name in table(out)["ann"]["flags"]
@@ -272,10 +244,12 @@ def test_a_damaged_review_stops_only_its_own_subject(out, damage):
 
 
 @pytest.mark.parametrize("junk", [b"", b"junk", b"PK\x03\x04junk"])
-def test_a_damaged_automatic_mask_is_named_and_edits_go_on(out, junk, caplog):
+def test_a_damaged_automatic_mask_is_named_and_made_again_under_the_edits(out, junk):
     before = mask(out)
-    correct(out, "--remove", "RV", "--slice", 1)
+    row = correct(out, "--remove", "RV", "--slice", 1)
     (out / "ann_automatic.npz").write_bytes(junk)
+    with refused("ann_automatic.npz", "damaged", "uavit segment"):
+        correct(out, "--undo")
+    assert table(made_up(out))["ann"]["edited"] == row["edited"]
     correct(out, "--undo")
     np.testing.assert_array_equal(mask(out), before)
-    assert "ann_automatic.npz is damaged" in caplog.text

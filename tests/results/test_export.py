@@ -1,4 +1,3 @@
-import gzip
 import json
 import shutil
 import sysconfig
@@ -16,18 +15,19 @@ from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 
 from scripts.cli import main
+from scripts.commands.export import export
 from scripts.core.colours import COLOURS
 from scripts.core.flags import Flag, Kind
 from scripts.export.dicom import codes
 from scripts.export.dicom.anonymous import anonymous_images
 from scripts.export.dicom.comments import comments
-from scripts.export.dicom.export import export
 from scripts.export.dicom.sources import source_image
-from scripts.export.keys import Key
+from scripts.export.keys import Key, key_of
 from scripts.scans import LoadScand
 from scripts.scans.layouts import survey
-from scripts.study.folder import ResultFolder
+from scripts.study import Study
 
+from ..fixed import segment_fixed
 from ..helpers import DATA, needs_data, refused, rows, segment, shell, table, voxels
 from ..scans.dicoms import beating, cine, enhanced, item, write
 
@@ -62,7 +62,7 @@ def texts(dataset):
 
 
 @pytest.fixture(scope="module")
-def exported(trained, phantoms, tmp_path_factory):
+def exported(phantoms, tmp_path_factory):
     """`ann` has a series for each slice and a corrected mask, `bob` an enhanced file, and `carl` is NIfTI."""
     root = tmp_path_factory.mktemp("export")
     write(root / "scans" / "ann", cine(beating(), one_series=False, **TAGS))
@@ -73,7 +73,7 @@ def exported(trained, phantoms, tmp_path_factory):
         )
     write(root / "scans" / "bob", [whole])
     shutil.copy(phantoms / "phantom006" / "phantom006_frame01.nii.gz", root / "scans" / "carl.nii.gz")
-    segment(root / "scans", root / "out", trained)
+    segment_fixed(root / "scans", root / "out")
     main(["correct", str(root / "out"), "ann", "--remove", "RV", "--slice", "2"])
     main(["export", str(root / "out"), "--output_dir", str(root / "dicom")])
     return root
@@ -263,7 +263,7 @@ def test_a_frame_from_another_file_is_not_exported_as_the_cines(phantoms, traine
 def anonymous(exported):
     """Each subject's files, by its name."""
     files = export(exported / "out", exported / "anonymous", anonymous=True)
-    key = ResultFolder(exported / "out").key()
+    key = key_of(Study(exported / "out"))
     return {name: [x for x in files if x.name.startswith(key.pseudonym(name))] for name in ("ann", "bob")}
 
 
@@ -308,14 +308,14 @@ def test_anonymous_uids_are_the_same_only_with_the_same_key(exported, anonymous,
         return {x.value for x in elements if x.VR == "UI" and x.value.startswith("2.25.")}
 
     out = shutil.copytree(exported / "out", tmp_path / "out", ignore=shutil.ignore_patterns("ann_*"))
-    images = anonymous_images(survey(exported / "scans" / "bob").entries[0]["source"], ResultFolder(out).key())
+    images = anonymous_images(survey(exported / "scans" / "bob").entries[0]["source"], key_of(Study(out)))
     assert [*images.values()][-1].SOPInstanceUID in uids(anonymous["bob"])
     (out / ".key").unlink()
     assert len(uids(export(out, tmp_path / "other", anonymous=True)) & uids(anonymous["bob"])) == 1  # uavit's own
 
 
 def test_an_anonymous_report_has_no_users_words(exported):
-    subject = ResultFolder(exported / "out").subjects().by_name["bob"]
+    subject = Study(exported / "out").subjects().by_name["bob"]
     flag = Flag(Kind.RENAMED, values={"name": "Smith"})
     cells = {"flags": [str(flag)], "reader": "Dr Öz", "accepted": "2024-03-01", "calibration": "site Bern: 9"}
     subject = replace(subject, records=[replace(subject.records[0], flags=(flag,))], row=subject.row | cells)
@@ -339,19 +339,6 @@ def test_burnt_in_text_is_not_called_anonymous(tmp_path):
     write(tmp_path, cine(beating()[..., :16, :16], BurnedInAnnotation="YES"))
     with refused("burnt"):
         anonymous_images(survey(tmp_path).entries[0]["source"], Key(b""))
-
-
-def test_nothing_that_was_segmented_anonymously_says_whose_it_is(exported, trained, tmp_path):
-    scans = shutil.copytree(exported / "scans" / "ann", tmp_path / "Zwerg" / "Rumpel")
-    (scans.parent / "Rumpel2.nii").write_text("?")
-    with refused("Rumpel2.nii"):
-        segment(scans.parent, tmp_path / "out", trained, anonymous=True)
-    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
-    assert len(table(tmp_path / "out")) == 2 and len(files) > 9
-    for path in files:
-        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        for word in ("Zwerg", "Rumpel", "ller^J", "ID7781", "20240229", "2024-02-29", "19510607"):
-            assert word.encode() not in content + path.name.encode(), path
 
 
 @needs_data

@@ -1,3 +1,4 @@
+import io
 import re
 
 import pandas as pd
@@ -7,11 +8,12 @@ from scripts import __version__
 from scripts.cli import main
 from scripts.core.weights import WeightsId
 from scripts.export.methods import RELEASED_WEIGHTS, methods_text
-from scripts.export.tables import write_tables
+from scripts.export.tables import table_texts
 from scripts.measures.table import every_measurement
-from scripts.study.folder import ResultFolder
+from scripts.study import Study
 from scripts.study.subjects import Subjects
 
+from ..fixed import WEIGHTS
 from ..helpers import MARKUP, ROOT
 
 
@@ -45,7 +47,7 @@ def test_frames_that_are_only_named_ed_and_es_leave_no_text_among_numbers(result
     assert "1 subject were made outside uavit" in methods and "weights" not in methods and "interval" not in methods
 
 
-def test_the_methods_say_what_happened(results, trained):
+def test_the_methods_say_what_happened(results):
     main(["correct", str(results), "pair", "--remove", "RV", "--slice", "2", "--accept", "--reader", "Ann Lee"])
     main(["correct", str(results), "cine", "--exclude", "Bob moved", "--reader", "Ann Lee"])
     methods, table = (results / "methods.md").read_text(), pd.read_csv(results / "measurements.csv")
@@ -53,19 +55,19 @@ def test_the_methods_say_what_happened(results, trained):
     assert "1 named reader, 1 was corrected, 1 was accepted and 1 was excluded" in methods
     flagged = re.search(r"(\d) \w+ flagged for checking( \((\d))?", methods)
     assert int(flagged[3] or flagged[1]) == table["flags"].notna().sum() - 1  # the unread file's is no flag
-    assert WeightsId.of(trained).digest in methods and "were not calibrated" in methods
+    assert WEIGHTS.digest in methods and "were not calibrated" in methods
     assert not any(word in methods for word in ("ACDC", "Mosteller", "valve", "Ann", "Bob"))
 
 
-def test_the_released_weights_are_said_to_follow_acdc(results, trained, monkeypatch):
+def test_the_released_weights_are_said_to_follow_acdc(results, monkeypatch):
     assert WeightsId.of(ROOT / "models").digest in RELEASED_WEIGHTS, "add the digest, if they have the same conventions"
-    monkeypatch.setattr("scripts.export.methods.RELEASED_WEIGHTS", {WeightsId.of(trained).digest})
-    assert "papillary" in methods_text(ResultFolder(results).subjects(), 0)
+    monkeypatch.setattr("scripts.export.methods.RELEASED_WEIGHTS", {WEIGHTS.digest})
+    assert "papillary" in methods_text(Study(results).subjects(), 0)
 
 
-def test_a_folder_with_no_subject_has_empty_tables(tmp_path):
-    write_tables(tmp_path, Subjects([]), [])
-    assert pd.read_csv(tmp_path / "measurements.csv").empty and "No subject" in (tmp_path / "methods.md").read_text()
+def test_a_folder_with_no_subject_has_empty_tables():
+    texts = table_texts(Subjects([]), {}, [])
+    assert pd.read_csv(io.StringIO(texts["measurements.csv"])).empty and "No subject" in texts["methods.md"]
 
 
 def test_the_citation_is_of_this_version():

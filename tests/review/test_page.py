@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from scripts.core.faults import Fault
 from scripts.review.report import write_report
-from scripts.study import ResultFolder
+from scripts.study import Study
 from scripts.study.run_lengths import to_runs
 
 from ..helpers import MARKUP, table
@@ -21,7 +21,7 @@ def rewrite(results, change):
     record = json.loads(path.read_text())
     change(record)
     path.write_text(json.dumps(record))
-    write_report(ResultFolder(results))
+    write_report(Study(results))
     return (results / "report.html").as_uri()
 
 
@@ -154,14 +154,14 @@ def test_a_long_list_loads_no_images_until_a_subject_is_opened(results, page):
 
 def test_the_list_names_a_damaged_record_and_flags_a_subject_with_an_unread_frame(results, page):
     next(results.glob("cine/*_record.json")).write_text("{")
-    write_report(ResultFolder(results), [Fault("frame03.nii", "cut off", "pair")])
+    write_report(Study(results), [Fault("frame03.nii", "cut off", "pair")])
     visit(page, (results / "report.html").as_uri())
     expect(page.locator("#faults")).to_contain_text("cine_record.json")
     expect(page.locator("#table tr.flagged", has_text="pair")).to_contain_text("not read: frame03.nii: cut off")
 
 
 def test_a_slice_that_counts_in_part_says_so(results, page):
-    address = rewrite(results, lambda record: record["frames"][2].update(shares={"RV": [1, 0.4, 1, 1, 1, 1]}))
+    address = rewrite(results, lambda record: record["record"]["frames"][2].update(shares={"RV": [1, 0.4, 1, 1, 1, 1]}))
     visit(page, address, "cine", "&slice=2&frame=3")
     expect(page.locator("#captions")).to_contain_text("Counts in part: RV 40%")
     assert page.locator("#slices .shares").all_inner_texts() == ["", "RV 40%", "", "", "", ""]

@@ -16,7 +16,7 @@ from werkzeug.serving import make_server
 from scripts.measures.record import LongAxis
 from scripts.review.report import write_report
 from scripts.review.server import make_app
-from scripts.study import ResultFolder
+from scripts.study import Study
 
 from ..helpers import MARKUP, table, voxels
 from ..phantoms import RV
@@ -26,7 +26,7 @@ from .serving import TOKEN, review_client
 
 @pytest.fixture
 def served(results):
-    server = make_server("127.0.0.1", 0, make_app(ResultFolder(results), TOKEN, "Reader 1"), threaded=True)
+    server = make_server("127.0.0.1", 0, make_app(Study(results), TOKEN, "Reader 1"), threaded=True)
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     yield f"http://127.0.0.1:{server.server_port}/?token={TOKEN}"
     server.shutdown()
@@ -211,7 +211,7 @@ def add_view(results, spots_mm):
     mm = origin + np.mgrid[:120, :140].transpose(1, 2, 0) @ [down, across]
     nearest = np.linalg.norm(mm[:, :, None] - spots_mm, axis=-1).min(axis=-1)
     image = np.exp(-((nearest / 4) ** 2))
-    folder = ResultFolder(results)
+    folder = Study(results)
     record = folder.by_subject()["pair"][0]
     np.savez(folder.file(record.name, "_long_axes.npz"), spots=image[None])
     with folder.commit() as draft:
@@ -245,7 +245,7 @@ def test_a_long_axis_view_leads_to_a_slice_and_two_clicks_set_a_valve(results, s
             page.mouse.click(*spot)
         saved(page)
         expect(page.get_by_role("alert")).to_contain_text(words)
-    [valve] = [valve for record in ResultFolder(results).by_subject()["pair"] for valve in record.valves]
+    [valve] = [valve for record in Study(results).by_subject()["pair"] for valve in record.valves]
     assert (valve.structure, np.array(valve.points)) == ("LV", pytest.approx(hinges_mm, abs=0.8))
     assert float(table(results)["pair"]["lv_edv_ml"]) < 0.8 * before
     click(page, "Clear this valve")

@@ -8,7 +8,7 @@ import sys
 import urllib.request
 
 from scripts.review.server import make_app
-from scripts.study import ResultFolder
+from scripts.study import Study
 
 from ..helpers import ROOT, table
 from .serving import TOKEN, review_client
@@ -24,7 +24,7 @@ def acceptance(client):
 
 def test_nothing_is_answered_without_the_token(results):
     edit = acceptance(review_client(results))
-    client = make_app(ResultFolder(results), TOKEN).test_client()
+    client = make_app(Study(results), TOKEN).test_client()
     view = next((results / "report").iterdir()).name
     paths = ["/?", "/report.html?", "/subject?name=cine&", f"/report/{view}?"]
     paths += [f"/{name}.csv?" for name in ("measurements", "segments", "volumes", "data_dictionary")]

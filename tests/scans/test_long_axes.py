@@ -13,8 +13,7 @@ from scripts.cli import main
 from scripts.scans.check import check_scans
 from scripts.scans.layouts import find_scans
 from scripts.scans.splits import split_scans
-from scripts.study.editing import Editor
-from scripts.study.folder import ResultFolder
+from scripts.study import Study
 from scripts.study.long_axes import read_long_axes
 
 from ..helpers import refused, save
@@ -84,7 +83,7 @@ def test_views_are_named_by_their_planes_and_lie_on_the_mask(tmp_path, seed):
     for name, plane in planes.items():
         write_view(tmp_path / "ann" / f"{name}.nii", placed, beat(4), *plane)
     folder, _ = segmented(tmp_path / "ann", tmp_path / "out")
-    [record] = folder.records()
+    [record] = [result.record for result in folder.results()]
     assert [view.name for view in record.long_axes] == ["2ch", "3ch", "4ch", "other"]
     views = zip(record.long_axes, read_long_axes(folder.path, record), (85, 135, 15, 90), strict=True)
     for view, pixels, degrees in views:
@@ -100,7 +99,7 @@ def test_files_of_single_frames_say_which_frames_of_the_view_are_ed_and_es(tmp_p
         write_stack(tmp_path / "001" / f"001_SA_{phase}.nii", PLACED, [squeeze])
         write_view(tmp_path / "001" / f"001_LA_{phase}.nii", PLACED, [squeeze], 0)
     for frames in ([[0], [1]], [[1], [5]]):
-        records = segmented(tmp_path / "001", tmp_path / "out")[0].records()
+        records = [result.record for result in segmented(tmp_path / "001", tmp_path / "out")[0].results()]
         [view] = [view for record in records for view in record.long_axes]
         assert [view.frames_for(record) for record in records] == frames
         write_view(tmp_path / "001" / "001_LA_CINE.nii", PLACED, squeezes, 0)
@@ -110,16 +109,16 @@ def test_a_rerun_adds_views_and_keeps_edits(tmp_path):
     scans, out = tmp_path / "ann", tmp_path / "out"
     stack = write_stack(scans / "sa.nii", PLACED, beat(2))
     folder, _ = segmented(scans, out)
-    with folder.locked():
-        Editor(folder, "ann").remove("LV", [6], None)
+    with folder.editing("ann") as editor:
+        editor.remove("LV", [6], None)
     [edited] = folder.subjects().rows
     write_view(scans / "la_4ch.nii", PLACED, beat(2), 0)
     assert segmented(scans, out)[0].subjects().rows == [edited | {"long_axis_views": ["4ch"]}]
     shutil.move(scans, scans := tmp_path / "moved" / "ann")
     assert segmented(scans, out)[1] == segmented(scans / stack.name, out)[1] == 0
     (out / "sa_long_axes.npz").unlink()
-    [record] = segmented(scans, out)[0].records()
-    assert record.edited and len(read_long_axes(out, record)) == 1
+    [subject] = segmented(scans, out)[0].subjects().by_name.values()
+    assert subject.row["edited"] and len(read_long_axes(folder, subject.records[0])) == 1
 
 
 def test_measuring_masks_into_another_folder_keeps_the_views(tmp_path):
@@ -130,9 +129,9 @@ def test_measuring_masks_into_another_folder_keeps_the_views(tmp_path):
     segmented(tmp_path / "ann", tmp_path / "segmented")
     for masks in ("ann", "segmented"):
         main(["measure", str(tmp_path / masks), "--output_dir", str(out := tmp_path / f"of_{masks}")])
-        [record] = ResultFolder(out).records()
-        assert ([view.name for view in record.long_axes], len(read_long_axes(out, record))) == (["4ch"], 1)
-        assert not (out / "sa_long_axes.npz").stat().st_mode & 0o077
+        [record] = (result.record for result in Study(out).results())
+        assert ([view.name for view in record.long_axes], len(read_long_axes(Study(out), record))) == (["4ch"], 1)
+        assert not out.stat().st_mode & 0o077
 
 
 def test_a_view_that_was_once_a_subject_is_put_aside(tmp_path, monkeypatch):

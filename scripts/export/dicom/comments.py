@@ -1,6 +1,5 @@
 """What a report says in words."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from ...measures.intervals import calibration_in_words
@@ -9,15 +8,6 @@ from ...study.subjects import Subject
 from ..anonymous import anonymous_record
 
 NOTICE = "For research only; not a medical device. Strain is from contours, not from feature tracking."
-
-
-def _partial_slices(subject: Subject) -> Iterator[str]:
-    """A Segmentation has whole voxels, so the report says why a volume is not quite the segment's."""
-    for when, moment in subject.view.phases.items():
-        for name, shares in moment.frame.shares.items():
-            parts = [f"{share:.0%} of slice {number}" for number, share in enumerate(shares, 1) if round(share, 2) < 1]
-            if parts:
-                yield f"{name} at {when}, {' and '.join(parts)}"
 
 
 def _without_identifiers(subject: Subject) -> dict[str, Any]:
@@ -40,7 +30,6 @@ def comments(subject: Subject, anonymous: bool) -> list[str]:
         "To check": row["flags"],
         "Note": row["notes"],
         "Edited": row["edited"],
-        "Counted in part": _partial_slices(subject),
         "Intervals": [f"meant to hold {COVERAGE:.0%}"] if has_intervals else [],
     }
     cells = {"Calibration": "calibration", "Reader": "reader", "Accepted": "accepted", "Weights": "model"}

@@ -50,7 +50,7 @@ def slices_of(frame: Frame) -> Slices | None:
         return None
     rings = [ring or _NO_RING for ring in wall["rings"]]
     thickness = np.nan_to_num(np.array([ring["thickness_mm"] for ring in rings], dtype=float))
-    shares = np.where([ring is not None for ring in wall["rings"]], frame.shares.get("LV", 1.0), 0.0)
+    shares = np.array([ring is not None for ring in wall["rings"]], dtype=float)
     weights = shares * [ring["weight"] for ring in rings]
     return Slices(
         thickness_mm=thickness,

@@ -11,7 +11,7 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from ...core.faults import InputError
-from ...core.files import atomic_write
+from ...core.files import write_bytes
 from ..grid import Grid, mm_per_unit
 from .opened import LPS_TO_RAS, Opened
 
@@ -42,16 +42,20 @@ def open_nifti(path: Path) -> Opened:
     return Opened(image.header, read)
 
 
-def save_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:
-    """Save `array`, in the file's own axis order, with the sform, qform and `pixdim` of the scan that it lies on."""
+def nifti_bytes(array: np.ndarray, grid: Grid) -> bytes:
+    """A `.nii.gz` of `array`, in the file's axis order, with the sform, qform and `pixdim` of its scan."""
     header = grid.header.copy()
     header.set_data_dtype(array.dtype)
     header.set_slope_inter(1, 0)
     header["cal_min"] = header["cal_max"] = 0  # the scan's display range would hide a mask
     header.extensions.clear()
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
-    with atomic_write(path) as draft:
-        nib.save(kind(array, None, header), draft)  # given an affine, nibabel would rewrite the header from it
+    image = kind(array, None, header)  # given an affine, nibabel would rewrite the header from it
+    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+
+
+def save_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:
+    write_bytes(path, nifti_bytes(array, grid))
 
 
 def itk_affine(header: nib.Nifti1Header) -> np.ndarray:

@@ -9,11 +9,11 @@ import pytest
 from scripts.cli import main
 from scripts.commands.correct import correct
 from scripts.core.files import atomic_write, write_text
-from scripts.core.modes import derived_from
-from scripts.study import ResultFolder, commits
-from scripts.study.editing import Editor
+from scripts.core.modes import protect
+from scripts.study import Study
 
-from ..helpers import refused, save, segment, table, train, voxels
+from ..fixed import segment_fixed
+from ..helpers import refused, save, table, train, voxels
 from ..phantoms import phantom
 
 
@@ -46,21 +46,29 @@ def test_a_file_is_private_while_it_is_written_and_then_has_its_old_mode(tmp_pat
 @pytest.mark.parametrize(
     "of_file, of_folder, expected",
     [
-        (0o666, 0o755, (0o644, 0o755)),
-        (0o444, 0o555, (0o644, 0o755)),
-        (0o640, 0o755, (0o640, 0o750)),
-        (0o400, 0o755, (0o600, 0o700)),
-        (0o644, 0o710, (0o640, 0o750)),
-        (0o644, 0o700, (0o600, 0o700)),
+        (0o666, 0o755, 0o755),
+        (0o444, 0o555, 0o755),
+        (0o640, 0o755, 0o750),
+        (0o400, 0o755, 0o700),
+        (0o644, 0o710, 0o750),
+        (0o644, 0o700, 0o700),
     ],
 )
-def test_a_new_file_is_closed_to_whoever_cannot_reach_its_source(tmp_path, of_file, of_folder, expected):
+def test_a_folder_is_closed_to_whoever_cannot_reach_its_source(tmp_path, of_file, of_folder, expected):
     write_text(source := tmp_path / "in" / "deep" / "a", "")
     source.chmod(of_file), (tmp_path / "in").chmod(of_folder)
     (link := tmp_path / "link").symlink_to(source)
-    with derived_from([link], into=tmp_path / "out"):
-        write_text(tmp_path / "out" / "b", "")
-    assert (mode(tmp_path / "out" / "b"), mode(tmp_path / "out")) == expected
+    protect(tmp_path / "out", [link])
+    assert mode(tmp_path / "out") == expected
+
+
+def test_a_folder_that_is_everyones_is_refused_and_not_closed(tmp_path):
+    (source := tmp_path / "a").touch(0o600)
+    (common := tmp_path / "common").mkdir()
+    common.chmod(0o1777)
+    with refused("more open than the scans"):
+        protect(common, [source])
+    assert mode(common) == 0o1777
 
 
 def test_one_groups_rights_do_not_pass_to_another(tmp_path):
@@ -70,54 +78,46 @@ def test_one_groups_rights_do_not_pass_to_another(tmp_path):
     (source := tmp_path / "a").touch(0o640)
     os.chown(source, -1, other)
     write_text(source, "again")
-    with derived_from([source], into=tmp_path):
-        write_text(tmp_path / "b", "")
-    assert (source.stat().st_gid, mode(source), mode(tmp_path / "b")) == (other, 0o640, 0o600)
+    protect(tmp_path / "out", [source])
+    assert (source.stat().st_gid, mode(source), mode(tmp_path / "out")) == (other, 0o640, 0o700)
 
 
-def test_a_correction_opens_nothing(results, monkeypatch):
-    for name in modes(results):
-        (results / name).chmod(0o600)
-    (results / "volumes.csv").chmod(0o664)
-    before, move, on_the_way = modes(results), commits._move, []
-    monkeypatch.setattr(commits, "_move", lambda path, target: (on_the_way.append(mode(path)), move(path, target)))
+def test_a_correction_keeps_every_files_mode(results):
+    for name in modes(results).keys() - {".lock"}:
+        (results / name).chmod(0o664 if name == "volumes.csv" else 0o600)
+    before = modes(results)
     correct(results, "pair", remove="RV", slice=2)
-    correct(results, "cine", accept=True)
     after = modes(results)
-    assert after.keys() > before.keys() - {name for name in before if name.startswith("report/")}
-    assert {name for name, own in after.items() if own != 0o600} == {"volumes.csv"}
-    assert after["volumes.csv"] == 0o664 and set(on_the_way) == {0o600}
+    assert {name: after[name] for name in before.keys() & after.keys()}.items() <= before.items()
+    assert {"volumes.csv", "pair/phantom006_frame01_seg.nii.gz"} < after.keys()
 
 
-def test_a_private_scan_gives_private_results_and_closes_the_tables(trained, tmp_path):
-    out = segment(save(tmp_path / "a.nii", phantom(31)[0]), tmp_path / "out", trained)
-    before = modes(out)
-    assert set(before.values()) == {0o644}
+def test_a_private_scan_closes_the_results_and_their_copies(tmp_path):
+    out = segment_fixed(save(tmp_path / "a.nii", phantom(31)[0]), tmp_path / "out")
+    assert mode(out) == 0o755
     save(tmp_path / "b.nii", phantom(32)[0]).chmod(0o600)
-    after = modes(segment(tmp_path / "b.nii", out, trained))
-    assert {after[name] for name in (*after.keys() - before.keys(), "report.html", "measurements.csv")} == {0o600}
-    assert after["a_seg.nii.gz"] == 0o644
+    assert mode(segment_fixed(tmp_path / "b.nii", out)) == 0o700
+    for command in ("share", "measure"):
+        main([command, str(out), "--output_dir", str(tmp_path / command)])
+        assert mode(tmp_path / command) == 0o700
 
 
 def test_a_private_mask_gives_private_measurements(tmp_path):
     save(tmp_path / "in" / "p_seg.nii", phantom(31)[1]).chmod(0o600)
     main(["measure", str(tmp_path / "in"), "--output_dir", str(tmp_path / "out")])
-    assert {own for name, own in modes(tmp_path / "out").items() if name != ".lock"} == {0o600}
+    assert mode(tmp_path / "out") == 0o700
 
 
-def test_a_read_only_folder_is_read_and_says_why_it_cannot_be_changed(results, trained, monkeypatch):
+def test_a_read_only_folder_is_read_and_says_why_it_cannot_be_changed(results, monkeypatch):
     path = results / "cine" / "cine_seg.nii.gz"
     save(path, voxels(path) * (voxels(path) != 1))
     before = {path: path.read_bytes() for path in results.rglob("*") if path.is_file()}
     monkeypatch.setattr(os, "access", lambda path, wanted: wanted != os.W_OK)  # no mode stops root
-    folder = ResultFolder(results)
-    with folder.locked():
-        Editor(folder, "cine")
-    assert "RV" in folder.subjects().by_name["cine"].row["edited"][0]
+    assert "RV" in Study(results).subjects().by_name["cine"].row["edited"][0]
     with refused(str(results), "read-only"):
         correct(results, "pair", remove="RV", slice=2)
     with refused(str(results), "read-only"):
-        segment(save(results.parent / "a.nii", phantom(31)[0]), results, trained)
+        segment_fixed(save(results.parent / "a.nii", phantom(31)[0]), results)
     assert {path: path.read_bytes() for path in results.rglob("*") if path.is_file()} == before
 
 
@@ -133,6 +133,4 @@ def test_a_damaged_record_or_list_is_named_and_stops_nothing(results, junk):
 def test_a_run_on_a_private_scan_is_private(pair, tmp_path):
     scans = shutil.copytree(pair, tmp_path / "scans")
     scans.chmod(0o755), (scans / "b.nii").chmod(0o600)
-    found = modes(run := train(scans, tmp_path / "run", epochs=1))
-    assert {found[name] for name in ("model.pt", "checkpoint.pt", "config.json", "log.txt")} == {0o600}
-    assert mode(run) == 0o700
+    assert mode(train(scans, tmp_path / "run", epochs=1)) == 0o700

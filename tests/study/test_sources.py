@@ -8,14 +8,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from scripts.api import Model
 from scripts.cli import main
 from scripts.commands.correct import correct
-from scripts.core.faults import Fault
-from scripts.core.weights import WeightsId
-from scripts.study.lists import current_entries
+from scripts.study import Study
+from scripts.study.labels import current_entries
 
-from ..helpers import ROOT, refused, save, segment, table, voxels
+from ..fixed import segment_fixed
+from ..helpers import ROOT, refused, save, table, voxels
 from ..phantoms import phantom
 from ..review.serving import review_client
 from ..scans.dicoms import beating, cine, write
@@ -24,30 +23,25 @@ THIN = np.diag([2.0, 2.0, 8.0, 1.0])
 FRAMES = {"p_frame01.nii": 0, "p_frame08.nii": 1}
 
 
-@pytest.fixture(scope="module")
-def model(trained):
-    return Model.load(trained)
-
-
 @pytest.fixture
-def accepted(model, tmp_path):
+def accepted(tmp_path):
     """The subject `p`, with slices 8 mm apart, corrected and accepted. Returns its row."""
-    scans = [save(tmp_path / "p" / name, phantom(31, contraction)[0], THIN) for name, contraction in FRAMES.items()]
+    for name, contraction in FRAMES.items():
+        save(tmp_path / "p" / name, phantom(31, contraction)[0], THIN)
     (tmp_path / "p" / "Info.cfg").write_text("Height: 180\nWeight: 80")
-    for scan in scans:
-        model.predict(scan).save(tmp_path / "out")
+    segment_fixed(tmp_path / "p", tmp_path / "out")
     correct(tmp_path / "out", "p", remove="RV", slice=2, accept=True)
     return table(tmp_path / "out")["p"]
 
 
 @pytest.fixture(params=["segment", "measure", "review", "export"])
-def look(request, trained, tmp_path):
+def look(request, tmp_path):
     """Runs a command that reads the results, and returns the row of `p`."""
 
     def run():
         out = tmp_path / "out"
         if request.param == "segment":
-            segment(tmp_path / "p", out, trained)
+            segment_fixed(tmp_path / "p", out, settings="other")
         elif request.param == "review":
             assert review_client(out).get("/").status_code == 200
         else:
@@ -118,9 +112,9 @@ def test_a_scan_that_was_touched_or_saved_again_is_unchanged(accepted, look, tmp
     assert look() == accepted
 
 
-def test_a_moved_scan_is_unchanged_and_is_watched_in_its_new_place(accepted, trained, tmp_path):
+def test_a_moved_scan_is_unchanged_and_is_watched_in_its_new_place(accepted, tmp_path):
     moved = shutil.move(tmp_path / "p", tmp_path / "elsewhere" / "p")
-    assert table(segment(moved, tmp_path / "out", trained))["p"] == accepted
+    assert table(segment_fixed(moved, tmp_path / "out"))["p"] == accepted
     mend_spacing(moved)
     main(["measure", str(tmp_path / "out")])
     assert table(tmp_path / "out")["p"]["accepted"] == ""
@@ -149,29 +143,26 @@ def test_training_gets_no_label_of_a_changed_source(accepted, tmp_path, change):
         (scan.parent / "Info.cfg").unlink()
     else:
         save(out / "p_frame08_seg.nii.gz", phantom(9)[1], THIN)
-    assert ["label" in entry for entry in current_entries(out)] == [False, False]
+    assert ["label" in entry for entry in current_entries(out)] == ([] if change == "voxels" else [False, False])
 
 
-def test_shares_and_doubt_outlast_a_new_geometry_and_the_wall_follows_it(accepted, tmp_path):
-    path = tmp_path / "out" / "p_frame01_record.json"
-    before = json.loads(path.read_text())
-    before["frames"][0]["shares"] = before["automatic_frames"][0]["shares"] = {"LV": [0.5, 1, 1, 1, 1, 1]}
-    path.write_text(json.dumps(before))
+def test_doubt_outlasts_a_new_geometry_and_the_wall_follows_it(accepted, tmp_path):
+    def frames():
+        [record, _] = Study(tmp_path / "out").subjects().by_name["p"].records
+        return [*record.frames, *record.automatic_frames]
+
+    before = frames()
     for name, contraction in FRAMES.items():
         save(tmp_path / "p" / name, phantom(31, contraction)[0], np.diag([3.0, 3.0, 8.0, 1.0]))
-    main(["measure", str(tmp_path / "out")])
-    after = json.loads(path.read_text())
-    for key in ("frames", "automatic_frames"):
-        [old], [new] = before[key], after[key]
-        assert [new.get(x) for x in ("voxels", "shares", "doubt")] == [
-            old.get(x) for x in ("voxels", "shares", "doubt")
-        ]
-        assert new["wall"]["thickest_mm"] == pytest.approx(1.5 * old["wall"]["thickest_mm"], rel=0.01)
+    assert [bool(frame.doubt) for frame in before] == [False, True]
+    for old, new in zip(before, frames(), strict=True):
+        assert (new.voxels, new.doubt) == (old.voxels, old.doubt)
+        assert new.wall["thickest_mm"] == pytest.approx(1.5 * old.wall["thickest_mm"], rel=0.01)
 
 
-def test_a_dicom_study_is_watched_too(model, tmp_path):
+def test_a_dicom_study_is_watched_too(tmp_path):
     study, out = write(tmp_path / "ann", cine(beating())), tmp_path / "out"
-    model.predict(study).save(out)
+    segment_fixed(study, out)
     correct(out, "ann", accept=True)
     before = table(out)
     for path in study.iterdir():
@@ -206,10 +197,3 @@ def test_an_earlier_releases_acceptance_holds_until_its_source_changes(tmp_path,
     main(["measure", "masks"])
     row = table("masks")["phantom001"]
     assert (float(row["lv_esv_ml"]), row["accepted"]) == (pytest.approx(float(before["lv_esv_ml"]) / 2, abs=0.01), "")
-
-
-def test_stored_words_are_parsed_once():
-    assert WeightsId.parse("/runs/a (2)/model.pt (473d0b2f)") == ("/runs/a (2)/model.pt", "473d0b2f")
-    stored = {"subject": "a", "cause": "in/a.nii: oversize: it has 300 frames"}
-    assert Fault.from_message(stored["cause"], "a") == ("in/a.nii", "oversize: it has 300 frames", "a")
-    assert str(Fault.from_message(stored["cause"], "a")) == stored["cause"]

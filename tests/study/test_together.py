@@ -8,10 +8,12 @@ import pytest
 
 from scripts.cli import main
 from scripts.commands.correct import correct
+from scripts.review import writer
 from scripts.scans import find_scans
-from scripts.study import MaskSaver, Plan, ResultFolder, ResultSaver, commits
+from scripts.study import Plan, Study, commits
 
-from ..helpers import refused, save, segment, table, voxels
+from ..fixed import segment_fixed
+from ..helpers import refused, save, table, voxels
 from ..phantoms import phantom
 from ..review.serving import review_client
 
@@ -26,9 +28,9 @@ def files(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def before_saving(monkeypatch, saver, other_command, call=1):
+def before_saving(monkeypatch, other_command, call=1):
     """Runs the other command in a thread, after the masks are made and before they are committed."""
-    real, calls = saver.save, []
+    real, calls = writer.save_subject, []
 
     def save(*arguments):
         calls.append(None)
@@ -37,28 +39,28 @@ def before_saving(monkeypatch, saver, other_command, call=1):
                 other.submit(other_command).result(timeout=60)
         return real(*arguments)
 
-    monkeypatch.setattr(saver, "save", save)
+    monkeypatch.setattr(writer, "save_subject", save)
 
 
-def test_two_runs_that_planned_one_name_keep_both_results(trained, tmp_path, monkeypatch):
+def test_two_runs_that_planned_one_name_keep_both_results(tmp_path, monkeypatch):
     first, second, out = pair(tmp_path / "siteA" / "p01"), pair(tmp_path / "siteB" / "p01", 32), tmp_path / "out"
-    before_saving(monkeypatch, ResultSaver, lambda: segment(second, out, trained))
-    found = table(segment(first, out, trained))
+    before_saving(monkeypatch, lambda: segment_fixed(second, out))
+    found = table(segment_fixed(first, out))
     assert sorted(found) == ["p01", "siteA/p01"]
     assert float(found["p01"]["lv_edv_ml"]) != float(found["siteA/p01"]["lv_edv_ml"])
     assert all(row["lv_ef_percent"] for row in found.values())
-    assert table(segment(first, out, trained)) == found
+    assert table(segment_fixed(first, out)) == found
 
 
-def test_a_correction_during_a_run_is_kept_in_every_frame(trained, tmp_path, monkeypatch):
-    out = segment(pair(tmp_path / "p"), tmp_path / "out", trained)
-    before_saving(monkeypatch, ResultSaver, lambda: correct(out, "p", remove="RV", slice=2))
-    row = table(segment(tmp_path / "p", out, trained, views=2))["p"]
+def test_a_correction_during_a_run_is_kept_in_every_frame(tmp_path, monkeypatch):
+    out = segment_fixed(pair(tmp_path / "p"), tmp_path / "out")
+    before_saving(monkeypatch, lambda: correct(out, "p", remove="RV", slice=2))
+    row = table(segment_fixed(tmp_path / "p", out, settings="other"))["p"]
     assert row["edited"] == "RV in slice 2 of frame 1; RV in slice 2 of frame 8"
     assert [(voxels(path)[..., 1] == 1).any() for path in out.glob("*_seg.nii.gz")] == [False, False]
 
 
-def test_a_finished_subject_is_reviewed_while_the_next_is_segmented(trained, tmp_path, monkeypatch):
+def test_a_finished_subject_is_reviewed_while_the_next_is_segmented(tmp_path, monkeypatch):
     out = tmp_path / "out"
     pair(tmp_path / "in" / "a"), pair(tmp_path / "in" / "b", 32)
 
@@ -70,15 +72,9 @@ def test_a_finished_subject_is_reviewed_while_the_next_is_segmented(trained, tmp
         }
         client.post("/edit", json={"subject": "a", "kind": "accept", "revision": subject["revision"]})
 
-    before_saving(monkeypatch, ResultSaver, review, call=2)
-    found = table(segment(tmp_path / "in", out, trained))
+    before_saving(monkeypatch, review, call=2)
+    found = table(segment_fixed(tmp_path / "in", out))
     assert {name: bool(row["accepted"]) for name, row in found.items()} == {"a": True, "b": False}
-
-
-def test_a_correction_during_measure_is_kept(results, monkeypatch):
-    before_saving(monkeypatch, MaskSaver, lambda: correct(results, "cine", remove="RV", slice=2), call=2)
-    main(["measure", str(results)])
-    assert table(results)["cine"]["edited"] == "RV in slice 2 of frame 1-12"
 
 
 def test_corrections_from_two_threads_are_all_made(results):
@@ -103,12 +99,12 @@ def test_masks_of_one_name_from_two_places_do_not_share_a_record(tmp_path):
     assert table(tmp_path / "out")["p"]["lv_edv_ml"] == before
 
 
-def test_planning_writes_nothing(trained, tmp_path):
-    out = segment(pair(tmp_path / "p"), tmp_path / "out", trained)
+def test_planning_writes_nothing(tmp_path):
+    out = segment_fixed(pair(tmp_path / "p"), tmp_path / "out")
     (tmp_path / "p" / "p_frame08.nii").rename(tmp_path / "p" / "p_frame09.nii")
     before = files(out)
     for folder in (out, tmp_path / "new"):
-        assert len(Plan(ResultFolder(folder), find_scans(tmp_path / "p"), trained).pending()) == 2
+        assert len(Plan(Study(folder), find_scans(tmp_path / "p")).pending()) == 2
     assert files(out) == before and not (tmp_path / "new").exists()
 
 
@@ -126,13 +122,10 @@ def test_a_commit_that_is_killed_at_any_step_is_whole_or_not_there(tmp_path, mon
         done.append(real(path, target))
 
     monkeypatch.setattr(commits, "_move", move)
-    with ResultFolder(live).commit() as draft:
-        draft.put_aside(live / "a")
-        for name in "abc":
-            draft.file(name, "").write_text("new")
-        if moves is None:
-            shutil.copytree(live, killed)
-    with ResultFolder(killed).locked():
+    if moves is None:
+        monkeypatch.setattr(commits, "write_json", lambda *_: shutil.copytree(live, killed))
+    Study(live).commit(dict.fromkeys("abc", b"new"), ["a"])
+    with Study(killed).locked():
         found = {name: content for name, content in files(killed).items() if name != ".lock"}
     aside = [found.pop(name) for name in list(found) if name.startswith(".replaced")]
     if moves is None:

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from scripts.cli import main
+from scripts.core.weights import WeightsId
 from scripts.inference import Maskd
 from scripts.study.planning import OTHER_WEIGHTS
 
+from ..fixed import segment_fixed
 from ..helpers import CONFIGS, bundle_command, refused, save, segment, shell, table
 from ..phantoms import phantom
 from ..scans.dicoms import beating, cine, write
@@ -25,17 +27,17 @@ def edv(folder):
     return {name: row["lv_edv_ml"] for name, row in table(folder).items()}
 
 
-def test_two_exports_with_one_folder_name_are_two_results(trained, tmp_path):
+def test_two_exports_with_one_folder_name_are_two_results(tmp_path):
     for seed, name in enumerate(("alice", "bob"), 31):
-        segment(write(tmp_path / name / "DICOM", cine(beating(seed), study=f"1.{seed}")), tmp_path / "out", trained)
+        segment_fixed(write(tmp_path / name / "DICOM", cine(beating(seed), study=f"1.{seed}")), tmp_path / "out")
     assert sorted(found := edv(tmp_path / "out")) == ["alice", "bob"] and found["alice"] != found["bob"]
 
 
-def test_a_namesake_from_another_site_takes_nothing_over(trained, tmp_path):
-    first = edv(segment(frame(tmp_path / "a" / "patient01_ED.nii").parent, tmp_path / "out", trained))
+def test_a_namesake_from_another_site_takes_nothing_over(tmp_path):
+    first = edv(segment_fixed(frame(tmp_path / "a" / "patient01_ED.nii").parent, tmp_path / "out"))
     for _ in range(2):
         frame(tmp_path / "b" / "patient01_ED.nii", 32), frame(tmp_path / "b" / "patient01_ES.nii", 32, 1)
-        found = table(segment(tmp_path / "b", tmp_path / "out", trained))
+        found = table(segment_fixed(tmp_path / "b", tmp_path / "out"))
         assert {name: bool(row["lv_ef_percent"]) for name, row in found.items()} == {
             "patient01": False,
             "b/patient01": True,
@@ -43,41 +45,39 @@ def test_a_namesake_from_another_site_takes_nothing_over(trained, tmp_path):
         assert found["patient01"]["lv_edv_ml"] == first["patient01"]
 
 
-def test_a_renamed_scan_or_replaced_frame_leaves_nothing_behind(trained, tmp_path):
+def test_a_renamed_scan_or_replaced_frame_leaves_nothing_behind(tmp_path):
     scans, out = tmp_path / "scans", tmp_path / "out"
     frame(scans / "p_frame01.nii"), frame(scans / "p_frame08.nii", contraction=1), frame(scans / "old.nii", 32)
-    segment(scans, out, trained)
+    segment_fixed(scans, out)
     (scans / "old.nii").rename(scans / "new.nii")
     (scans / "p_frame08.nii").unlink()
     frame(scans / "p_frame04.nii", contraction=0.4)
-    assert table(segment(scans, out, trained)) == table(segment(scans, tmp_path / "fresh", trained))
+    assert table(segment_fixed(scans, out)) == table(segment_fixed(scans, tmp_path / "fresh"))
     assert len(list(out.glob(".replaced/*/*_seg.nii.gz"))) == 2
 
 
-def test_a_row_of_other_weights_says_so(trained, tmp_path):
-    segment(frame(tmp_path / "a.nii"), tmp_path / "out", trained)
-    found = table(
-        segment(frame(tmp_path / "b.nii", 32), tmp_path / "out", CONFIGS.parent / "tests/stored/version2/model")
-    )
+def test_a_row_of_other_weights_says_so(tmp_path):
+    segment_fixed(frame(tmp_path / "a.nii"), tmp_path / "out")
+    found = table(segment_fixed(frame(tmp_path / "b.nii", 32), tmp_path / "out", WeightsId("other.pt", "f" * 16)))
     assert [str(OTHER_WEIGHTS) in found[name]["flags"] for name in "ab"] == [True, False]
 
 
-def test_changed_data_under_a_header_and_an_emptied_record_are_done_again(trained, tmp_path):
+def test_changed_data_under_a_header_and_an_emptied_record_are_done_again(tmp_path):
     header, out = {"spacings": [2, 2, 10], "encoding": "raw"}, tmp_path / "out"
     (tmp_path / "s").mkdir()
     nrrd.write(str(tmp_path / "s" / "a.nhdr"), phantom(31)[0], header)
-    before = edv(segment(tmp_path / "s", out, trained))
+    before = edv(segment_fixed(tmp_path / "s", out))
     (tmp_path / "s" / "a.raw").write_bytes(phantom(32)[0].tobytes("F"))
-    assert (after := edv(segment(tmp_path / "s", out, trained))) != before
+    assert (after := edv(segment_fixed(tmp_path / "s", out))) != before
     (out / "a_record.json").write_text("")
-    assert edv(segment(tmp_path / "s", out, trained)) == after
+    assert edv(segment_fixed(tmp_path / "s", out)) == after
 
 
-def test_a_users_own_mask_is_not_overwritten(trained, tmp_path):
+def test_a_users_own_mask_is_not_overwritten(tmp_path):
     frame(tmp_path / "a.nii.gz")
     own = save(tmp_path / "a_seg.nii.gz", phantom(31)[1]).read_bytes()
     with refused("a_seg.nii.gz", "overwritten"):
-        segment(tmp_path, tmp_path, trained)
+        segment_fixed(tmp_path, tmp_path)
     assert (tmp_path / "a_seg.nii.gz").read_bytes() == own
 
 
@@ -109,3 +109,11 @@ def test_a_setting_that_cannot_work_is_named(trained, tmp_path):
         segment(frame(tmp_path / "a.nii"), tmp_path / "out", trained, window=50)
     ended = shell(bundle_command("train", CONFIGS / "train.json"), tmp_path)
     assert ended.returncode == 1 and ended.stderr.strip().endswith("the run id is training")
+
+
+def test_a_bad_file_under_a_colon_is_remembered(tmp_path):
+    (bad := tmp_path / "site: a" / "bad.nii").parent.mkdir()
+    bad.write_text("?")
+    with refused("bad.nii"):
+        segment_fixed(bad.parent, tmp_path / "out")
+    assert "not read" in table(segment_fixed(frame(tmp_path / "good.nii"), tmp_path / "out"))["bad"]["flags"]
