@@ -137,7 +137,7 @@ the weights' own interval.</p>
 {tags("p", _how_sure(site))}
 <h2>Bland-Altman plots</h2>
 <p>A dot is a patient. The solid line is the bias, and the dashed lines are the limits of agreement.</p>
-{picture(plots, "Bland-Altman plots")}
+{picture(plots.read_bytes(), "Bland-Altman plots")}
 <p><small>uavit {__version__}, weights sha256:{weights.digest}. The figures are also in agreement.csv.</small></p>
 </html>
 """

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.anatomy import Structures, anatomy_of
+from ..core.anatomy import IGNORED, Structures, anatomy_of
 from ..inference.model import Model
 from ..inference.prediction import Prediction
 from ..measures.site import mean_range
@@ -41,7 +41,7 @@ class Example(NamedTuple):
     """The slice in which the two masks differ most."""
 
     image: np.ndarray
-    masks: tuple[np.ndarray, np.ndarray]
+    masks: dict[str, np.ndarray]  # by their titles
     pixel_mm: tuple[float, float]
 
 
@@ -109,8 +109,8 @@ class Change:
         return [paired.before, paired.after] if paired else None
 
     @property
-    def errors(self) -> dict[Measurement, Paired]:
-        """The absolute differences from the labels' values, where both models give a value."""
+    def differences(self) -> dict[Measurement, np.ndarray]:
+        """(patients, 2): the values before and after, minus the label's, where all three are given."""
         found = {}
         for measurement in self._headlines:
             values = [
@@ -119,8 +119,12 @@ class Change:
             ]
             known: list[list[Any]] = [own for own in values if None not in own]
             if known:
-                found[measurement] = Paired.of([(abs(old - truth), abs(new - truth)) for truth, old, new in known])
+                found[measurement] = np.array([(old - truth, new - truth) for truth, old, new in known])
         return found
+
+    @property
+    def errors(self) -> dict[Measurement, Paired]:
+        return {measurement: Paired.of(abs(pairs).tolist()) for measurement, pairs in self.differences.items()}
 
     @property
     def flagged(self) -> list[int]:
@@ -169,6 +173,8 @@ class Change:
             return Advice(False, "the new ones look worse")
         if not dice:
             return Advice(True, "nothing that can be checked without a label got worse")
+        if dice.patients < FEWEST_TO_TELL:
+            return Advice(True, "the held-out labels show no harm, though they are too few to prove a gain")
         if len(shrunk) > sum(error.rose for error in errors.values()):
             return Advice(True, f"the error of {', '.join(shrunk)} fell beyond chance")
         if dice.after > dice.before + DICE_LOST:
@@ -217,6 +223,18 @@ def _side(model: Model, scans: Sequence[Scan], shared: Structures, **settings: A
     return Side(measure_subject(records)[0], fmean(agreements), fmean(scores) if scores else None), masks
 
 
+def _example(scan: Scan, old: np.ndarray, new: np.ndarray, shared: Structures) -> Example:
+    masks, changed = {"Before": old, "After": new}, old != new
+    if scan.label:
+        counted = scan.label.values != IGNORED
+        masks["Your label"] = scan.label.structures.values_in(shared)[scan.label.values] * counted
+        changed &= counted
+    place = np.unravel_index(changed.sum(axis=(2, 3)).argmax(), old.shape[:2])
+    return Example(
+        scan.voxels[place].copy(), {title: mask[place].copy() for title, mask in masks.items()}, scan.grid.pixel_mm
+    )
+
+
 def compare_models(before: Model, after: Model, subjects: Iterable[Sequence[Scan]], **settings: Any) -> Change | None:
     """Each with one view and its own preprocessing. None if they have no structure in common."""
     shared = Structures(anatomy_of(after.network).learnt).among(anatomy_of(before.network).learnt)
@@ -231,9 +249,7 @@ def compare_models(before: Model, after: Model, subjects: Iterable[Sequence[Scan
         (first, olds), (second, news) = (_side(m, scans, shared, views=1, **settings) for m in (before, after))
         overlaps = [_overlap(old, new, shared) for old, new in zip(olds, news, strict=True)]
         worst = int(np.argmin(overlaps))
-        scan, old, new = scans[worst], olds[worst], news[worst]
-        place = np.unravel_index((old != new).sum(axis=(2, 3)).argmax(), old.shape[:2])
-        example = Example(scan.voxels[place].copy(), (old[place].copy(), new[place].copy()), scan.grid.pixel_mm)
+        example = _example(scans[worst], olds[worst], news[worst], shared)
         labels = label_records(scans, anatomy_of(after.network).in_order(shared))
         truth = measure_subject(labels).row if len(labels) == len(scans) else {}
         changes.append(SubjectChange(scans[0].subject, (first, second), fmean(overlaps), example, truth))

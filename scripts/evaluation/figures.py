@@ -27,8 +27,12 @@ class _ShownFigure(Figure):
     """A notebook shows it, whether or not pyplot is in use."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png")
-        return buffer.getvalue()
+        return as_png(self)
+
+
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png")
+    return buffer.getvalue()
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Iterable, Sequence
 from html import escape
-from pathlib import Path
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f24; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
@@ -24,6 +23,6 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
 
 
-def picture(png: Path, description: str) -> str:
-    encoded = base64.b64encode(png.read_bytes()).decode()
+def picture(png: bytes, description: str) -> str:
+    encoded = base64.b64encode(png).decode()
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{encoded}">'

@@ -5,10 +5,11 @@ import pytest
 from scipy import stats
 
 from scripts.core.anatomy import HEART
-from scripts.evaluation.change_report import describe_change
-from scripts.evaluation.changes import Change, Side, SubjectChange
+from scripts.evaluation.change_report import change_page, describe_change
+from scripts.evaluation.changes import Change, Example, Side, SubjectChange
 
 NOISE = np.random.default_rng(0).normal(0, 1, 8)
+EXAMPLE = Example(np.eye(8), {"Before": np.eye(8, dtype=int), "After": np.eye(8, dtype=int)}, (1.0, 1.0))
 
 
 def change(before, after, dice=(0.9, 0.9), added=()):
@@ -16,8 +17,17 @@ def change(before, after, dice=(0.9, 0.9), added=()):
     subjects = []
     for errors in zip(before, after, strict=True):
         sides = [Side({"lv_edv_ml": 100 + e, "flags": []}, 0.95, own) for e, own in zip(errors, dice, strict=True)]
-        subjects.append(SubjectChange("", tuple(sides), 0.9, None, {"lv_edv_ml": 100} if dice[0] else {}))
+        subjects.append(SubjectChange("", tuple(sides), 0.9, EXAMPLE, {"lv_edv_ml": 100} if dice[0] else {}))
     return Change(HEART, subjects, 0, added)
+
+
+def test_the_page_keeps_held_out_and_taught_patients_apart():
+    page = change_page(change([10, -4], [3, -1], dice=(0.85, 0.9)), change([8], [-1]), "Use <these>")
+    held_out, taught = page.split("On patients that they were trained on")
+    cells = "<td>LV EDV error, ml</td>" + "<td>{}</td>" * 5
+    assert cells.format(2, "7.0", "2.0", "+3.0", "+1.0") in held_out
+    assert cells.format(1, "8.0", "1.0", "+8.0", "-1.0") in taught
+    assert "Use &lt;these&gt;" in held_out and "and there are 2" in held_out and "Verdict" not in page
 
 
 def test_the_change_of_an_error_is_a_paired_t_test():
@@ -35,7 +45,8 @@ def test_the_change_of_an_error_is_a_paired_t_test():
         (change(10 + NOISE, NOISE, dice=(0.9, 0.88)), "initial", "0.900 to 0.880"),
         (change(NOISE, NOISE[::-1]), "initial", "within chance"),
         (change(NOISE, NOISE[::-1], added=["SCAR"]), "new", "within chance"),
-        (change([10, 11], [1, 2]), "initial", "2 of the 5 patients"),
+        (change([10, 11], [1, 2]), "new", "2 of the 5 patients"),
+        (change([1, 2], [1, 2], dice=(0.9, 0.88)), "initial", "2 of the 5 patients"),
         (change(NOISE, NOISE, dice=(None, None)), "new", "cannot know"),
     ],
 )

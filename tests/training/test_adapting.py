@@ -80,6 +80,7 @@ def test_a_run_that_does_harm_says_so(phantoms, trained, tmp_path, capsys, held_
         expected = [float(rows(folder / "history.csv")[-1]["val_dice"]) for folder in (trained, run)]
         assert change["dice"] == pytest.approx(expected, abs=0.01)
         assert harmed or change["errors"]["lv_edv_ml"]["before"] < 20  # of about 100 ml
-        assert change["use"] == "initial"  # it did harm, or nothing
+        assert change["use"] == ("initial" if harmed else "new")
+        assert (run / "comparison.html").read_text().count("<td>Dice</td>") == 1  # the initial weights saw the others
     else:
         assert change["dice"] is None
