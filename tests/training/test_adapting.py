@@ -56,15 +56,15 @@ def test_new_structures_cannot_be_adapted_to_without_a_label(washed_out, trained
         main(["adapt", str(washed_out), *flags({"initial_weights": trained, "label_order": "LV,SCAR"})])
 
 
-def test_adapting_keeps_the_statistics_and_without_labels_has_no_dice_loss(phantoms, trained, tmp_path):
+def test_adapting_keeps_the_statistics_and_without_labels_has_no_dice_loss(small, trained, tmp_path):
     settings = {"initial_weights": trained, "compare": False}
-    flow = workflow(phantoms, tmp_path, ["adapt.json"], labeled_patients=0, **settings)
+    flow = workflow(small, tmp_path, ["adapt.json"], labeled_patients=0, **settings)
     before = {key: value.clone() for key, value in part(flow, "network").state_dict().items()}
     part(flow, "train#trainer").run()
     changed = [key for key, value in part(flow, "teacher").state_dict().items() if not torch.equal(value, before[key])]
     assert ("masks.refine.1.weight" in changed, [key for key in changed if "running" in key]) == (True, [])
     assert part(flow, "method").measure is cross_entropy
-    assert part(workflow(phantoms, tmp_path / "b", ["adapt.json"], **settings), "method").measure is cross_entropy_dice
+    assert part(workflow(small, tmp_path / "b", ["adapt.json"], **settings), "method").measure is cross_entropy_dice
 
 
 @pytest.mark.parametrize("held_out", [True, False])

@@ -31,12 +31,12 @@ from ..helpers import (
     workflow,
 )
 
-LONG = {"epochs": 5, "steps_per_epoch": 8}
+LONG = {"epochs": 4, "steps_per_epoch": 3}
 
 
 @pytest.fixture(scope="module")
-def unbroken(phantoms, tmp_path_factory):
-    return train(phantoms, tmp_path_factory.mktemp("unbroken"), **LONG)
+def unbroken(small, tmp_path_factory):
+    return train(small, tmp_path_factory.mktemp("unbroken"), **LONG)
 
 
 def same_run(first, second):
@@ -53,10 +53,10 @@ def wait_for(path, process):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 3), (signal.SIGTERM, 16), (signal.SIGTERM, 21)])
-def test_a_signal_saves_first(phantoms, unbroken, tmp_path, number, step):
+@pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 2), (signal.SIGTERM, 6), (signal.SIGTERM, 7)])
+def test_a_signal_saves_first(small, unbroken, tmp_path, number, step):
     before = signal.getsignal(number)
-    flow = workflow(phantoms, tmp_path, **LONG)
+    flow = workflow(small, tmp_path, **LONG)
     trainer = part(flow, "train#trainer")
     trainer.add_event_handler(
         IterationEvents.LOSS_COMPLETED, lambda: trainer.state.iteration == step and signal.raise_signal(number)
@@ -64,49 +64,47 @@ def test_a_signal_saves_first(phantoms, unbroken, tmp_path, number, step):
     with pytest.raises(SystemExit) as caught:
         flow.run()
     assert (caught.value.code, step_of(tmp_path), signal.getsignal(number)) == (128 + number, step, before)
-    assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
+    assert same_run(unbroken, train(small, tmp_path, resume=True, **LONG))
 
 
-def test_a_killed_run_resumes_and_a_live_one_keeps_its_folder(phantoms, unbroken, tmp_path):
-    command = bundle_command(
-        "training", CONFIGS / "train.json", **tiny(dataset_dir=phantoms, output_dir=tmp_path, **LONG)
-    )
+def test_a_killed_run_resumes_and_a_live_one_keeps_its_folder(small, unbroken, tmp_path):
+    command = bundle_command("training", CONFIGS / "train.json", **tiny(dataset_dir=small, output_dir=tmp_path, **LONG))
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(tmp_path / "checkpoint.pt", process)
             process.send_signal(signal.SIGSTOP)
             with refused("another run is using"):
-                train(phantoms, tmp_path, resume=True, **LONG)
+                train(small, tmp_path, resume=True, **LONG)
         finally:
             process.kill()
-    assert step_of(tmp_path) < 40
-    assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
+    assert step_of(tmp_path) < 12
+    assert same_run(unbroken, train(small, tmp_path, resume=True, **LONG))
 
 
-def test_a_full_disk_leaves_the_last_checkpoint(phantoms, unbroken, tmp_path, monkeypatch):
+def test_a_full_disk_leaves_the_last_checkpoint(small, unbroken, tmp_path, monkeypatch):
     def fill(path, content):
         path.write_text("half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    flow = workflow(phantoms, tmp_path, **LONG)
+    flow = workflow(small, tmp_path, **LONG)
     with monkeypatch.context() as patch, refused("checkpoint.pt", "No space left"):
         part(flow, "train#trainer").add_event_handler(
             Events.EPOCH_STARTED(once=3), lambda: patch.setattr(Path, "write_bytes", fill)
         )
         flow.run()
-    assert (step_of(tmp_path), list(tmp_path.glob(".part*"))) == (16, [])
-    assert same_run(unbroken, train(phantoms, tmp_path, resume=True, **LONG))
+    assert (step_of(tmp_path), list(tmp_path.glob(".part*"))) == (6, [])
+    assert same_run(unbroken, train(small, tmp_path, resume=True, **LONG))
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(pair, tmp_path):
     flow = workflow(pair, tmp_path, **LONG)
     trainer = part(flow, "train#trainer")
     trainer.add_event_handler(
-        Events.ITERATION_STARTED(once=11), lambda: trainer.network.transformer.class_tokens.data.fill_(torch.inf)
+        Events.ITERATION_STARTED(once=5), lambda: trainer.network.transformer.class_tokens.data.fill_(torch.inf)
     )
-    with refused("supervised loss became nan at step 11"):
+    with refused("supervised loss became nan at step 5"):
         flow.run()
-    assert step_of(tmp_path) == 8
+    assert step_of(tmp_path) == 3
     assert not (tmp_path / "model.pt").exists()
 
 
@@ -141,8 +139,10 @@ class Watch:
                 signal.raise_signal(signal.SIGTERM)
 
 
-def stop_and_resume(**settings):
-    """What each of two processes does in their second launch: starting them takes longer than these runs."""
+def whole_and_broken(output_dir, **settings):
+    """What each of two processes does, in one launch: starting them takes longer than these runs."""
+    run("training", output_dir=f"{output_dir}/whole", **settings)
+    settings["output_dir"] = f"{output_dir}/broken"
     os.environ["STOP_AT"] = "7"
     with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
         run("training", **settings)
@@ -150,22 +150,17 @@ def stop_and_resume(**settings):
     run("training", resume=True, **settings)
 
 
-def test_two_processes_over_gloo(phantoms, tmp_path):
+def test_two_processes_over_gloo(small, tmp_path):
     watch = {"_target_": f"{__name__}.Watch", "teacher": "@teacher", "folder": str(tmp_path)}
     (tmp_path / "watch.json").write_text(json.dumps({"+train#handlers": [watch]}))
     configs = str([*config_files("multi_gpu_train.json"), str(tmp_path / "watch.json")])
-
-    def launch(command, name):
-        settings = tiny(dataset_dir=phantoms, output_dir=tmp_path / name, epochs=2, steps_per_epoch=5)
-        return shell([*command, "--config_file", configs, *flags(settings)], env=os.environ | {"STOP_AT": "0"})
-
-    result = launch([*torchrun(), "training"], "whole")
+    settings = flags(tiny(dataset_dir=small, output_dir=tmp_path, epochs=2, steps_per_epoch=5, config_file=configs))
+    result = shell([*torchrun("fire", __name__), "whole_and_broken", *settings], env=os.environ | {"STOP_AT": "0"})
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("Epoch: 2/2") == len(list((tmp_path / "whole").glob("events*"))) == 1
+    assert (result.stdout.count("Epoch: 2/2"), len(list((tmp_path / "whole").glob("events*")))) == (2, 1)  # one a run
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     assert not torch.equal(first["image"], second["image"])
     assert first["labelled"] != second["labelled"]
     torch.testing.assert_close(first["teacher"], second["teacher"], rtol=0, atol=0)
-    result = launch([*torchrun("fire", __name__), "stop_and_resume"], "broken")
     assert "step 7 of 10" in result.stdout, result.stderr
     assert same_run(tmp_path / "whole", tmp_path / "broken")

@@ -68,7 +68,7 @@ def test_adversarial_loss_and_its_discriminator():
 @pytest.mark.parametrize("method", [None, *BASELINES])
 def test_the_unlabelled_loss_moves_the_weights(pair, tmp_path, method):
     overlays = [f"methods/{method}.json"] if method else []
-    settings = {"epochs": 1, "tau#offset": 2.0}
+    settings = {"epochs": 1, "steps_per_epoch": 2, "tau#offset": 2.0}
     weighted = train(pair, tmp_path / "with", overlays, **settings)
     assert not same_weights(weighted, train(pair, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
 

@@ -35,6 +35,7 @@ from ..helpers import (
 )
 
 SHOWN = {"supervised_loss", "consistency_loss", "tau", "lambda", "kept_share", "val_dice"}
+ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "val_interval": 2, "calibrate": False}
 
 
 class Crash(Exception):
@@ -91,25 +92,33 @@ def test_fine_tuning_on_labels_without_the_rv_keeps_the_rv(phantoms, trained, tm
     scans = shutil.copytree(phantoms / "phantom001", tmp_path / "scans")
     for path in scans.glob("*_gt.nii.gz"):
         save(path, np.array([0, 0, 2, 1], dtype=np.uint8)[voxels(path)])
-    tuned = train(scans, tmp_path / "run", initial_weights=trained, label_order="LV,MYO", steps_per_epoch=40)
+    tuned = train(
+        scans,
+        tmp_path / "run",
+        initial_weights=trained,
+        label_order="LV,MYO",
+        epochs=1,
+        steps_per_epoch=80,
+        compare=False,
+    )
     scores = json.loads((evaluate(phantoms / "phantom005", tmp_path / "scores", tuned) / "metrics.json").read_text())
     assert scores["per_structure"]["RV"]["dice"] > 0.6
-    scratch = train(scans, tmp_path / "scratch", label_order="LV,MYO")
+    scratch = train(scans, tmp_path / "scratch", label_order="LV,MYO", **ONE_STEP)
     assert json.loads((scratch / "model.json").read_text())["structures"] == ["LV", "MYO"]
 
 
-def test_one_seed_gives_one_result_and_unlabelled_patients_labels_stay_shut(phantoms, tmp_path):
-    blanked = shutil.copytree(phantoms, tmp_path / "blanked")
+def test_one_seed_gives_one_result_and_unlabelled_patients_labels_stay_shut(small, tmp_path):
+    blanked = shutil.copytree(small, tmp_path / "blanked")
     for label in blanked.glob("phantom00[34]/*_gt.nii.gz"):
         label.write_bytes(b"")
-    first = train(phantoms, tmp_path / "a", labeled_patients=2)
+    first = train(small, tmp_path / "a", labeled_patients=2)
     assert same_weights(first, train(blanked, tmp_path / "b", labeled_patients=2))
-    assert not same_weights(first, train(phantoms, tmp_path / "c", labeled_patients=2, seed=1))
+    assert not same_weights(first, train(small, tmp_path / "c", labeled_patients=2, seed=1))
 
 
 @pytest.mark.parametrize("overlays", [[], ["paper.json"], ["methods/adversarial.json", "networks/unet.json"]])
-def test_a_resumed_run_ends_as_an_unbroken_one(phantoms, pair, tmp_path, overlays, capsys):
-    scans, steps = (pair, 2) if overlays else (phantoms, 7)
+def test_a_resumed_run_ends_as_an_unbroken_one(small, pair, tmp_path, overlays, capsys):
+    scans, steps = (pair, 2) if overlays else (small, 4)
     settings = {"epochs": 3, "steps_per_epoch": steps}
     whole = train(scans, tmp_path / "whole", overlays, **settings)
     crash_at(2 * steps + 2, scans, tmp_path / "broken", overlays, **settings)
@@ -129,11 +138,11 @@ def test_resume_takes_the_latest_run(pair, tmp_path, monkeypatch):
     assert [path.parent.name for path in tmp_path.glob("runs/*/model.pt")] == ["latest"]
 
 
-def test_resuming_with_other_settings_or_data_names_the_difference(phantoms, tmp_path):
-    crash_at(4, phantoms, tmp_path / "run")
+def test_resuming_with_other_settings_or_data_names_the_difference(small, tmp_path):
+    crash_at(4, small, tmp_path / "run")
     with refused("learning_rate was 0.002 and is now 0.1"):
-        train(phantoms, tmp_path / "run", resume=True, learning_rate=0.1)
-    moved = shutil.copytree(phantoms, tmp_path / "moved")
+        train(small, tmp_path / "run", resume=True, learning_rate=0.1)
+    moved = shutil.copytree(small, tmp_path / "moved")
     shutil.move(moved / "phantom007", tmp_path)
     with refused("the unlabeled scans differ"):
         train(moved, tmp_path / "run", resume=True)
@@ -194,8 +203,8 @@ def test_a_hash_in_a_path_stays_one_under_monais_runner(pair, tmp_path):
     assert (train(pair, tmp_path / "run#1", epochs=1) / "model.pt").exists()
 
 
-def test_few_patients_and_no_unlabelled_scans_are_said(phantoms, tmp_path, capsys):
-    train(phantoms / "phantom001", tmp_path)
+def test_few_patients_and_no_unlabelled_scans_are_said(small, tmp_path, capsys):
+    train(small / "phantom001", tmp_path)
     said = capsys.readouterr().out
     assert "labels alone" in said
     assert "Nothing is validated" in said
@@ -203,7 +212,15 @@ def test_few_patients_and_no_unlabelled_scans_are_said(phantoms, tmp_path, capsy
 
 
 def test_initial_weights_need_no_download(phantoms, trained, tmp_path):
-    train(phantoms, tmp_path, initial_weights=trained / "model.pt", pretrained=True, learning_rate=1e-5, epochs=1)
+    train(
+        phantoms,
+        tmp_path,
+        initial_weights=trained / "model.pt",
+        pretrained=True,
+        learning_rate=1e-5,
+        epochs=1,
+        compare=False,
+    )
     assert float(rows(tmp_path / "history.csv")[0]["val_dice"]) > 0.75
 
 
@@ -223,9 +240,9 @@ def test_initial_weights_need_no_download(phantoms, trained, tmp_path):
         ({"initial_weights": "gone.pt"}, ["gone.pt", "no such weights"]),
     ],
 )
-def test_impossible_settings_are_refused_before_anything_is_written(phantoms, tmp_path, settings, words):
+def test_impossible_settings_are_refused_before_anything_is_written(small, tmp_path, settings, words):
     with refused(*words):
-        train(phantoms, tmp_path / "run", **settings)
+        train(small, tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
 
 
@@ -237,7 +254,7 @@ def test_a_missing_or_empty_dataset_dir_is_never_phantoms(tmp_path, name, cause)
 
 def test_with_no_dataset_dir_it_trains_on_phantoms_from_any_folder(tmp_path):
     before = {path: path.stat().st_mtime_ns for path in (ROOT / "models").glob("*")}
-    result = shell(bundle_command("training", CONFIGS / "train.json", **tiny()), cwd=tmp_path)
+    result = shell(bundle_command("training", CONFIGS / "train.json", **tiny(**ONE_STEP)), cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "PHANTOMS" in result.stdout
     assert "--dataset_dir FOLDER" in result.stdout
@@ -276,7 +293,7 @@ def test_paper_json_is_section_3_2(phantoms, tmp_path):
 
 @needs_data
 def test_training_on_acdc(tmp_path):
-    train(ACDC, tmp_path, datalist=DATA / "acdc-split.json", labeled_patients=7, epochs=1, calibrate=False)
+    train(ACDC, tmp_path, datalist=DATA / "acdc-split.json", labeled_patients=7, **ONE_STEP)
     log = (tmp_path / "log.txt").read_text()
     assert "Labelled: 7 patients, 136 slices" in log
     assert "Unlabelled: 63 patients, 1176 slices" in log

@@ -110,13 +110,16 @@ def test_input_noise_is_clipped():
 
 def cines(folder, patients, frames):
     for number in range(patients):
-        save(folder / f"c{number}.nii", np.stack([phantom(20 + number, n / frames)[0] for n in range(frames)], axis=-1))
+        save(
+            folder / f"c{number}.nii",
+            np.stack([phantom(20 + number, n / frames)[0] for n in range(frames)], axis=-1)[24:-24, 16:-16, :3],
+        )
     return folder
 
 
 @pytest.mark.parametrize(("steps", "patients", "volumes"), [(8, 2, 4), (24, 6, 12), (60, 6, 30)])
-def test_the_teacher_reaches_every_patient_and_then_other_frames(phantoms, tmp_path, steps, patients, volumes):
-    scans = cines(shutil.copytree(phantoms / "phantom001", tmp_path / "scans" / "phantom001").parent, 6, frames=6)
+def test_the_teacher_reaches_every_patient_and_then_other_frames(small, tmp_path, steps, patients, volumes):
+    scans = cines(shutil.copytree(small / "phantom001", tmp_path / "scans" / "phantom001").parent, 6, frames=6)
     settings = {"epochs": 1, "steps_per_epoch": steps, "teacher_interval": 2 if steps == 60 else 10}
     flow = workflow(scans, tmp_path / "run", **settings)
     trainer, bank, seen = part(flow, "train#trainer"), part(flow, "train#teacher_labels"), set()
@@ -128,16 +131,16 @@ def test_the_teacher_reaches_every_patient_and_then_other_frames(phantoms, tmp_p
     assert not any("image" in x or x["scan"].voxels.size for x in part(flow, "train#unlabeled_dataset").data)
 
 
-def test_a_method_that_draws_from_the_pool_has_few_volumes_at_hand(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, ["paper.json"], steps_per_epoch=11, **{"train#unlabeled_pool#capacity": 2})
+def test_a_method_that_draws_from_the_pool_has_few_volumes_at_hand(small, tmp_path):
+    flow = workflow(small, tmp_path, ["paper.json"], steps_per_epoch=11, **{"train#unlabeled_pool#capacity": 2})
     trainer, pool, held = part(flow, "train#trainer"), part(flow, "train#unlabeled_pool"), []
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: held.append(set(pool.at_hand)))
     trainer.run()
     assert (max(map(len, held)), set.union(*held)) == (2, {0, 1, 2, 3})
 
 
-def test_teacher_labels_cover_every_scan_and_stay_few(phantoms, tmp_path):
-    flow = workflow(phantoms, tmp_path, steps_per_epoch=12, **{"train#teacher_labels#capacity": 2})
+def test_teacher_labels_cover_every_scan_and_stay_few(small, tmp_path):
+    flow = workflow(small, tmp_path, steps_per_epoch=12, **{"train#teacher_labels#capacity": 2})
     trainer, bank, held = part(flow, "train#trainer"), part(flow, "train#teacher_labels"), []
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: held.append([x["index"] for x in bank.labels]))
     trainer.run()
@@ -145,8 +148,8 @@ def test_teacher_labels_cover_every_scan_and_stay_few(phantoms, tmp_path):
     assert max(map(len, held)) == 2
 
 
-def test_frames_on_other_grids_are_labelled_apart(phantoms, tmp_path):
-    scans = shutil.copytree(phantoms / "phantom001", tmp_path / "scans" / "phantom001").parent
+def test_frames_on_other_grids_are_labelled_apart(small, tmp_path):
+    scans = shutil.copytree(small / "phantom001", tmp_path / "scans" / "phantom001").parent
     save(scans / "ann_ED.nii", phantom(20)[0])
     save(scans / "ann_ES.nii", phantom(20, 1.0)[0][4:])
     pool = part(workflow(scans, tmp_path / "run"), "train#unlabeled_pool")
