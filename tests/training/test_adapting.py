@@ -9,7 +9,7 @@ import torch
 
 from scripts.cli import main
 from scripts.inference.stored import read_description
-from scripts.training.losses import cross_entropy, cross_entropy_dice
+from scripts.training.losses import cross_entropy
 
 from ..helpers import flags, part, refused, rows, save, tiny, train, workflow
 from ..phantoms import phantom
@@ -56,15 +56,25 @@ def test_new_structures_cannot_be_adapted_to_without_a_label(washed_out, trained
         main(["adapt", str(washed_out), *flags({"initial_weights": trained, "label_order": "LV,SCAR"})])
 
 
-def test_adapting_keeps_the_statistics_and_without_labels_has_no_dice_loss(small, trained, tmp_path):
+def test_adapting_keeps_the_statistics(small, trained, tmp_path):
     settings = {"initial_weights": trained, "compare": False}
     flow = workflow(small, tmp_path, ["adapt.json"], labeled_patients=0, **settings)
     before = {key: value.clone() for key, value in part(flow, "network").state_dict().items()}
     part(flow, "train#trainer").run()
     changed = [key for key, value in part(flow, "teacher").state_dict().items() if not torch.equal(value, before[key])]
     assert ("masks.refine.1.weight" in changed, [key for key in changed if "running" in key]) == (True, [])
-    assert part(flow, "method").measure is cross_entropy
-    assert part(workflow(small, tmp_path / "b", ["adapt.json"], **settings), "method").measure is cross_entropy_dice
+
+
+@pytest.mark.parametrize(("patients", "early", "late", "weight"), [(0, (0, 8), (0, 8), 1), (3, (8, 1), (6, 2), 0.25)])
+def test_labels_come_first_if_there_are_any(small, trained, tmp_path, patients, early, late, weight):
+    flow = workflow(small, tmp_path, ["adapt.json"], initial_weights=trained, labeled_patients=patients, batch_size=8)
+    trainer = part(flow, "train#trainer")
+    trainer.state.iteration = 1
+    trainer.sampler.unlabeled.renew(trainer)
+    batches = [trainer.sampler.draw(progress, trainer.state.device) for progress in (0.1, 0.6)]
+    assert [(batch.labeled, batch.unlabeled) for batch in batches] == [early, late]
+    assert (trainer.consistency_weight(0.6), trainer.method.measure) == (weight, cross_entropy)
+    assert bool(part(flow, "warp").cavity_chance) == (not patients)  # it would draw ES as the lab draws ED
 
 
 @pytest.mark.parametrize("held_out", [True, False])
@@ -73,7 +83,8 @@ def test_a_run_that_does_harm_says_so(phantoms, trained, tmp_path, capsys, held_
     scans = shutil.copytree(
         phantoms, tmp_path / "scans", ignore=shutil.ignore_patterns(*["*005*_gt*"] * (not held_out))
     )
-    run = train(scans, tmp_path / "run", initial_weights=trained, learning_rate=rate, epochs=1, steps_per_epoch=5)
+    settings = {"learning_rate": rate, "keep_statistics": True, "epochs": 1, "steps_per_epoch": 5}
+    run = train(scans, tmp_path / "run", initial_weights=trained, **settings)
     change, harmed = comparison(run), rate > 1e-3
     assert (bool(change["worse"]), "WORSE" in capsys.readouterr().out) == (harmed, harmed)
     if held_out:

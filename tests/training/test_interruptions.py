@@ -157,7 +157,8 @@ def test_two_processes_over_gloo(small, tmp_path):
     settings = flags(tiny(dataset_dir=small, output_dir=tmp_path, epochs=2, steps_per_epoch=5, config_file=configs))
     result = shell([*torchrun("fire", __name__), "whole_and_broken", *settings], env=os.environ | {"STOP_AT": "0"})
     assert result.returncode == 0, result.stderr
-    assert (result.stdout.count("Epoch: 2/2"), len(list((tmp_path / "whole").glob("events*")))) == (2, 1)  # one a run
+    before_the_stop = result.stdout.partition("Stopped and saved")[0]
+    assert before_the_stop.count("Epoch: 2/2") == len(list((tmp_path / "whole").glob("events*"))) == 1
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     assert not torch.equal(first["image"], second["image"])
     assert first["labelled"] != second["labelled"]
