@@ -124,7 +124,7 @@ def read_limited(path: Path, most_bytes: int) -> bytes:
     """A file's content, if it is no longer."""
     with open_binary(path) as file:
         if file.seek(0, io.SEEK_END) > most_bytes:
-            raise InputError(f"oversize: the limit for such a file is {most_bytes / 2**20:g} MiB")
+            raise InputError(f"oversize: the limit for such a file is {most_bytes / 2**20:g} MiB", path)
         file.seek(0)
         return file.read(most_bytes)
 

@@ -29,6 +29,7 @@ _CHANNEL = re.compile(r"(.+)_(\d{4})")
 _ECHO = re.compile(r"[_-]e(?:cho[_-]?)?(\d{1,2})(?=[_-]|$)", re.IGNORECASE)
 _COMPONENT = re.compile(r"[_-](?:part-)?(?:mag|magnitude|(ph|phase|real|imag|imaginary))(?=[_-]\D|$)", re.IGNORECASE)
 _SLICE_NUMBER = re.compile(r"(?<![a-z])(slice|sl|z)[_ -]?\d+", re.IGNORECASE)
+_PART_FOLDER = re.compile(r"(slice|sl|z|phase|ph|time|series|.*cine.*?|.*sax.*?)[_ -]?\d+", re.IGNORECASE)
 
 _SLICES = "the slices of one stack; join them into one file, or give uavit their DICOM files"
 _FRAMES = (
@@ -73,15 +74,23 @@ def other_contrasts(images: Sequence[Path], wanted: Collection[Path]) -> set[Pat
     return found
 
 
-def _are_slices(first: Path, second: Path, grids: tuple[Grid, Grid]) -> bool:
+def _telling_names(first: Path, second: Path) -> tuple[Path, str, str] | None:
+    """The folder in which two paths part, and their names there, if they differ in nothing else."""
+    if first.parent == second.parent:
+        return first.parent, stem(first), stem(second)
+    if first.name == second.name and first.parent.parent == second.parent.parent:
+        numbered = all(_PART_FOLDER.fullmatch(path.parent.name) for path in (first, second))
+        return (first.parent.parent, first.parent.name, second.parent.name) if numbered else None
+    return None
+
+
+def _are_slices(names: Sequence[str], one: Grid, other: Grid) -> bool:
     """By their names, or by their headers: single slices, each straight behind the other."""
-    one, other = grids
     if one.shape[2:] != other.shape[2:]:
         return False
-    names = [_SLICE_NUMBER.sub("", stem(path)) for path in (first, second)]
-    if names[0] == names[1] and stem(first) != stem(second):
+    if names[0] != names[1] and _SLICE_NUMBER.sub("", names[0]) == _SLICE_NUMBER.sub("", names[1]):
         return True
-    if not all(grid.shape[1] == 1 and grid.placed for grid in grids):
+    if not all(grid.shape[1] == 1 and grid.placed for grid in (one, other)):
         return False
     offset = other.corners()[0] - one.corners()[0]
     depth_mm = abs(offset @ one.normal)
@@ -89,9 +98,9 @@ def _are_slices(first: Path, second: Path, grids: tuple[Grid, Grid]) -> bool:
     return bool(abs(one.normal @ other.normal) > SAME_DIRECTION and aside_mm < APART_MM < depth_mm)
 
 
-def _family(first: Path, second: Path) -> str | None:
+def _family(names: Sequence[str]) -> str | None:
     """What two names share if they differ only in their last word or number, and that is not a patient's number."""
-    names = sorted((stem(first), stem(second)), key=len)
+    names = sorted(names, key=len)
     starts = [re.sub(r"\d+$", "#", name) if name[-1:].isdigit() else re.sub(r"[^\W_]+\W*$", "", name) for name in names]
     if re.match(rf"{re.escape(names[0])}[\W_]", names[1]):
         return names[0]
@@ -100,21 +109,22 @@ def _family(first: Path, second: Path) -> str | None:
 
 def _are_alike(first: Scan, second: Scan) -> bool:
     """Exact copies are named as that, once all scans are read."""
-    frames = (scan.voxels[0, :, ::2, ::2].ravel() for scan in (first, second))
+    frames = [scan.voxels[0, :, ::2, ::2].ravel() for scan in (first, second)]
     with np.errstate(all="ignore"):
-        return first.digest != second.digest and bool(np.corrcoef(*frames)[0, 1] > ALIKE)
+        return first.digest != second.digest and bool(np.corrcoef(frames)[0, 1] > ALIKE)
 
 
 def _relation() -> Callable[[Path, Path], str | None]:
-    """What two files of a folder are to each other. Once two of a family are unalike, no more of it are read."""
+    """What two neighbouring files are to each other. Once two of a family are unalike, no more of it are read."""
     grid, scan, unalike = lru_cache(2)(grid_if_readable), lru_cache(2)(read_scan), set()
 
     def relation(first: Path, second: Path) -> str | None:
-        if first.parent != second.parent or not ((one := grid(first)) and (other := grid(second))):
+        if not ((parting := _telling_names(first, second)) and (one := grid(first)) and (other := grid(second))):
             return None
-        if _are_slices(first, second, (one, other)):
+        folder, names = parting[0], parting[1:]
+        if _are_slices(names, one, other):
             return _SLICES
-        family = first.parent, _family(first, second)
+        family = folder, _family(names)
         if family[1] is None or family in unalike or not one.same_as(other):
             return None
         try:
@@ -130,13 +140,15 @@ def _relation() -> Callable[[Path, Path], str | None]:
 
 def flag_split_files(subjects: Sequence[list[Entry]]) -> None:
     """Flag subjects whose files belong together, and make them one patient, whom no split parts."""
-    files = sorted((own for own in subjects if "source" not in own[0]), key=lambda own: Path(own[0]["image"]))
+    by_file = {Path(scans[0]["image"]): scans for scans in subjects if "source" not in scans[0]}
     relation = _relation()
-    for cause, pairs in groupby(pairwise(files), lambda pair: relation(*(Path(own[0]["image"]) for own in pair))):
-        firsts, seconds = zip(*pairs, strict=True)
-        run = [firsts[0], *seconds]
-        are_visits = len(run) <= MOST_VISITS and any(names_a_visit(stem(Path(own[0]["image"]))) for own in run)
-        if cause and not are_visits:
-            flag = Flag(Kind.SPLIT_FILES, values={"count": len(run), "cause": cause})
-            for entry in (entry for own in run for entry in own):
-                entry["patient"], entry["flags"] = run[0][0]["patient"], [*entry.get("flags", ()), flag]
+    for cause, pairs in groupby(pairwise(sorted(by_file)), lambda pair: relation(*pair)):
+        run = list(dict.fromkeys(path for pair in pairs for path in pair))
+        are_visits = len(run) <= MOST_VISITS and any(names_a_visit(stem(path)) for path in run)
+        if not cause or are_visits:
+            continue
+        flag = Flag(Kind.SPLIT_FILES, values={"count": len(run), "cause": cause})
+        entries = [entry for path in run for entry in by_file[path]]
+        for entry in entries:
+            entry["patient"] = entries[0]["patient"]
+            entry["flags"] = [*entry.get("flags", ()), flag]

@@ -37,7 +37,8 @@ def _label_warnings(labels: Sequence[Label]) -> Iterator[str]:
         return
     structures = labels[0].structures
     if nowhere := sorted(set(structures).difference(*(label.drawn for label in labels)), key=structures.index):
-        yield f"no label has the value of {' or '.join(nowhere)}. Check label_order, which is {structures.text}"
+        names = " or ".join(nowhere)
+        yield f"no label has the value of {names}. If that was drawn, check label_order, which is {structures.text}"
     for words, is_suspect in _SUSPECT_SHAPES.items():
         if odd := [label.path for label in labels if is_suspect(structures.values_in(HEART)[label.values])]:
             yield (

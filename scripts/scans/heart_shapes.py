@@ -39,7 +39,8 @@ def _enclosed(label: np.ndarray, value: int) -> float:
 
 def contradicts_order(label: np.ndarray) -> bool:
     """Whether the myocardium fails to surround the LV in (frames, ...). The RV touches it along the septum only."""
-    if not (label == MYO).any():
+    label = label[(label == MYO).any(axis=(1, 2, 3))]  # a frame may have its cavities alone
+    if not len(label):
         return False
     [box] = ndimage.find_objects(((label > 0) & (label != IGNORED)).view(np.uint8))
     label = np.pad(label[box], [(0, 0), (0, 0), (1, 1), (1, 1)])

@@ -15,7 +15,7 @@ from .formats.opened import Facts
 log = logging.getLogger("uavit")
 
 _NAMES = [*map("".join, product(("Info", "info", "INFO"), (".cfg", ".CFG", ".Cfg"), ("", ".txt", ".TXT")))]
-MOST_BYTES = 1_000_000
+MOST_BYTES = 2**20
 _LINE = re.compile(r'^\s*"?([a-z][^:=\t\n"]*?)"?[^\S\n]*[:=\t][^\S\n]*([^#\n]*)', re.IGNORECASE | re.MULTILINE)
 _FILLERS = {"frame", "phase", "number", "no", "patient", "patients", "s", "body", "in", "at", "scan", "birth"}
 _UNIT_WORDS = {"cm", "m", "mm", "kg", "g", "bpm", "min", "lb", "lbs", "inch", "inches", "ft"}
@@ -137,10 +137,7 @@ def read_info(folder: Path) -> Facts:
     if (path := find_info(folder)) is None:
         return Facts()
     facts: dict[str, Any] = {}
-    with archives.open_binary(path) as file:
-        content = file.read(MOST_BYTES + 1)
-    if len(content) > MOST_BYTES:
-        raise InputError(f"oversize: the limit for an Info.cfg is {MOST_BYTES:,} bytes", path)
+    content = archives.read_limited(path, MOST_BYTES)
     text = "\n".join(content.decode("utf-8-sig", errors="replace").splitlines())
     lines = _LINE.findall(text)
     if text.strip() and not lines:

@@ -75,9 +75,9 @@ class Labelling:
 
     def attach_accepted(self, scan: Scan, path: Path, frames: list[int], label_order: list[str]) -> Scan:
         """`scan`'s `frames`, with a mask of which a person has accepted every slice."""
-        own = Structures(label_order)
-        values = own.values_in(self.structures)[read_label(path, scan.grid, own).values[frames]]
-        scan, unlabelled = scan.keeping(frames), tuple(name for name in self.structures if not own.value(name))
+        saved = Structures(label_order)
+        values = saved.values_in(self.structures)[read_label(path, scan.grid, saved).values[frames]]
+        scan, unlabelled = scan.keeping(frames), tuple(name for name in self.structures if not saved.value(name))
         digest = hashlib.sha256(values).hexdigest()
         return replace(
             scan, label=Label(path, self.structures, values, unlabelled, digest, frame_digests=_digests(scan))

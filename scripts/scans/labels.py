@@ -35,39 +35,45 @@ class Drawing(NamedTuple):
     offset_mm: float = 0.0  # how far from its scan the file's header puts it, where it was laid voxel for voxel
 
 
-def _align(values: np.ndarray, own: Grid, scan: Grid) -> tuple[np.ndarray, float]:
+def _align(values: np.ndarray, label: Grid, scan: Grid) -> tuple[np.ndarray, float]:
     """A label goes by its own header where that says how it lies, and else voxel for voxel with its scan."""
     tolerance = nib.affines.voxel_sizes(scan.header.get_best_affine()).max() / 2
-    comparable = own.shape == scan.shape
-    if comparable and np.allclose(own.corners(), scan.corners(), atol=tolerance):
-        return own.to_stack(values), 0.0
-    offset_mm = float(np.linalg.norm(own.corners()[0] - scan.corners()[0])) if own.placed else 0.0
+    comparable = label.shape == scan.shape
+    if comparable and np.allclose(label.corners(), scan.corners(), atol=tolerance):
+        return label.to_stack(values), 0.0
+    offset_mm = float(np.linalg.norm(label.corners()[0] - scan.corners()[0])) if label.placed else 0.0
     if np.squeeze(values).shape == tuple(n for n in scan.file_shape if n > 1) and (
-        scan.over_time or not (own.placed and scan.placed)
+        scan.over_time or not (label.placed and scan.placed)
     ):
         return scan.to_stack(values), 0.0 if scan.over_time else offset_mm
-    if not comparable and own.shape == (1, *scan.shape[1:]):
+    if not comparable and label.shape == (1, *scan.shape[1:]):
         raise InputError(ONE_FRAME)
     if not comparable:
-        raise InputError(f"its shape is {own.file_shape}, but its scan's is {scan.file_shape}")
-    if not np.allclose(np.diff(own.corners(), axis=0), np.diff(scan.corners(), axis=0), atol=tolerance):
-        raise InputError("it does not lie on its scan: their headers give other axes or voxel sizes")
-    return own.to_stack(values), offset_mm
+        raise InputError(
+            f"its shape is {label.file_shape}, but its scan's is {scan.file_shape}; save it on its scan's grid"
+        )
+    if not np.allclose(np.diff(label.corners(), axis=0), np.diff(scan.corners(), axis=0), atol=tolerance):
+        raise InputError(
+            "it does not lie on its scan: their headers give other axes or voxel sizes. Resample it onto the scan"
+        )
+    return label.to_stack(values), offset_mm
 
 
-def _place(values: np.ndarray, own: Grid, scan: Grid) -> np.ndarray:
+def _place(values: np.ndarray, label: Grid, scan: Grid) -> np.ndarray:
     """Slicer may crop a segmentation to what is drawn, or draw on a grid of its own."""
     if scan.shape[0] > 1:
         raise InputError(ONE_FRAME)
-    if values.shape == scan.file_shape[:3] and not (own.placed and scan.placed):
+    if values.shape == scan.file_shape[:3] and not (label.placed and scan.placed):
         return scan.to_stack(values)
     extent = (*scan.file_shape, 1)[:3]
-    to_own = np.linalg.inv(own.header.get_best_affine()) @ scan.affine_mm
+    to_label = np.linalg.inv(label.header.get_best_affine()) @ scan.affine_mm
     for box in ndimage.find_objects(np.atleast_3d(values > 0).astype(np.uint8)):
-        centre = nib.affines.apply_affine(np.linalg.inv(to_own), [(side.start + side.stop - 1) / 2 for side in box])
+        centre = nib.affines.apply_affine(np.linalg.inv(to_label), [(side.start + side.stop - 1) / 2 for side in box])
         if (centre < -0.5).any() or (centre > np.array(extent) - 0.5).any():
             raise InputError("it does not lie on its scan: what is drawn is outside the image")
-    placed = ndimage.affine_transform(np.atleast_3d(values), to_own, output_shape=extent, order=0, mode="grid-constant")
+    placed = ndimage.affine_transform(
+        np.atleast_3d(values), to_label, output_shape=extent, order=0, mode="grid-constant"
+    )
     return scan.to_stack(placed)
 
 
@@ -111,8 +117,8 @@ def _read_parts(parts: Sequence[Part], scan: Grid | None, structures: Structures
         else:
             with naming(part.path):
                 opened = open_file(part.path)
-                own = checked_grid(opened)
-                region, offset_mm = _align(opened.read() != 0, own, on)
+                label = checked_grid(opened)
+                region, offset_mm = _align(opened.read() != 0, label, on)
             frames[region] = meant[part]
         offsets_mm.append(offset_mm)
     return Drawing(values, grid, max(offsets_mm))
@@ -139,15 +145,15 @@ def read_label(
         if isinstance(source, Cine) and scan and path in source.segmentations:
             return Drawing(scan.to_stack(read_segmentations(source, structures)), scan)
         if path.name.lower().endswith(nrrd.SUFFIXES) and (drawn := slicer.open_segmentation(path, structures)):
-            own = checked_grid(drawn)
-            return Drawing(_place(drawn.read(), own, scan or own), scan or own)
+            label = checked_grid(drawn)
+            return Drawing(_place(drawn.read(), label, scan or label), scan or label)
         if path.name.lower().endswith(hdf5.SUFFIXES):
             opened = (source if isinstance(source, hdf5.Hdf5Stack) else hdf5.Hdf5Stack((path,))).open("label")
         else:
             opened = open_file(path)
-        own = checked_grid(opened)
-        values, offset_mm = _align(opened.read(), own, scan or own)
-        return Drawing(_renumbered(values, structures, ignore_value), scan or own, offset_mm)
+        label = checked_grid(opened)
+        values, offset_mm = _align(opened.read(), label, scan or label)
+        return Drawing(_renumbered(values, structures, ignore_value), scan or label, offset_mm)
 
 
 def warnings_of(drawing: Drawing, source: LabelSource | None) -> list[str]:

@@ -12,6 +12,7 @@ from ..core.faults import Fault, InputError, raise_faults
 from ..core.files import as_path
 from ..core.flags import Flag, Kind
 from . import archives
+from .cine_entries import cine_entries
 from .companions import flag_split_files, other_contrasts
 from .formats import hdf5
 from .formats.cvi42 import is_workspace
@@ -29,7 +30,6 @@ from .names import (
     some,
     stem,
     unique,
-    whose_folder,
 )
 from .pairing import Labels, without_label
 from .reading import data_files, grid_if_readable, read_scan
@@ -167,60 +167,14 @@ def _dicom_files_and_workspaces(files: Sequence[Path], faults: list[Fault]) -> t
     return dicom, workspaces
 
 
-def _patient_folder(folder: Path, studies: Counter[Path]) -> Path:
-    """Where there are several studies, the highest folder above one that holds no other.
-
-    Args:
-        studies: how many studies' folders lie at or below each folder.
-    """
-    while studies[folder.parent] == 1:
-        folder = folder.parent
-    return folder
-
-
-def _cine_entries(found: Survey, files: Sequence[Path], root: Path, series: object) -> list[tuple[Entry, Cine]]:
-    cines, faults = find_cines(files, root, series_numbers(series))
-    found.bad_files += faults
-    base, sharing = Path(os.path.abspath(root)), defaultdict[Path, dict[str, int]](dict)
-    for folder, cine in cines:
-        sharing[folder].setdefault(cine.study, len(sharing[folder]) + 1)
-    studies = Counter(above for folder in sharing for above in (folder, *folder.parents))
-    highest = {folder: _patient_folder(folder, studies) if len(sharing) > 1 else folder for folder in sharing}
-    homes = {folder: Path(os.path.abspath(home)) for folder, home in highest.items()}
-    if len({whose_folder(home) for home in homes.values()}) == len(homes):
-        homes = {folder: whose_folder(home) for folder, home in homes.items()}
-    subjects, named = names_of(set(homes.values()), root), set()
-    ids = {cine.facts.get("patient_id") for _, cine in cines}
-    entries = []
-    for folder, cine in cines:
-        home = homes[folder]
-        ending = f"_study{sharing[folder][cine.study]}" if len(sharing[folder]) > 1 else ""
-        if cine.study in named:
-            ending += f"_series{cine.numbers[0]}"
-        named.add(cine.study)
-        place = as_name(home.relative_to(base).as_posix()) if base in home.parents else subjects[home]
-        entry = Entry(image=str(folder), name=place + ending, subject=subjects[home] + ending, source=cine)
-        # An anonymiser may give everyone one id.
-        entry["patient"] = (len(ids) > 1 and cine.facts.get("patient_id")) or person_at(home, root)
-        if cine.segmentations:
-            entry["label"] = str(cine.segmentations[-1])
-        entries.append((entry, cine))
-        used, left_out = ", ".join(cine.used), ", ".join(cine.left_out) or "none"
-        if cine.views:
-            used += "; as long-axis views: " + ", ".join(dict.fromkeys(view.used[0] for view in cine.views))
-        counts = f"{sum(len(own.keys) for own in (cine, *cine.views))} of its study's {cine.study_images} images"
-        log.info("%s: %s; series used: %s; left out: %s", entry["subject"], counts, used, left_out)
-    return entries
-
-
 def _named_apart(subjects: Sequence[list[Entry]]) -> list[Entry]:
     """No two subjects share a name, and no two scans write the same results, as `a.nii` and `a.nrrd` would."""
-    for own, subject in zip(subjects, unique([own[0]["subject"] for own in subjects]), strict=True):
-        if subject != own[0]["subject"]:
-            log.warning("%s: another subject has its name, so it goes by %s", own[0]["image"], subject)
-        for entry in own:
+    for scans, subject in zip(subjects, unique([scans[0]["subject"] for scans in subjects]), strict=True):
+        if subject != scans[0]["subject"]:
+            log.warning("%s: another subject has its name, so it goes by %s", scans[0]["image"], subject)
+        for entry in scans:
             entry["subject"] = subject
-    entries = sorted((entry for own in subjects for entry in own), key=_order)
+    entries = sorted((entry for scans in subjects for entry in scans), key=_order)
     for entry, name in zip(entries, unique([entry["name"] for entry in entries]), strict=True):
         entry["name"] = name
     return entries
@@ -262,7 +216,9 @@ def look_through(
     detached = {file for path in found.volumes for file in data_files(path)}
     others = [path for path in files if not path.name.lower().endswith(SUFFIXES) and path not in detached]
     dicom, workspaces = _dicom_files_and_workspaces(others, found.bad_files)
-    cines = _cine_entries(found, dicom, root, series)
+    in_folders, faults = find_cines(dicom, root, series_numbers(series))
+    found.bad_files += faults
+    cines = cine_entries(in_folders, root)
     if series is not None and not cines:
         raise_faults(found.bad_files or [f"{places[0]}: --series chooses among DICOM series, and there are none"])
     found.labels.pair_with_cines(cines)

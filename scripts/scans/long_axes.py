@@ -22,7 +22,9 @@ log = logging.getLogger("uavit")
 FEW_SLICES = 3
 _LONG = r"lax?|[hv]la|lvot|rvot|long ?axis|(lax? ?)?([234]|two|three|four) ?(ch(ambers?)?|cv?)|ch[234]"
 _SHORT = r"sax?|short ?axis|stack"
-_NEITHER = r"cine|[234]d|ed|es|frame ?\d+|series ?\d+|images?|imgs?|scans?|nifti|nii|seg\d*|0000"
+_NEITHER = (
+    r"cine|[234]d|ed|es|(end ?)?(dia|sy)stol(e|ic)|frame ?\d+|series ?\d+|images?|imgs?|scans?|nifti|nii|seg\d*|0000"
+)
 _LONG_WORD, _AXIS_WORD = (re.compile(rf"\b({words})\b") for words in (_LONG, f"{_LONG}|{_SHORT}"))
 _KIND_WORD = re.compile(rf"\b({_LONG}|{_SHORT}|{_NEITHER})\b")
 
@@ -56,13 +58,13 @@ def find_long_axes(images: Sequence[Path], root: Path) -> dict[Path, list[Path]]
     names, grid = {path: _name(path, root) for path in images}, cache(grid_if_readable)
 
     def is_thin(path: Path) -> bool:
-        return (own := grid(path)) is None or own.shape[1] <= FEW_SLICES
+        return (found := grid(path)) is None or found.shape[1] <= FEW_SLICES
 
     def lies_across(view: Path, stack: Path) -> bool:
-        own, other = grid(view), grid(stack)
-        if not (own and other and own.placed and other.placed):
+        plane, slices = grid(view), grid(stack)
+        if not (plane and slices and plane.placed and slices.placed):
             return False
-        return is_square_to(own, other) if names[view].long_axis else crosses(own, other)
+        return is_square_to(plane, slices) if names[view].long_axis else crosses(plane, slices)
 
     by_folder, found = defaultdict(list), {}
     for path in images:

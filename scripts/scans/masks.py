@@ -77,8 +77,8 @@ def _without_images(labels: dict[Path, FoundLabel], root: Path, taken: list[str]
     entries = []
     for subject, subject_name in zip(subjects, distinct, strict=True):
         for place in subject.images:
-            name = as_name(place.relative_to(root).with_suffix("").as_posix())
-            entry = Entry(image="", name=name, subject=subject_name, patient=person_at(subject.home, root))
+            scan_name = as_name(place.relative_to(root).with_suffix("").as_posix())
+            entry = Entry(image="", name=scan_name, subject=subject_name, patient=person_at(subject.home, root))
             entry = _newest(entry, by_place[place])
             entries.append(entry | {"image": entry["label"]})
     return entries

@@ -15,7 +15,7 @@ _LABEL = r"(gt|labels?|mask|seg|segmentation)"
 _LABEL_WORD = re.compile(rf"[_. -]{_LABEL}(?=[_. -]|$)", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"(labels?|masks?|segmentations?|gt)(tr|ts|va|val)?", re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(r"(images?|scans?|imgs?)(tr|ts|va|val)?|data|slices", re.IGNORECASE)
-_ED, _ES = r"ed|(?:end[_-]?)?dia(?:stole|stolic)?", r"es|(?:end[_-]?)?sys(?:tole|tolic)?"
+_ED, _ES = r"ed|(?:end[_-]?)?diastol(?:e|ic)", r"es|(?:end[_-]?)?systol(?:e|ic)"
 _PHASE = re.compile(rf"frame[_-]?(\d+)|({_ED})|{_ES}", re.IGNORECASE)
 _PHASE_ENDING = re.compile(rf"([_-]({_PHASE.pattern}|4d|sax?|cine))+$", re.IGNORECASE)
 _PHASE_WORD = re.compile(rf"(^|[_-])({_PHASE.pattern})(?=$|[_-])", re.IGNORECASE)
@@ -114,8 +114,8 @@ def person_at(place: Path, root: Path) -> str:
     parts = Path(as_name(os.path.relpath(place, root))).parts
     last = next((n for n, part in enumerate(parts) if _PATIENT_FOLDER.fullmatch(part)), len(parts))
     # Folders that are all named like visits are the patients themselves.
-    own = [_VISIT_ENDING.sub("", part) for part in parts[: last + 1] if not _VISIT_FOLDER.fullmatch(part)]
-    return "/".join(own or parts)
+    personal = [_VISIT_ENDING.sub("", part) for part in parts[: last + 1] if not _VISIT_FOLDER.fullmatch(part)]
+    return "/".join(personal or parts)
 
 
 def _homes(images: Sequence[Path], root: Path) -> dict[Path, Path]:
@@ -131,10 +131,10 @@ def _homes(images: Sequence[Path], root: Path) -> dict[Path, Path]:
     nameless: dict[Path, Path] = {}  # folders within `root` whose names on the way there say of nobody whose they are
     for folder, members in by_folder.items():
         names = {image: patient_of(stem(image)) for image in members}
-        own = {name.lower() for name in names.values() if not _KIND.fullmatch(name)}
-        alone = len(own) == 1 and folder != base and not _KIND.fullmatch(folder.name)
+        people = {name.lower() for name in names.values() if not _KIND.fullmatch(name)}
+        alone = len(people) == 1 and folder != base and not _KIND.fullmatch(folder.name)
         for image, name in names.items():
-            is_patient = _KIND.fullmatch(name) or alone or own == {folder.name.lower()}
+            is_patient = _KIND.fullmatch(name) or alone or people == {folder.name.lower()}
             places[image] = whose_folder(folder) if is_patient else folder / name
             if base in folder.parents and base not in places[image].parents:
                 nameless[image] = folder
@@ -190,11 +190,11 @@ def _parted(images: Sequence[Path], root: Path, is_cine_of: Callable[[Path, Path
 
     wholes = [image for image in images if phases[image] is None]
     matches = {whole: [n for n, beat in enumerate(beats) if fits(whole, beat[0])] for whole in wholes}
-    suitors = Counter(n for own in matches.values() for n in own)
+    suitors = Counter(n for fitting in matches.values() for n in fitting)
     alone = []
-    for whole, own in matches.items():
-        if len(own) == 1 and suitors[own[0]] == 1:
-            beats[own[0]].append(whole)
+    for whole, fitting in matches.items():
+        if len(fitting) == 1 and suitors[fitting[0]] == 1:
+            beats[fitting[0]].append(whole)
         else:
             alone.append([whole])
     return sorted(map(sorted, beats + alone))
@@ -248,5 +248,5 @@ def unique(names: Sequence[str]) -> list[str]:
 def subjects_of(images: Sequence[Path], root: Path) -> dict[Path, str]:
     subjects = find_subjects(images, root)
     names = names_of({subject.place for subject in subjects}, root)
-    own = unique([names[subject.place] for subject in subjects])
-    return {image: name for subject, name in zip(subjects, own, strict=True) for image in subject.images}
+    distinct = unique([names[subject.place] for subject in subjects])
+    return {image: name for subject, name in zip(subjects, distinct, strict=True) for image in subject.images}

@@ -118,12 +118,14 @@ class Labels:
 
     def _parts_on(self, name: Path, entry: Entry, cine: Cine) -> list[Part]:
         """A label of one volume names its frame: by its number, or as ED or ES if Info.cfg has those."""
-        label, frame = self.by_name[name], None
-        if (grid := grid_if_readable(label.path)) and grid.shape[0] == 1:
-            frame = phase_of(without_label_words(stem(name)))
-        if isinstance(frame, str):
+        label = self.by_name[name]
+        grid = grid_if_readable(label.path)
+        phase = phase_of(without_label_words(stem(name))) if grid and grid.shape[0] == 1 else None
+        if isinstance(phase, str):
             facts = read_info(info_folder(Path(entry["image"]), cine))
-            frame = facts.get("ed_frame" if frame == "ED" else "es_frame")
+            frame = facts.get("ed_frame") if phase == "ED" else facts.get("es_frame")
+        else:
+            frame = phase
         if frame is not None and not 1 <= frame <= cine.shape[3]:
             raise InputError(f"it is of frame {frame}, and its cine has frames 1 to {cine.shape[3]}", label.path)
         parts = label.source.parts if isinstance(label.source, LabelParts) else [Part(label.path)]
@@ -135,8 +137,8 @@ class Labels:
         by_cine = defaultdict(list)
         for name in [name for name, cause in self.unpaired.items() if cause == NO_IMAGE and cines]:
             grid = grid_if_readable(self.by_name[name].path)
-            own = grid.signature if grid and grid.placed else None
-            on_grid = {n for n, other in enumerate(signatures) if own and not grid_difference(own, other)}
+            signature = grid.signature if grid and grid.placed else None
+            on_grid = {n for n, other in enumerate(signatures) if signature and not grid_difference(signature, other)}
             named = {n for n, (entry, _) in enumerate(cines) if self._is_named_for(name, entry)}
             matches = sorted(on_grid & named or on_grid or named)
             if matches and grid and not grid.placed:

@@ -71,11 +71,11 @@ def _by_names(entries: list[Entry]) -> Patients:
     subjects, numbered = defaultdict(list), defaultdict(list)
     for entry in entries:
         subjects[entry["subject"].lower()].append(entry)
-    for name, own in subjects.items():
+    for name, scans in subjects.items():
         for number in re.findall(r"^\D*0*(\d+)$", name):
-            numbered[number].append(own)
-    patients = {name.lower(): own for name, own in _by_patient(entries).items()}
-    return {number: own[0] for number, own in numbered.items() if len(own) == 1} | patients | subjects
+            numbered[number].append(scans)
+    patients = {name.lower(): scans for name, scans in _by_patient(entries).items()}
+    return {number: scans[0] for number, scans in numbered.items() if len(scans) == 1} | patients | subjects
 
 
 def _has_label(entries: list[Entry]) -> bool:
@@ -188,7 +188,8 @@ def _few_slices(training: list[Entry], percent: float, seed: int) -> list[Entry]
     drawn = random.Random(seed).sample(places, min(len(places), max(1, round(percent / 100 * sum(counts)))))
     chosen = [sorted(index for scan, index in drawn if scan == n) for n in range(len(training))]
     return [
-        entry | {"slices": own} if own else without_label(entry) for entry, own in zip(training, chosen, strict=True)
+        entry | {"slices": slices} if slices else without_label(entry)
+        for entry, slices in zip(training, chosen, strict=True)
     ]
 
 

@@ -41,8 +41,10 @@ def unzipped(files: list[Path], faults: list[Fault]) -> Iterator[Path]:
     """`files`, with each zip file's members in its place."""
     for path in files:
         try:
-            own = archives.members(path) if archives.is_zip(path) else [path]
+            members = archives.members(path) if archives.is_zip(path) else [path]
         except (InputError, OSError) as error:
             faults.append(Fault(str(path), str(error)))
         else:
-            yield from (file for file in own if file is path or not any(map(_is_hidden, file.relative_to(path).parts)))
+            yield from (
+                file for file in members if file is path or not any(map(_is_hidden, file.relative_to(path).parts))
+            )

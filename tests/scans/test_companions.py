@@ -98,7 +98,7 @@ def causes(folder):
     return len({entry["patient"] for entry in entries}), [str(flag) for x in entries for flag in x.get("flags", ())]
 
 
-@pytest.mark.parametrize("pattern", ["ann_t{}", "vol{:04}", "ann_phase_{:02}", "{}"])
+@pytest.mark.parametrize("pattern", ["ann_t{}", "vol{:04}", "ann_phase_{:02}", "{}", "ann/phase{}/image"])
 def test_a_file_for_each_frame(tmp_path, pattern):
     for frame in range(10):
         save(tmp_path / f"{pattern.format(frame)}.nii", CINE[..., frame])
@@ -115,7 +115,7 @@ def test_two_versions_of_one_scan(tmp_path, other):
     assert (patients, len(flags)) == (1, 2) and "versions of one scan" in flags[0]
 
 
-@pytest.mark.parametrize(("pattern", "step_mm"), [("ann_slice{}", 0), ("cine_{}", 8)])
+@pytest.mark.parametrize(("pattern", "step_mm"), [("ann_slice{}", 0), ("cine_{}", 8), ("ann/series{}/cine", 8)])
 def test_a_file_for_each_slice(tmp_path, pattern, step_mm):
     for z in range(8):
         affine = nib.affines.from_matvec(np.diag([2, 2, 8]), [0, 0, step_mm * (z + 1)])

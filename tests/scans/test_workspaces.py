@@ -9,7 +9,7 @@ from matplotlib.path import Path as Outline
 
 from scripts.core.anatomy import LV, MYO, RV
 from scripts.core.flags import Kind
-from scripts.scans import split_scans
+from scripts.scans import check_scans, split_scans
 from scripts.scans.entries import EntryReader
 from scripts.scans.formats import cvi42
 from scripts.scans.layouts import find_scans, survey
@@ -76,8 +76,11 @@ def test_frames_of_one_file_in_a_zip(tmp_path):
     np.testing.assert_array_equal(measured(tmp_path / "export.zip")[1], EXPECTED)
 
 
-def test_a_frame_with_no_epicardium_says_nothing_of_the_wall(images, tmp_path):
-    workspace(tmp_path / "a.cvi42wsx", drawn(images), size=SIZE)
+def test_a_frame_with_no_epicardium_says_nothing_of_the_wall(images, tmp_path, said):
+    study = drawn(images) | {x.SOPInstanceUID: {"saendocardialContour": box(5, 5, 16, 12)} for x in images[3::FRAMES]}
+    workspace(tmp_path / "a.cvi42wsx", study, size=SIZE)
+    check_scans(tmp_path)
+    assert "surround" not in said.text
     scan = EntryReader().read(split_scans(tmp_path).labeled[0])
     assert scan.frames == (0, 3)
     assert [scan.label.labelled_in(frame) for frame in (0, 1)] == [("RV", "MYO", "LV"), ("LV",)]

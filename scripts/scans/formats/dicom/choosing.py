@@ -221,7 +221,7 @@ def _facts(whole: Stack) -> Facts:
     """What differs from slice to slice is given as its median."""
     facts = whole[0].first.facts.copy()
     for key in ("heart_rate_bpm", "typed_heart_rate_bpm", "rr_interval_ms"):
-        if values := [value for loop in whole if (value := loop.first.facts.get(key))]:
+        if values := [loop.first.facts[key] for loop in whole if key in loop.first.facts]:
             facts[key] = round(median(values), 1)
     if steps := [loop.step_ms for loop in whole if loop.step_ms]:
         facts["frame_ms"] = round(median(steps), 3)
