@@ -30,6 +30,7 @@ _paths_stay_text = SetParseFn(
     "cine",
     "against",
     "readings",
+    "reference",
     "series",
     "dataset_dir",
     "output_dir",

@@ -29,6 +29,7 @@ from ..core.weights import WeightsId
 from ..evaluation.calibration_page import bias_in_words, calibration_page, cautions
 from ..evaluation.cohorts import Cohort, accepted_cohort, labelled_cohort, pairs_of
 from ..evaluation.figures import draw_bland_altman, save_figure
+from ..evaluation.omissions import omitted_subjects
 from ..evaluation.site_agreement import Finding, Pair, find_agreement, fit_site
 from ..inference.model import Model
 from ..measures.intervals import with_site
@@ -46,6 +47,8 @@ log = logging.getLogger("uavit")
 
 PAGE = "calibration.html"
 FAR_OFF = 3  # standard deviations from the bias
+
+Remarks = dict[str, list[str]]  # subjects, by what is to be said of them
 
 
 def _shipped() -> Path:
@@ -97,7 +100,7 @@ def _row(finding: Finding) -> dict[str, Any]:
 
 
 def _write_model(
-    target: Path, weights: Path, description: Mapping[str, Any], findings: Sequence[Finding], cohort: Cohort
+    target: Path, weights: Path, description: Mapping[str, Any], findings: Sequence[Finding], remarks: Remarks
 ) -> None:
     """Whole or not at all. The weights' file is copied, so that results know it for the same weights."""
     try:
@@ -110,13 +113,18 @@ def _write_model(
             write_csv(draft / "agreement.csv", list(rows[0]), rows)
             readings = {finding.measurement: finding.readings for finding in findings}
             save_figure(draw_bland_altman(readings, "yours"), plots := draft / "bland_altman.png")
-            left_out = {reason: len(names) for reason, names in cohort.left_out.items()}
+            counts = {words: len(names) for words, names in remarks.items()}
             site = description["calibration"]["site"]
-            write_text(draft / PAGE, calibration_page(site, findings, left_out, WeightsId.of(weights), plots))
+            write_text(draft / PAGE, calibration_page(site, findings, counts, WeightsId.of(weights), plots))
             for path in sorted(draft.iterdir(), key=lambda path: path.name == "model.json"):  # which makes it a model
                 path.rename(target / path.name)
     except OSError as error:
         raise InputError(f"{target}: cannot be written: {error.strerror or error}") from error
+
+
+def _name(remarks: Remarks) -> None:
+    for words, names in remarks.items():
+        log.warning("%s: %s", words, ", ".join(names))
 
 
 def _name_outliers(pairs: Sequence[Pair], findings: Sequence[Finding]) -> None:
@@ -164,12 +172,15 @@ def calibrate(
         entries = found.scored(split) if found.labeled or found.validation or found.listed or found.faults else []
         reader = EntryReader(label_order, None, ignore_value, complete_labels)
         cohort = labelled_cohort(entries, reader, model)
-    for reason, names in cohort.left_out.items():
-        log.warning("Left out, as %s: %s", reason, ", ".join(names))
+    left_out = {f"Left out, as {reason}": names for reason, names in cohort.left_out.items()}
+    _name(left_out)
     _refuse_too_few(scans, cohort)
 
     each = pairs_of(cohort, model, views=views, device=device, precision=precision)
     pairs = list(tqdm(each, "Calibrating", len(cohort.patients), unit="patient", disable=None))
+    remarks = omitted_subjects(pairs, from_masks(model.structures))
+    remarks |= {f'Counted, though a label has the warning "{x}"': names for x, names in cohort.warnings.items()}
+    _name(remarks)
     site, earlier = fit_site(pairs, target.resolve().name, cohort.reference), model.description.get("calibration")
     findings = find_agreement(pairs, [*from_masks(model.structures), *OF_WALL], site, earlier)
     most = max((finding.agreement.n for finding in findings if finding.before), default=0)
@@ -185,13 +196,12 @@ def calibrate(
         file for entry in entries for place in (entry["image"], entry["label"]) for file in source_files(Path(place))
     )
     protect(target, [weights, *sources])
-    _write_model(target, weights, description, findings, cohort)
+    _write_model(target, weights, description, findings, left_out | remarks)
 
     _name_outliers(pairs, findings)
     print(f"The weights {weights}, on {len(pairs)} patients:")
-    print(
-        *(bias_in_words(finding, site) for finding in findings if finding.before), *cautions(site, findings), sep="\n"
-    )
+    biases = [bias_in_words(finding, site) for finding in findings if finding.before]
+    print(*biases, *cautions(site, findings), sep="\n")
     print(f"What was found: {target / PAGE}. For this site's intervals:")
     print(f"  uavit segment SCANS --checkpoint {shlex.quote(str(target))} --output_dir OUT")
     return target

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..core.faults import Fault, InputError, raise_faults
 from ..core.modes import protect
+from ..evaluation.ranges import read_ranges
 from ..review.report import say_what_was_written, write_report
 from ..scans.label_orders import default_label_order
 from ..scans.masks import find_masks
@@ -75,7 +76,10 @@ def _masks_to_import(
 
 
 def measure_masks(
-    dataset_dir: str | Path | None = None, output_dir: str | Path | None = None, label_order: LabelOrder | None = None
+    dataset_dir: str | Path | None = None,
+    output_dir: str | Path | None = None,
+    label_order: LabelOrder | None = None,
+    reference: str | Path | None = None,
 ) -> None:
     if dataset_dir is None or not (study := Study(dataset_dir)).path.is_dir():
         raise InputError("no such folder; name the one that holds the masks", dataset_dir)
@@ -83,6 +87,7 @@ def measure_masks(
         study if output_dir is None or Study(output_dir).path.resolve() == study.path.resolve() else Study(output_dir)
     )
     target.refuse_if_read_only()
+    ranges = read_ranges(reference) or study.own_ranges()
     results, faults = study.results(), list[Fault]()
     asked = None if label_order is None else parse_label_order(label_order)
     for result in results if asked else ():
@@ -98,6 +103,7 @@ def measure_masks(
         target.refuse_if_anonymous()
     places = {Path(entry[key]) for entry, *_ in masks for key in ("image", "label")}
     protect(target.path, [*study.sources(), *(file for place in places for file in source_files(place))])
+    target.keep_ranges(ranges if reference or target is not study else None)
 
     if results and target is not study:
         subjects = study.subjects()

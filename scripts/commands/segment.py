@@ -5,6 +5,7 @@ from pathlib import Path
 from ..core.anatomy import LabelOrder, anatomy_of
 from ..core.files import bundle_root
 from ..core.hardware import choose_device, choose_precision
+from ..evaluation.ranges import read_ranges
 from ..inference.engine import Entries, Predictor
 from ..inference.model import Model
 from ..inference.predicting import make_prediction
@@ -27,6 +28,7 @@ def segment_scans(
     precision: str = "fp32",
     views: int | None = None,
     clean_up: bool | None = None,
+    reference: str | Path | None = None,
 ) -> None:
     chosen_device = choose_device(device)
     precision = choose_precision(chosen_device, precision)
@@ -49,7 +51,9 @@ def segment_scans(
     sizes = [stored.get(name) for name in ("pixel_mm", "resize", "percentiles", "floor", "window")]
     settings = [label_order, views, clean_up, *sizes, precision]
     windows = Windows(stored["window"], views, precision)
-    plan = Plan(Study(output_dir), find_scans(dataset_dir, series), model.weights, settings, calibration)
+    plan = Plan(
+        Study(output_dir), find_scans(dataset_dir, series), model.weights, settings, calibration, read_ranges(reference)
+    )
     handlers = [ResultWriter(plan, label_order, precision)]
     Predictor(
         chosen_device, Entries(plan.pending(), read), model.network, windows, finish, handlers, "Segmenting"

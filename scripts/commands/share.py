@@ -68,6 +68,7 @@ def share(results: str | Path, output_dir: str | Path | None = None, keep: Any =
         # Subjects that could not be read keep their rows, and their place in the methods' counts.
         unread = {fault.subject: key.pseudonym(fault.subject) for fault in read_unread(study.path) if fault.subject}
         with target.locked():
+            target.keep_ranges(study.own_ranges())
             write_unread(target.path, list(map(anonymous_fault, sorted(unread.values()))))
         excluded = sum(bool(row["excluded"]) for row in write_report(target).rows)
         total = len(subjects.by_name.keys() | {fault.subject for fault in subjects.left_out})

@@ -24,6 +24,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
         "the names of the values 1, 2, 3, ..., or as in MYO=200,LV=500",
         "a dataset.json's for labels, the weights' own, or RV,MYO,LV",
     ),
+    "reference": ("a table of normal ranges: measurement,sex,low,high", "the folder's, or the shipped one"),
     "series": ("the DICOM series to use, as in 8,9,10", "the cine's"),
     "anonymous": "write the cine too, and nothing of whose it is",
     "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),

@@ -102,12 +102,14 @@ def _how_sure(site: Site) -> Iterator[str]:
 
 
 def calibration_page(
-    site: Site, findings: Sequence[Finding], left_out: Mapping[str, int], weights: WeightsId, plots: Path
+    site: Site, findings: Sequence[Finding], remarks: Mapping[str, int], weights: WeightsId, plots: Path
 ) -> str:
-    """One file that needs no other, and names no patient."""
+    """One file that needs no other, and names no patient. `remarks` count the patients that each is about."""
     yours = "your labels of" if site["reference"] == "labels" else "what you accepted, after any corrections, for"
-    opening = [f"uavit's automatic values were compared with {yours} {site['patients']} patients."]
-    opening += [f"{count} more are left out, as {reason}." for reason, count in left_out.items()]
+    opening = f"uavit's automatic values were compared with {yours} {site['patients']} patients."
+    counted = [f"{words}: {count} {'patient' if count == 1 else 'patients'}." for words, count in remarks.items()]
+    who = "<h2>Patients to look into</h2><p>uavit calibrate named them. This page may travel, so it does not.</p>"
+    listed = f"<ul>{tags('li', counted)}</ul>"
     with_intervals = [finding for finding in findings if finding.before]
     agreement = table(
         ["", "Patients", "Bias", "Its 95% confidence interval", "Limits of agreement", "Mean absolute error", "ICC"],
@@ -120,8 +122,9 @@ def calibration_page(
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Calibration: {escape(site["name"])}</title><style>{STYLE}</style>
 <h1>How far off uavit is at your site: {escape(site["name"])}</h1>
-{tags("p", [" ".join(opening)])}
+{tags("p", [opening])}
 {tags("p", cautions(site, findings), ' class="caution"')}
+{who + listed if counted else ""}
 <h2>What was found</h2>
 <ul>{tags("li", (bias_in_words(finding, site) for finding in with_intervals))}</ul>
 {agreement}

@@ -12,7 +12,7 @@ from ..inference.model import Model
 from ..measures.intervals import estimates
 from ..measures.record import Record
 from ..measures.site import Reference
-from ..measures.subjects import measure_subject
+from ..measures.subjects import Measured, measure_subject
 from ..measures.view import View
 from ..scans.entries import EntryReader, checked_and_emptied, read_each
 from ..scans.findings import warn_of_mistakes
@@ -23,6 +23,7 @@ from ..study.result import Result
 from ..study.store import Study
 from ..study.subjects import Subject, automatic_records
 from .labelled import label_records, was_trained_on
+from .omissions import omissions
 from .site_agreement import Pair
 
 TRAINED_ON = "the weights were trained on them"
@@ -48,6 +49,7 @@ class Cohort:
     reference: Reference
     patients: list[Patient] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # subjects, by the reason
+    warnings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # subjects, by their labels'
 
     def add(self, patient: Patient) -> None:
         if any((patient.identities & other.identities) - {None} for other in self.patients):
@@ -89,6 +91,8 @@ def labelled_cohort(entries: Sequence[Entry], reader: EntryReader, model: Model)
             frames = [frame for scan in scans for frame in scan.frames]
             lone_frame = frames[0] if len(frames) == 1 < scans[0].grid.shape[0] else None
             cohort.add(Patient(subject, identities, records, own, lone_frame=lone_frame))
+            for warning in dict.fromkeys(warning for scan in scans if scan.label for warning in scan.label.warnings):
+                cohort.warnings[warning].append(subject)
         else:
             cohort.left_out[NO_VOLUMES].append(subject)
     return cohort
@@ -131,19 +135,20 @@ def _segmented(patient: Patient, model: Model, settings: Mapping[str, Any]) -> l
     return [make_record(own, own.anatomy) for own in model.predict_subject(scans, **settings)]
 
 
-def _their_row(patient: Patient, ours: View) -> dict[str, Any]:
+def _theirs(patient: Patient, ours: View) -> Measured | Subject:
     """A cine's only labelled frame is ED or ES, whichever its automatic mask is nearer to in size."""
     if isinstance(patient.theirs, Subject):
-        return patient.theirs.row
+        return patient.theirs
     if patient.lone_frame is None or not ours.ed or not ours.es:
-        return measure_subject(patient.theirs).row
+        return measure_subject(patient.theirs)
     size = ours.curve[patient.lone_frame].size
     phase = "ED" if abs(size - ours.ed.size) <= abs(size - ours.es.size) else "ES"
-    return measure_subject([replace(record, phase=phase) for record in patient.theirs]).row
+    return measure_subject([replace(record, phase=phase) for record in patient.theirs])
 
 
 def pairs_of(cohort: Cohort, model: Model, **settings: Any) -> Iterator[Pair]:
     """`settings` are those of `Model.predict_subject`."""
     for patient in cohort.patients:
         ours = measure_subject(patient.automatic or _segmented(patient, model, settings))
-        yield Pair(patient.subject, estimates(ours.view), ours.row, _their_row(patient, ours.view))
+        theirs = _theirs(patient, ours.view)
+        yield Pair(patient.subject, estimates(ours.view), ours.row, theirs.row, omissions(ours.view, theirs.view))

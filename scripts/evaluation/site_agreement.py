@@ -22,6 +22,7 @@ class Pair(NamedTuple):
     estimates: Mapping[str, Estimate]  # of ours
     ours: Mapping[str, Any]
     theirs: Mapping[str, Any]
+    omitted: Mapping[str, str] = {}  # by column: why one side has no value
 
 
 class Intervals(NamedTuple):

@@ -95,6 +95,11 @@ _WHO_AND_WHEN = (
     Column("weight_kg", "The patient's weight.", _STATED, "number", "kg"),
     Column("group", "The patient's group in the study.", "From Info.cfg."),
 )
+_OUTSIDE_REFERENCE = Column(
+    "outside_reference",
+    "The columns whose values lie outside the normal range for the sex. Empty too with no sex, or under 18 years.",
+    "By the shipped ranges (Kawel-Boehm et al., 2025), or by those that were given with --reference.",
+)
 _READ = Column(
     "read", "One sequence of edits on the automatic result. main is that of measurements.csv.", "As given with --read."
 )
@@ -138,6 +143,13 @@ _VOLUMES = (
     Column("lv_ml", "The blood in the left ventricle in this frame.", "As for lv_edv_ml.", "number", "ml"),
     Column("rv_ml", "The blood in the right ventricle in this frame.", "As for rv_edv_ml.", "number", "ml"),
     Column("phase", "ED or ES, in the two frames that are measured.", "As for ed_frame and es_frame."),
+    Column(
+        "lv_smooth_ml",
+        "The smooth curve through lv_ml that the peak rates come from.",
+        "Fitted to one beat of 10 frames or more, with the valve moving evenly through the slices.",
+        "number",
+        "ml",
+    ),
 )
 
 
@@ -158,6 +170,7 @@ def table_columns(structures: Sequence[str]) -> dict[str, tuple[Column, ...]]:
         *([_LONG_AXIS] if heart else ()),
         *map(_value, from_valves(structures)),
         *_WHO_AND_WHEN,
+        *([_OUTSIDE_REFERENCE] if heart else ()),
     )
     of_heart = {"segments.csv": _SEGMENTS, "volumes.csv": _VOLUMES} if heart else {}
     reads = (_SUBJECT, _READ, *measurements[1:])

@@ -1,15 +1,17 @@
 """`methods.md`: a paragraph for a paper, written from what happened in a results folder. It names nobody."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 from .. import __version__
-from ..core.anatomy import HEART, VENTRICLES
+from ..core.anatomy import VENTRICLES
 from ..measures.agreement import agreement_of
 from ..measures.record import Record
-from ..measures.table import INDEXED, TISSUE_G_PER_ML, from_masks
+from ..measures.reference import shipped_ranges
+from ..measures.site import Site
+from ..measures.table import INDEXED, RATES, TISSUE_G_PER_ML, Measurement, from_masks
 from ..study.subjects import Subject, Subjects, accepted_in_both, automatic_row, is_automatic
 
 # By their digests. Any other weights may have learnt other conventions.
@@ -21,7 +23,8 @@ _PREFACE = (
 )
 _CONVENTIONS = (
     "were released with uavit and follow the labels of ACDC (Bernard et al., 2018): papillary muscles and trabeculae "
-    "count as blood pool, and the septum as the left ventricle's myocardium."
+    "count as blood pool, and the septum as the left ventricle's myocardium. An outflow tract counts as far as it "
+    "joins its ventricle's cavity within a slice, and is left out where it has parted from it."
 )
 
 
@@ -37,6 +40,10 @@ def _count(number: int, noun: str = "subject") -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def _listed(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if items[1:] else items[0]
+
+
 def _measured(subject: Subject) -> Record:
     return next(iter(subject.view.phases.values())).record
 
@@ -48,8 +55,7 @@ def _drawing(subject: Subject) -> _Drawing | None:
 
 def _segmentation(subjects: Sequence[Subject], structures: Sequence[str]) -> Iterator[str]:
     words = {"LV": "the left ventricle (LV)", "RV": "the right ventricle (RV)", "MYO": "the LV's myocardium"}
-    *others, last = [*(words[x] for x in words if x in structures), *(x for x in structures if x not in words)]
-    listed = f"{', '.join(others)} and {last}" if others else last
+    listed = _listed([*(words[x] for x in words if x in structures), *(x for x in structures if x not in words)])
     yield f"Masks of {listed} were measured with uavit {__version__}."
     drawings = Counter(map(_drawing, subjects))
     for drawing, count in drawings.most_common():
@@ -86,31 +92,63 @@ def _measuring(subjects: Sequence[Subject]) -> Iterator[str]:
         yield "Indices use Mosteller's body surface area."
     if any_has("lv_gcs_percent", "lv_grs_percent"):
         yield "Strain comes from the contours, without feature tracking."
+    if any_has(*(measurement.column for measurement in RATES)):
+        yield "Peak rates are the steepest slopes of a smooth curve through the LV's volumes."
+    if ranges := {own for subject in subjects for own in subject.ranges}:
+        source = "those of Kawel-Boehm et al. (2025)" if ranges <= set(shipped_ranges()) else "the lab's own"
+        yield f"Normal ranges for adults, by sex, were {source}."
 
 
-def _calibrated(record: Record) -> str:
-    calibration = record.calibration
-    if calibration and (site := calibration.get("site")):
-        reference = "labels" if site["reference"] == "labels" else "corrected masks, which start from uavit's own,"
+def _by_the_site(site: Site, measurements: Sequence[Measurement]) -> str:
+    errors = {own.label: site["errors"][own.column] for own in measurements}
+    counts = sorted({error["patients"] for error in errors.values()})
+    patients = f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0]
+    trends = [label for label, error in errors.items() if "trend" in error]
+    bias = f"that site's bias (for {_listed(trends)}, a line in the value)" if trends else "that site's bias"
+    if site["reference"] == "labels":
+        how = f"were calibrated on the labels of {patients} patients of one site, as Student's t prediction intervals"
+        return f"{how}. They carry {bias}, and the values were not corrected for it."
+    return (
+        f"are those of the weights, widened to hold Student's t prediction intervals on the corrected masks of "
+        f"{patients} patients of one site. Those masks started from uavit's own, so they narrowed no interval."
+    )
+
+
+def _by_the_weights(record: Record, measurement: Measurement) -> str:
+    calibration, fitted = record.calibration, ""
+    if calibration and measurement.column in calibration["widths"]:
+        whose = "the weights that these were trained from" if calibration.get("inherited") else "the weights"
+        fitted = f"{_count(calibration['patients'], 'validation patient')} of {whose}"
+    if measurement.between_centres and not record.one_centre:
+        scaled = f", scaled on {fitted}," if fitted else ""
         return (
-            f"were calibrated on the {reference} of {_count(site['patients'], 'patient')} of one site, as Student's t "
-            "prediction intervals. They carry that site's bias, and the values were not corrected for it."
+            f"were not calibrated for this site. They join the network's doubt{scaled} with a fixed allowance for "
+            "differences between centres, which was read off earlier releases' errors on 150 patients of M&Ms."
         )
-    if not calibration or not calibration["widths"]:
-        return "were not calibrated, and may hold less often."
-    whose = "the weights that these were trained from" if calibration.get("inherited") else "the weights"
-    is_widened = HEART.among(record.anatomy.learnt) and not record.one_centre
-    centres = ", and widened for the differences between centres" if is_widened else ""
-    patients = _count(calibration["patients"], "validation patient")
-    return f"were calibrated by split conformal prediction on {patients} of {whose}{centres}."
+    if fitted:
+        return f"were calibrated by split conformal prediction on {fitted}."
+    return "were not calibrated, and may hold less often."
 
 
-def _intervals(subjects: Sequence[Subject]) -> Iterator[str]:
-    kinds = Counter(_calibrated(record) for record in map(_measured, filter(_drawing, subjects)))
-    for words, count in kinds.most_common():
-        whose = "" if count == len(subjects) else f" of {_count(count)}"
-        yield f"The 90% intervals{whose} {words}"
-    if kinds and any(subject.row["edited"] or not _drawing(subject) for subject in subjects):
+def _calibrated(record: Record, measurements: Sequence[Measurement]) -> Iterator[tuple[str, str]]:
+    """Which intervals, if not all, and how they were made."""
+    site, by_words = record.calibration and record.calibration.get("site"), defaultdict(list)
+    if site and (of_site := [own for own in measurements if own.column in site["errors"]]):
+        by_words[_by_the_site(site, of_site)] = of_site
+    for own in (own for own in measurements if not site or own.column not in site["errors"]):
+        by_words[_by_the_weights(record, own)].append(own)
+    for words, group in by_words.items():
+        yield f" of {_listed([own.label for own in group])}" if len(by_words) > 1 else "", words
+
+
+def _intervals(subjects: Sequence[Subject], structures: Sequence[str]) -> Iterator[str]:
+    given = [own for own in from_masks(structures) if any(f"{own.column}_low" in x.row for x in subjects)]
+    automatic = list(map(_measured, filter(_drawing, subjects)))
+    kinds = Counter(kind for record in automatic for kind in _calibrated(record, given))
+    for (which, words), count in kinds.items():
+        whose = "" if count == len(automatic) else f", in {_count(count)},"
+        yield f"The 90% intervals{which}{whose} {words}"
+    if automatic and any(subject.row["edited"] or not _drawing(subject) for subject in subjects):
         yield "A value from a mask that a person drew or corrected has no interval."
 
 
@@ -123,19 +161,26 @@ def _review(subjects: Sequence[Subject], unread: int) -> Iterator[str]:
         return sum(bool(subject.row[column]) for subject in subjects)
 
     if unread:
-        yield f"Of {_count(len(subjects) + unread)}, {_were(len(subjects))} read and measured."
+        yield f"Of {_count(len(subjects) + unread)}, {_were(len(subjects))} measured."
     else:
-        yield f"{_count(len(subjects))} {'were' if subjects[1:] else 'was'} read and measured."
+        yield f"{_count(len(subjects))} {'were' if subjects[1:] else 'was'} measured."
     corrected = [subject for subject in subjects if subject.row["edited"]]
     cleared = sum(bool((automatic_row(x) or x.row)["flags"]) - bool(x.row["flags"]) for x in corrected)
     now = f" ({count('flags')} after the corrections)" if cleared else ""
     readers = {name for subject in subjects for name in (subject.row["reader"] or "").split("; ") if name}
     by = f" by {_count(len(readers), 'named reader')}" if readers else ""
     yield f"Of these, {_were(count('flags') + cleared)} flagged for checking{now}."
+    unseen = [x for x in subjects if not (x.row["edited"] or x.row["accepted"] or x.excluded)]
+    if len(unseen) == len(subjects):
+        yield "No subject was reviewed in uavit."
+        return
     decisions = f"{_were(len(corrected))} corrected, {_were(count('accepted'))} accepted"
     yield f"In review{by}, {decisions} and {_were(count('excluded'))} excluded."
     if count("excluded"):
         yield f"That leaves {_count(len(subjects) - count('excluded'))}."
+    if unseen:
+        flagged = sum(bool(subject.row["flags"]) for subject in unseen)
+        yield f"Among those that count, {_were(len(unseen))} not reviewed, of which {_were(flagged)} flagged."
 
 
 def _second_reads(reads: Mapping[str, Subjects]) -> Iterator[str]:
@@ -169,7 +214,7 @@ def methods_text(subjects: Subjects, unread: int, reads: Mapping[str, Subjects] 
     parts = (
         _segmentation(measured, subjects.structures),
         _measuring(measured),
-        _intervals(measured),
+        _intervals(measured, subjects.structures),
         _review(measured, unread),
         _second_reads(reads or {}),
     )

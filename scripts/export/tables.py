@@ -58,7 +58,7 @@ def volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
     for place, moment in enumerate(view.timeline if view.has_ventricle else ()):
         row = {"frame": moment.number or place + 1, "time_ms": step_ms and place * step_ms}
         volumes = {f"{x.lower()}_ml": moment.volume(x) for x in ("LV", "RV") if moment.record.voxel_ml}
-        yield row | volumes | {"phase": phases.get(moment.key)}
+        yield row | volumes | {"phase": phases.get(moment.key), "lv_smooth_ml": subject.smooth_ml.get(moment.key)}
 
 
 def _rows(subject: Subject, table: str) -> Iterable[Mapping[str, Any]]:

@@ -59,8 +59,7 @@ class Estimate(NamedTuple):
 
 def _moment(view: View, volume: Volume) -> Moment | None:
     """The frame that gives `volume`, if one does. Only a structure that is not the heart's can have a volume of 0."""
-    moment = {"ED": view.ed, "ES": view.es, "any": view.ed or view.es}[volume.phase]
-    name = volume.structures[0]
+    moment, name = view.at(volume.phase), volume.structures[0]
     if moment and name in moment.frame.voxels and moment.record.slices > 1:
         return moment if moment.volume(name) or name not in HEART else None
     return None

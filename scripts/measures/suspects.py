@@ -28,9 +28,8 @@ def _changes(moment: Moment, structure: str) -> Iterator[tuple[int, float, float
     for end in moment.frame.unsure_ends:
         if end["structure"] == structure:
             yield end["slice"] - 1, end["voxels"], end["chance"]
-    if len(automatic) == len(counts):
-        for index in np.flatnonzero(automatic != counts).tolist():
-            yield index, automatic[index] - counts[index], CHANGED_BY_HAND
+    for index in np.flatnonzero(automatic != counts).tolist():
+        yield index, automatic[index] - counts[index], CHANGED_BY_HAND
     if not (held := np.flatnonzero(counts).tolist()):
         return
     for index in range(held[0] + 1, held[-1]):

@@ -28,6 +28,10 @@ class View:
     flags: Sequence[Flag] = ()
     notes: Sequence[str] = ()
 
+    def at(self, phase: str) -> Moment | None:
+        """The frame of `ED`, of `ES`, or for `any` the first of those that there is."""
+        return {"ED": self.ed, "ES": self.es, "any": self.ed or self.es}[phase]
+
     def place_of(self, key: Key) -> int | None:
         """The curve's frame that shows the same moment. ED and ES may be files of their own, beside a cine."""
         keys, numbers = [moment.key for moment in self.curve], [moment.number for moment in self.curve]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..core.anatomy import VENTRICLES
 from ..core.flags import Flag, When
 from ..measures.beat import Moment, frame_ms
@@ -45,14 +43,6 @@ def _flag(flag: Flag, view: View) -> dict[str, Any]:
 
 def describe_step(step: Step, view: View) -> dict[str, Any]:
     return {"words": step.words, "slices": list(step.slices), "moments": _places(view, step.frames)}
-
-
-def _base_is_first(view: View) -> bool | None:
-    """Of the slices that hold the LV, the base is the end of the half with more of the heart."""
-    voxels = (view.ed or view.curve[0]).frame.slice_voxels
-    areas = np.array([sum(own[index] for own in voxels.values()) for index in np.flatnonzero(voxels.get("LV", []))])
-    half = len(areas) // 2
-    return bool(areas[:half].sum() >= areas[-half:].sum()) if half else None
 
 
 def _by_slice(view: View, structures: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -108,11 +98,13 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
         **{name: moment and keys.index(moment.key) for name, moment in (("ed", view.ed), ("es", view.es))},
         "beats": view.has_ventricle,
         "curves": {name: [_short(moment.volume(name) or 0) for moment in timeline] for name in plotted},
+        "smooth": {"LV": [_short(subject.smooth_ml.get(key)) for key in keys]} if subject.smooth_ml else {},
+        "reference": {own.measurement: [own.low, own.high] for own in subject.ranges},
         "bySlice": list(_by_slice(view, plotted)),
         "unit": "ml" if timeline[0].record.voxel_ml else "voxels",
         "shares": [{} for moment in timeline],
         "frameMs": frame_ms(view.curve),
-        "baseFirst": _base_is_first(view),
+        "baseFirst": view.apex_side > 0 if view.apex_side else None,
         "axisFrames": _long_axes(subject),
         "valves": list(_valves(view)),
     }

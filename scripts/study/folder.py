@@ -1,10 +1,11 @@
 """A results folder's files: its lock, its automatic results and its logs."""
 
+import json
 import os
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from filelock import FileLock
 from ..core import parallel
 from ..core.faults import Fault, InputError, NewerFormat, WriteFailed
 from ..core.files import file_state, output_folder, read_json, versioned
+from ..measures.reference import Range
 from ..scans.names import subjects_of
 from ..scans.walking import walk
 from .commits import COMMIT, commit, settle
@@ -20,6 +22,7 @@ from .log import Log, read_log
 from .result import IMAGE, MASK, RECORD, RECORD_FORMAT, Result, read_result, result_bytes
 
 LOCK = ".lock"
+RANGES, RANGES_FORMAT = "normal_ranges.json", 1
 
 
 class OlderFormat(InputError):
@@ -93,6 +96,21 @@ class Folder:
         if not self.read_only:
             self.commit({result.name + RECORD: result_bytes(result)})
         self._results[result.name] = file_state(self.file(result.name, RECORD)), result
+
+    def own_ranges(self) -> tuple[Range, ...] | None:
+        """A lab's normal ranges, if they replace the shipped ones here."""
+        if not (path := self.path / RANGES).is_file():
+            return None
+        stored = versioned(read_json(path), path, "table of normal ranges", RANGES_FORMAT)
+        try:
+            return tuple(Range(column, sex, float(low), float(high)) for column, sex, low, high in stored["ranges"])
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError("not a whole table; delete it, or give --reference again", path) from error
+
+    def keep_ranges(self, ranges: Sequence[Range] | None) -> None:
+        """None leaves those that it has."""
+        if ranges:
+            self.commit({RANGES: json.dumps({"format_version": RANGES_FORMAT, "ranges": ranges}).encode()})
 
     def log(self, subject: str) -> Log:
         return read_log(self.path, subject)

@@ -17,6 +17,7 @@ from ..core.flags import Flag, Kind
 from ..core.modes import protect
 from ..core.weights import WeightsId
 from ..measures.record import Calibration
+from ..measures.reference import Range
 from ..scans.entries import EntryReader
 from ..scans.reading import check_header
 from ..scans.scan import Entry
@@ -62,6 +63,7 @@ class Plan:
         found: entries, among them those that are known to be bad.
         weights: those that will predict, or their file.
         settings: all that decides a mask besides the weights.
+        ranges: normal ranges that are to replace the folder's.
     """
 
     def __init__(
@@ -71,10 +73,11 @@ class Plan:
         weights: WeightsId | str | Path | None = None,
         settings: object = None,
         calibration: Calibration | None = None,
+        ranges: Sequence[Range] | None = None,
     ) -> None:
         study.refuse_if_read_only()
         study.refuse_if_anonymous()
-        self.study, self.calibration = study, calibration
+        self.study, self.calibration, self._ranges = study, calibration, ranges
         self.weights = WeightsId.of(weights) if isinstance(weights, str | Path) else weights
         self._made_with = json.dumps([__version__, self.weights and self.weights.digest, settings])
         self._bad = [entry for entry in found if "fault" in entry]
@@ -156,6 +159,7 @@ class Plan:
         places = {Path(path) for entry in self._entries for path in (entry["image"], *entry.get("long_axes", ()))}
         protect(self.study.path, (file for place in places for file in source_files(place)))
         with self.study.locked():
+            self.study.keep_ranges(self._ranges)
             stored = self.study.results()
             claims = Claims(stored, self._found)
             for result in claims.stale:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.faults import Fault, InputError, NewerFormat, raise_faults
+from ..measures.reference import Range
 from .cache import ByRead, recall, remember, state_of
 from .changes import over_time
 from .editing import Editor
@@ -31,11 +32,12 @@ class _Known:
     results: list[Result]
     log: Log
     changes: ByRead
+    ranges: Sequence[Range] | None
     by_read: dict[str, Subject] = field(default_factory=dict)
 
     def subject(self, read: str) -> Subject:
         if read not in self.by_read:
-            self.by_read[read] = make_subject(self.results, self.log, self.changes.get(read, {}), read)
+            self.by_read[read] = make_subject(self.results, self.log, self.changes.get(read, {}), read, self.ranges)
         return self.by_read[read]
 
 
@@ -74,9 +76,11 @@ class Study(Folder):
 
     def _know(self, results: list[Result]) -> _Known:
         known = self._known.get(name := results[0].subject)
-        if not known or known.state != state_of(self, results) or known.log.behind or known.results != results:
+        ranges = self.own_ranges()
+        is_current = known and (known.state, known.results, known.ranges) == (state_of(self, results), results, ranges)
+        if not known or not is_current or known.log.behind:
             log, changes = recall(self, results)
-            known = self._known[name] = _Known(state_of(self, results), results, log, changes)
+            known = self._known[name] = _Known(state_of(self, results), results, log, changes, ranges)
         return known
 
     def subjects(self, read: str = MAIN) -> Subjects:

@@ -13,6 +13,7 @@ from ..measures.beat import Key
 from ..measures.cardiac.regional import measure_regions
 from ..measures.cardiac.segments import Segment
 from ..measures.record import Record
+from ..measures.reference import Range, outside, ranges_for, shipped_ranges
 from ..measures.subjects import measure_subject, measure_view
 from ..measures.view import View, find_view
 from ..scans.formats.opened import IDENTIFIERS
@@ -38,6 +39,8 @@ class Subject:
     view: View
     flags: list[Flag]
     segments: list[Segment]
+    smooth_ml: dict[Key, float]  # the LV's smooth curve
+    ranges: list[Range]  # the normal ranges that apply to its values
     changes: Sequence[Any] = ()  # the rows of `changes.csv` that compare it with its patient's first visit
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
 
@@ -125,8 +128,14 @@ def revision_of(results: Sequence[Result], log: Log, read: str) -> str:
     return short_digest(read, sources, [(step.kind, step.time, step.words) for step in log.of(read)])
 
 
-def make_subject(results: list[Result], log: Log, changes: Mapping[str, Changes], read: str = MAIN) -> Subject:
-    """`changes` are the read's, by scan. A read that was not begun has none."""
+def make_subject(
+    results: list[Result],
+    log: Log,
+    changes: Mapping[str, Changes],
+    read: str = MAIN,
+    table: Sequence[Range] | None = None,
+) -> Subject:
+    """`changes` are the read's, by scan. A read that was not begun has none. `table` has a lab's normal ranges."""
     replayed, names = log.replay(read), [result.name for result in results]
     own = [changes.get(name, Changes()) for name in names]
     records = [change.of(result.record) for result, change in zip(results, own, strict=True)]
@@ -141,7 +150,11 @@ def make_subject(results: list[Result], log: Log, changes: Mapping[str, Changes]
     row |= {"edited": edited, "accepted": acceptance and acceptance["date"]}
     row |= {"reader": "; ".join(replayed.readers) or None, "excluded": replayed.decisions.excluded}
     revision = revision_of(results, log, read)
-    return Subject(results, records, replayed, read in log.reads, revision, row, view, flags, regional.segments)
+    may_be_a_child = results[0].anonymous and row["age_years"] is None  # its age was withheld
+    ranges = [] if may_be_a_child else ranges_for(row, table or shipped_ranges())
+    row["outside_reference"] = outside(row, ranges)
+    measured = (row, view, flags, regional.segments, regional.smooth_ml, ranges)
+    return Subject(results, records, replayed, read in log.reads, revision, *measured)
 
 
 def _urgency(subject: Subject) -> tuple[float, float, str]:

@@ -103,3 +103,6 @@ def test_a_lone_mask_is_timed_by_its_header_and_keeps_its_voxel_counts(tmp_path)
     assert found["unknown"]["lv_per_ml_s"] == ""
     curve = [float(row["lv_ml"]) for row in rows(tmp_path / "volumes.csv") if row["subject"] == "sec"]
     assert curve == pytest.approx(ventricle.volumes_ml().sum(axis=1), abs=0.01)
+    smooth = [float(row["lv_smooth_ml"]) for row in rows(tmp_path / "volumes.csv") if row["subject"] == "sec"]
+    assert smooth == pytest.approx(curve, abs=13)  # half of the basal slice, which the points count whole or not at all
+    assert -np.diff(smooth).min() / 0.05 == pytest.approx(float(found["sec"]["lv_per_ml_s"]), rel=0.03)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from scripts.evaluation.omissions import omissions, omitted_subjects
 from scripts.evaluation.site_agreement import Pair, find_agreement, fit_site
 from scripts.measures.intervals import Estimate, inherited, with_intervals, with_site
 from scripts.measures.site import coverage_range
@@ -127,3 +128,22 @@ def test_weights_that_are_trained_further_keep_the_widths_and_not_the_site():
     )
     assert inherited(OWN | {"widths": {EF: 2.0}}, initial, [EDV, EF])["widths"] == {EDV: 0.5, EF: 2.0}
     assert inherited(None, initial, ["anterior_ml"]) is None
+
+
+def test_each_patient_that_a_measurement_lacks_is_named_with_the_cause():
+    whole = [record(frame(2000), frame(1000))]
+    theirs = {
+        "whole": whole,
+        "ed": [record(frame(2000), phase="ED")],
+        "no_rv": [record(frame(2000), frame(1000, 0))],
+        "part": [record(*(frame(lv) for lv in (2000, 1700, 1400, 1100)))],
+    }
+    ours = measure_subject(whole).view
+    pairs = [Pair(name, {}, {}, {}, omissions(ours, measure_subject(own).view)) for name, own in theirs.items()]
+    found = omitted_subjects(pairs, [own for own in CARDIAC if own.unit == "%"])
+    assert found == {
+        "Left out of LV EF, RV EF, as your masks have no ES frame": ["ed"],
+        "Left out of RV EF, as your masks have no RV at ES": ["no_rv"],
+        'Left out of LV EF, RV EF, as your masks are flagged "only part of a heartbeat: its 4 frames do not end where '
+        'they began"': ["part"],
+    }

@@ -141,7 +141,7 @@ def test_the_copy_has_the_same_numbers_and_can_be_worked_on(shared, tmp_path):
     names, copy = _names(shared), shutil.copytree(shared / "copy", tmp_path / "sent")
     assert _numbers(copy) == _numbers(shared / "out", names)
     main(["measure", str(copy)])
-    assert "Of 4 subjects, 2 were read" in (copy / "methods.md").read_text() and names["Gothel"] in table(copy)
+    assert "Of 4 subjects, 2 were measured" in (copy / "methods.md").read_text() and names["Gothel"] in table(copy)
     assert _numbers(copy) == _numbers(shared / "out", names)
     first, second = (table(copy)[names[name]] for name in ("Zwerg", "Rumpel"))
     assert (first["accepted"], first["reader"][:7], second["excluded"]) == ("yes", "reader_", "(withheld)")

@@ -51,7 +51,7 @@ def test_the_methods_say_what_happened(results):
     main(["correct", str(results), "pair", "--remove", "RV", "--slice", "2", "--accept", "--reader", "Ann Lee"])
     main(["correct", str(results), "cine", "--exclude", "Bob moved", "--reader", "Ann Lee"])
     methods, table = (results / "methods.md").read_text(), pd.read_csv(results / "measurements.csv")
-    assert "Of 4 subjects, 3 were read" in methods and "That leaves 2 subjects" in methods
+    assert "Of 4 subjects, 3 were measured" in methods and "That leaves 2 subjects" in methods
     assert "1 named reader, 1 was corrected, 1 was accepted and 1 was excluded" in methods
     flagged = re.search(r"(\d) \w+ flagged for checking( \((\d))?", methods)
     assert int(flagged[3] or flagged[1]) == table["flags"].notna().sum() - 1  # the unread file's is no flag

@@ -11,8 +11,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import openpyxl
-
 from ...core.faults import InputError
 
 log = logging.getLogger("uavit")
@@ -60,6 +58,8 @@ def _shown(cell: Any) -> str:
 
 
 def _workbook(path: Path) -> list[Sheet]:
+    import openpyxl  # here, as segment and measure import this module, and seldom read a workbook
+
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"oversize: a workbook may unpack to {MAX_BYTES >> 20} MiB")

@@ -26,10 +26,8 @@ def _mostly(by_slice: np.ndarray) -> tuple[int, ...]:
 
 
 def _by_slice(frames: Sequence[Frame], structure: str) -> np.ndarray:
-    """(frames, slices) of voxels. A record of format 1 has only the totals, which then stand as one slice."""
-    counts = [frame.counted_by_slice(structure) for frame in frames]
-    known = len(set(map(len, counts))) == 1 and len(counts[0])
-    return np.array(counts if known else [[frame.counted(structure)] for frame in frames], dtype=float)
+    """(frames, slices) of voxels."""
+    return np.array([frame.counted_by_slice(structure) for frame in frames])
 
 
 def _both_ways(moments: Sequence[Moment], structure: str) -> list[np.ndarray]:
@@ -85,7 +83,7 @@ def jumps(beat: Beat) -> Iterator[Flag]:
         if excess[worst] > share * totals.max():
             before, after = pair = beat.curve[worst : worst + 2]
             wrong = pair[int(_off_the_beat(totals)[worst : worst + 2].argmax())]
-            slices = _mostly(_beyond_neighbours(steps)[worst]) if volumes.shape[1] > 1 else ()
+            slices = _mostly(_beyond_neighbours(steps)[worst])
             values = {"volume": abs(totals[worst + 1] - totals[worst]), "unit": unit_of(after)}
             values |= {"before": before.number, "after": after.number}
             yield Flag(Kind.JUMP, name, slices, (When(None, wrong.number),), values)
@@ -104,5 +102,5 @@ def own_extremes(beat: Beat) -> Iterator[Flag]:
         gaps = [pair[0] - pair[1] for pair in _both_ways([own, moment], "RV")]
         if min(sign * gap.sum() for gap in gaps) > OWN_EXTREMES * totals[steady].max():
             values = {"extreme": extreme, "volume": own.volume("RV"), "reported": moment.volume("RV") or 0}
-            slices = _mostly(gaps[0]) if len(gaps[0]) > 1 else ()
+            slices = _mostly(gaps[0])
             yield Flag(Kind.OWN_EXTREME, "RV", slices, (when, When(None, own.number)), values | {"unit": unit_of(own)})

@@ -59,7 +59,7 @@ def measure_regions(view: View) -> Regional:
     if view.ed and not view.beat:
         es = None
     values, notes, smooth_ml = _from_the_curve(view)
-    if ed and es and len(ed.shares) != len(es.shares):
+    if ed and es and len(ed.length_mm) != len(es.length_mm):
         es = None
         notes.append("ED and ES have different slices: the wall is measured at ED only")
     wall = view.ed.frame.wall if view.ed else None

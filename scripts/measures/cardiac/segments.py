@@ -1,7 +1,6 @@
 """The wall at ED and ES in the 16 AHA segments (Cerqueira et al., 2002), which are laid out once for both frames."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +35,6 @@ class Slices(NamedTuple):
     thickness_mm: np.ndarray  # (slices, directions)
     weights: np.ndarray  # (slices, directions)
     length_mm: np.ndarray
-    shares: np.ndarray  # of each slice that is ventricle
     septum: np.ndarray  # complex
     right: np.ndarray  # complex
     pixel_mm: float
@@ -50,13 +48,11 @@ def slices_of(frame: Frame) -> Slices | None:
         return None
     rings = [ring or _NO_RING for ring in wall["rings"]]
     thickness = np.nan_to_num(np.array([ring["thickness_mm"] for ring in rings], dtype=float))
-    shares = np.array([ring is not None for ring in wall["rings"]], dtype=float)
-    weights = shares * [ring["weight"] for ring in rings]
+    weights = np.array([ring["weight"] for ring in rings])
     return Slices(
         thickness_mm=thickness,
         weights=np.where(thickness > 0, weights[:, None], 0.0),
         length_mm=np.array([ring["length_mm"] for ring in rings]),
-        shares=shares,
         septum=np.array([complex(*ring["septum"]) for ring in rings]),
         right=np.array([complex(*ring["right"]) for ring in rings]),
         pixel_mm=wall["pixel_mm"],
@@ -68,11 +64,10 @@ def _overlaps(edges: np.ndarray, start: float, end: float) -> np.ndarray:
     return np.diff(np.clip(edges, start, end))
 
 
-def _levels(frames: Sequence[Slices], order: np.ndarray) -> np.ndarray:
+def _levels(slices: int, order: np.ndarray) -> np.ndarray:
     """(levels, slices): how much of each slice lies in each third of the LV, whether or not its ring is closed."""
-    shares = np.max([frame.shares for frame in frames], axis=0)
-    edges = np.concatenate([[0], shares[order].cumsum()])
-    levels, third = np.zeros((len(LEVELS), len(shares))), edges[-1] / len(LEVELS)
+    edges, third = np.arange(len(order) + 1), len(order) / len(LEVELS)
+    levels = np.zeros((len(LEVELS), slices))
     for n, level in enumerate(levels):
         level[order] = _overlaps(edges, n * third, (n + 1) * third)
     return levels
@@ -131,7 +126,7 @@ def measure_segments(
         return [], []
     held = np.flatnonzero(np.max([frame.length_mm for frame in frames], axis=0))
     order = held[:: apex_side or 1]  # from the base
-    levels = _levels(frames, order)
+    levels = _levels(len(frames[0].length_mm), order)
     # By slice, from the frames that show it, so that a slice that leaves does not turn the septum.
     trust = np.array([frame.weights.max(axis=1) for frame in frames]) + 1e-9
     septa = np.average([frame.septum for frame in frames], axis=0, weights=trust) * trust.max(axis=0)
