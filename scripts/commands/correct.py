@@ -99,13 +99,13 @@ def correct(
         for verb, names in in_slices.items():
             where = _slices(slice), None if frame is None else editor.moment(frame)
             edits.append(partial(getattr(editor, verb), names, *where))
-        if valve is not None:
-            given = None if str(points).lower() == "none" else points
-            edits.append(partial(editor.set_valve, str(valve), _one_frame(editor, frame, "--valve"), given))
         if phases:
             edits.append(partial(editor.set_phases, **{phase: editor.moment(n) for phase, n in phases.items()}))
         if "swap" in on:
             edits.append(editor.swap_phases)
+        if valve is not None:  # at ED or ES as they are by then
+            given = None if str(points).lower() == "none" else points
+            edits.append(lambda: editor.set_valve(str(valve), _one_frame(editor, frame, "--valve"), given))
         if "accept" in on:
             edits.append(editor.accept)
         if exclude is not None:

@@ -48,7 +48,11 @@ class Kind(Enum):
     IMPLAUSIBLE = "implausible value: {label} {value:.0f} {unit}{look}"
     MASS_CHANGES = "implausible value: the myocardium's volume differs widely between ED and ES{look}"
     # The mask may be wrong.
+    VALVE_STAYS = "the {structure}'s valve does not descend from ED to ES: {label} is {mm:.1f} mm, so check its points"
+    VALVE_CUTS_DEEP = "the {structure}'s valve{at} cuts off {percent:.0f}% of it, so check its points"
     SHORT_OF_VALVE = "the {structure} ends {mm:.0f} mm short of its valve{at}, so its volume is too small{draw}"
+    BEYOND_VALVE = "{ml:.0f} ml of the {structure} were drawn beyond its valve{at}; to cut them, set the valve again"
+    VALVE_VIEWS_DIFFER = "no {label}: the {structure}'s valve is set in other views at ES than at ED"
     ONE_VALVE = "the {structure}'s valve is not set{at}, so ED and ES are not cut alike"
     HIGH_DOUBT = "high uncertainty{look}"
     STROKE_VOLUMES = "stroke volumes far apart: LV {lv:.0f} {unit}, and RV {rv:.0f} {unit}{look}"
@@ -74,10 +78,11 @@ class Kind(Enum):
     CHANGE_WITHOUT_FIRST = "the change is since visit {baseline}, as the first is excluded or has no numbers"
     # Notes: these need no action.
     PART_DROPPED = "a large part of the prediction was dropped in clean-up{at}"
+    EXCURSIONS = "{label} is the mean of {listed}"
     OWN_EXTREME = "the RV is {extreme} in {last}: {volume:.0f} {unit} against {reported:.0f} {unit} at {first}{mostly}"
 
 
-NOTES = {Kind.PART_DROPPED, Kind.OWN_EXTREME}
+NOTES = {Kind.PART_DROPPED, Kind.EXCURSIONS, Kind.OWN_EXTREME}
 
 
 class When(NamedTuple):

@@ -54,17 +54,6 @@ class LongAxis:
 
 
 @dataclass(frozen=True)
-class Plane:
-    """Where a valve cuts one frame. Slices count from 0 in the file's order, and their middles are whole numbers."""
-
-    structure: str  # LV or RV
-    place: int  # the frame
-    height: list[float]  # a, b, c: the plane lies at slice a + b x row + c x column
-    apex: int  # 1 if it lies towards the last slice, else -1
-    weight: float = 1.0  # of the cut, against the automatic shares
-
-
-@dataclass(frozen=True)
 class Valve:
     """As a reader set it. It is kept in voxels, so that it stays on its mask if the scan's header is mended."""
 
@@ -72,13 +61,16 @@ class Valve:
     scan: str  # the name of its record
     place: int
     voxels: list[list[float]]  # its points as slice, row and column
-    height: list[float]  # as a `Plane`'s
-    apex: int
+    height: list[float]  # a, b, c: its plane lies at slice a + b x row + c x column
+    apex: int  # 1 if it lies towards the last slice, else -1
     # From the grid and the mask.
     points: list[list[float]] = field(default_factory=list)  # in the RAS of the mask's affine
-    centre_mm: list[float] = field(default_factory=list)
-    level_mm: float = 0.0  # of the hinge whose excursion is reported, along the long axis towards the apex
+    hinges_mm: dict[str, list[float]] = field(default_factory=dict)  # by view, the point whose excursion is reported
+    to_apex: list[float] = field(default_factory=list)  # a unit vector
     tip_mm: list[float] | None = None  # the apex of the LV's epicardium
+    cut_share: float = 0.0  # of the ventricle as it was drawn
+    short_mm: float = 0.0  # from the ventricle's last slice on to the valve
+    beyond_voxels: float = 0.0  # that edits have added beyond the plane since it cut
 
     @property
     def key(self) -> tuple[str, int]:

@@ -48,7 +48,7 @@ def measure_view(records: Sequence[Record], view: View, regional: Regional) -> M
     if has_heart(view.structures):
         row |= regional.values
         notes += regional.notes
-        row |= measure_valves(view.beat) if view.beat else {}
+        row |= measure_valves(view)
         row["long_axis_views"] = [own.name for record in records for own in record.long_axes]
         row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0].facts, rate)
         row |= {"ed_frame": view.ed and view.ed.number, "es_frame": view.es and view.es.number}
@@ -61,7 +61,7 @@ def measure_view(records: Sequence[Record], view: View, regional: Regional) -> M
     notes += interval_notes(found, calibration)
     row["calibration"] = calibration_in_words(calibration)
     remarks = [*subject_flags(row, view, records, calibration), *filter(None, [two_rates])]
-    remarks = by_priority([*remarks, *(valve_flags(view.beat) if view.beat else ())])
+    remarks = by_priority([*remarks, *valve_flags(view)])
     flags = [flag for flag in remarks if flag.kind not in NOTES]
     notes += [str(flag) for flag in remarks if flag.kind in NOTES]
     return Measured(row | {"warnings": len(flags), "flags": list(map(str, flags)), "notes": notes}, view, flags)

@@ -195,7 +195,7 @@ OF_VALVES = (
         "mm",
         decimals=1,
         meaning="Mitral annular plane systolic excursion: how far the mitral valve moves towards the apex in a beat.",
-        method="How far the mean of a reader's mitral points moves from ED to ES, at right angles to the slices.",
+        method="How far a reader's mitral hinges move from ED to ES, across the slices: the mean of the views.",
     ),
     Measurement(
         "tapse_mm",

@@ -6,6 +6,8 @@ from typing import Any
 from ..core.anatomy import VENTRICLES
 from ..core.flags import Flag, When
 from ..measures.beat import Moment, frame_ms
+from ..measures.cardiac.cutting import planes_through
+from ..measures.record import Valve
 from ..measures.view import View
 from ..scans.formats.opened import IDENTIFIERS
 from ..study.folder import Folder
@@ -62,11 +64,15 @@ def _long_axes(subject: Subject) -> list[list[int]]:
     return [[own.frames_for(moment.record)[moment.place] for moment in subject.view.timeline] for own in views]
 
 
-def _valves(view: View) -> Iterator[dict[str, Any]]:
-    for place, moment in enumerate(view.timeline):
-        for valve in (valve for valve in moment.record.valves if valve.place == moment.place):
-            cut = {"height": list(map(_short, valve.height)), "apex": valve.apex, "points": valve.points}
-            yield {"structure": valve.structure, "moment": place} | cut
+def _valves(view: View, valves: Sequence[Valve]) -> Iterator[dict[str, Any]]:
+    """Each frame's planes, with their points where a reader set them."""
+    for structure in VENTRICLES:
+        planes = planes_through(structure, valves, view)
+        for place, moment in enumerate(view.timeline):
+            if (plane := planes.get(moment.key)) and plane.weight == 1:
+                valve = moment.valve(structure)
+                cut = {"height": list(map(_short, plane.height)), "apex": plane.apex, "points": valve and valve.points}
+                yield {"structure": structure, "moment": place} | cut
 
 
 def _made(result: Result) -> dict[str, Any] | None:
@@ -106,5 +112,5 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
         "frameMs": frame_ms(view.curve),
         "baseFirst": view.apex_side > 0 if view.apex_side else None,
         "axisFrames": _long_axes(subject),
-        "valves": list(_valves(view)),
+        "valves": list(_valves(view, [valve for record in subject.records for valve in record.valves])),
     }

@@ -35,7 +35,7 @@ def remember(opened: Opened) -> ByRead:
     folder, results, by_read = opened.folder, list(opened.results.values()), {}
     for read in dict.fromkeys([MAIN, *opened.log.reads]):
         masks, replayed = opened.masks(read), opened.log.replay(read)
-        by_read[read] = {result.name: changes_of(result.record, masks[result.name], replayed) for result in results}
+        by_read[read] = {x.name: changes_of(x.record, masks[x.name], replayed, opened.long_axes) for x in results}
     if not folder.read_only and not opened.log.behind:
         write_cache(folder, results, by_read)
     return by_read

@@ -1,6 +1,6 @@
 """The edits that a reader can make to one subject. Each becomes a step in its log."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -8,20 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ..core.anatomy import LabelOrder, split_names
+from ..core.anatomy import LabelOrder, split_names, where
 from ..core.faults import InputError
 from ..measures.beat import Key, Moment
+from ..measures.cardiac.cutting import BOUNDED, cut_at_valves
+from ..measures.cardiac.end_slices import Stacks
+from ..measures.cardiac.hinges import make_valve
 from ..measures.record import Valve
 from ..measures.view import View
 from . import tracing
 from .log import Acceptance, now, plain_text
 from .outside import read_frame
 from .replay import spans
-from .restoring import left_out, removed
+from .restoring import Place, restored
 from .steps import NoChange, Steps
-from .valves import BOUNDED, LOGGED, cut_at_valves, make_valve
 
 __all__ = ["Editor", "NoChange"]
+
+LOGGED = ("structure", "scan", "place", "voxels", "height", "apex")  # of a `Valve`
 
 
 def _keys(view: View) -> dict[str, Key]:
@@ -70,66 +74,79 @@ class Editor(Steps):
             raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(own)}, or say all")
         return list(map(own.value, asked))
 
-    def _settle(self, keys: Sequence[Key], index: int, value: int) -> None:
-        """A reader has decided this slice, so the network's doubt of it no longer counts."""
-        for name, place in keys:
+    def _stacks(self, uncut: bool = False) -> Stacks:
+        masks = {name: own.uncut if uncut else own.mask for name, own in self.masks.items()}
+        return Stacks(self.view, masks, {name: own.automatic.guess for name, own in self.masks.items()})
+
+    def _settle(self, places: Iterable[Place]) -> None:
+        """A reader has decided these slices, so the network's doubt of them no longer counts."""
+        for (name, frame), index, value in places:
             record = self.records[name]
-            structure, ends = record.anatomy.structures[value - 1], record.frames[place].unsure_ends
-            if any((end["structure"], end["slice"]) == (structure, index + 1) for end in ends):
-                self._decide(settled=[*self.decisions.settled, (name, place, structure, index)])
+            mark = (name, frame, record.anatomy.structures[value - 1], index)
+            doubted = [(name, frame, end["structure"], end["slice"] - 1) for end in record.frames[frame].unsure_ends]
+            if mark in doubted and mark not in self.decisions.settled:
+                self._decide(settled=[*self.decisions.settled, mark])
 
     @contextmanager
     def _in_slices(
         self, kind: str, structures: Any, slices: Sequence[int], moment: Moment | None
-    ) -> Iterator[tuple[list[Key], list[tuple[int, int]]]]:
-        """An edit of whole structures. It gives the frames, and each slice with each structure's value."""
+    ) -> Iterator[tuple[list[Key], list[int]]]:
+        """An edit of whole structures. It gives the frames that are named, and the structures' values."""
         keys = self._frames(moment)
-        parts = list(product(slices, self._values(keys[0][0], structures)))
+        values = self._values(keys[0][0], structures)
         for key, index in product(keys, slices):
             self._slice(key, index)
         numbers = ", ".join(str(index + 1) for index in slices)
         words = f"{kind} {','.join(split_names(structures))} in slice {numbers} of {_frame_words(moment)}"
-        with self._edit(kind, words, every_frame=moment is None):
-            yield keys, parts
-            for part in parts:
-                self._settle(keys, *part)
-
-    def _put_back(self, regions: Mapping[Key, np.ndarray], index: int, value: int) -> None:
-        for key, region in regions.items():
-            pixels = self._slice(key, index)
-            pixels[region & (pixels == 0)] = value
+        with self._edit(kind, words, [moment.key] if moment else [], every_frame=moment is None):
+            yield keys, values
 
     def remove(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        with self._in_slices("remove", structures, slices, moment) as (keys, parts):
-            for key, (index, value) in product(keys, parts):
-                pixels = self._slice(key, index)
-                pixels[pixels == value] = 0
+        """An end slice of the heart at ED or ES also leaves the frames for which that follows."""
+        with self._in_slices("remove", structures, slices, moment) as (keys, values):
+            places, stacks = list(product(keys, slices, values)), self._stacks()
+            for value in values if moment else ():
+                following = stacks.following(moment.key, value, slices, inside=False)
+                places += [(key, index, value) for key, index in following]
+            for (name, frame), index, value in places:
+                for pixels in (self.masks[name].mask[frame, index], self.masks[name].uncut[frame, index]):
+                    pixels[pixels == value] = 0
+            self._settle(places)
 
     def restore(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
-        """Bring back what was removed. If nothing was, add what the network left out."""
-        with self._in_slices("restore", structures, slices, moment) as (keys, parts):
-            lost = {part: removed(self.masks, self.history, keys, *part) for part in parts}
-            for part in parts:
-                self._put_back(lost[part] if any(lost.values()) else left_out(self.masks, keys, *part), *part)
+        """Bring back what was removed, or else add what the network left out. An end slice holds as in `remove`."""
+        with self._in_slices("restore", structures, slices, moment) as (keys, values):
+            named = list(product(keys, slices, values))
+            self._settle(restored(self.masks, self.history, self._stacks(), named, moment and moment.key))
+
+    @contextmanager
+    def _drawing(self, kind: str, verb: str, index: int, moment: Moment) -> Iterator[np.ndarray]:
+        """An edit of one slice's pixels."""
+        pixels, uncut = self._slice(moment.key, index), self.masks[moment.record.name].uncut[moment.place, index]
+        with self._edit(kind, f"{verb} in slice {index + 1} of {_frame_words(moment)}"):
+            before = pixels.copy()
+            yield pixels
+            # A valve has added only a part of its contour. It needs the whole of it when it is moved.
+            edited = np.union1d(before[before != pixels], pixels[before != pixels])
+            for value in np.setdiff1d(np.intersect1d(edited, before), [0, *np.unique(uncut)]).tolist():
+                uncut[self._stacks(uncut=True).contour(moment.key, index, value) & (uncut == 0)] = value
 
     def trace(self, structure: str, index: int, moment: Moment, points: Any) -> None:
-        """Replace a structure in one slice by what a contour encloses. `points` are as `tracing.inside` takes them."""
-        name, pixels = moment.record.name, self._slice(moment.key, index)
-        value, region = self._values(name, [structure])[0], tracing.inside(points, pixels.shape)
-        with self._edit("trace", f"trace {structure} in slice {index + 1} of {_frame_words(moment)}"):
-            tracing.trace(pixels, region, self.records[name].anatomy, value)
+        """Give a structure in one slice a new outline. `points` are as `tracing.inside` takes them."""
+        value = self._values(moment.record.name, [structure])[0]
+        with self._drawing("trace", f"trace {structure}", index, moment) as pixels:
+            region = tracing.inside(points, pixels.shape)
+            tracing.trace(pixels, region, moment.record.anatomy, value)
             if value not in pixels[region]:
                 raise InputError(f"that contour lies within another structure, and would leave no {structure}")
 
     def paint(self, structure: str | None, index: int, moment: Moment, pixels: Sequence[int]) -> None:
         """`pixels` count along the slice's rows. With no `structure`, they are erased."""
-        view = self._slice(moment.key, index)
-        if not all(type(pixel) is int and 0 <= pixel < view.size for pixel in pixels):
-            raise InputError("the brush is outside the image")
         value = self._values(moment.record.name, [structure])[0] if structure else 0
-        verb = f"paint {structure}" if structure else "erase"
-        with self._edit("paint", f"{verb} in slice {index + 1} of {_frame_words(moment)}"):
-            tracing.paint(view, pixels, self.records[moment.record.name].anatomy, value)
+        with self._drawing("paint", f"paint {structure}" if structure else "erase", index, moment) as drawn:
+            if not all(type(pixel) is int and 0 <= pixel < drawn.size for pixel in pixels):
+                raise InputError("the brush is outside the image")
+            tracing.paint(drawn, pixels, moment.record.anatomy, value)
 
     def take(self, path: Path, moment: Moment, label_order: LabelOrder | None = None) -> None:
         """One frame's mask, from a file that another viewer saved."""
@@ -138,31 +155,39 @@ class Editor(Steps):
         with self._edit("take", f"take {_frame_words(moment)} from a file"):
             self.masks[name].mask[frame] = drawn
 
-    def _cut(self, structure: str) -> None:
-        """Give a ventricle what its valves leave of it, between today's ED and ES."""
-        valves = [Valve(**valve) for valve in self.decisions.valves if valve["structure"] == structure]
-        uncut = {name: masks.uncut for name, masks in self.masks.items()}
-        grids = {name: masks.automatic.grid for name, masks in self.masks.items()}
-        for name, cut in cut_at_valves(structure, valves, uncut, grids, self.view).items():
-            mask, anatomy = self.masks[name].mask, self.records[name].anatomy
-            mask[tracing.where(mask, anatomy, BOUNDED[structure])] = 0
-            kept = tracing.where(cut, anatomy, BOUNDED[structure]) & (mask == 0)
-            mask[kept] = cut[kept]
+    def _hold(self, valves: Sequence[dict[str, Any]], structures: Collection[str], moved: Key | None = None) -> None:
+        """Keep just these valves, and cut the `structures` anew between today's ED and ES.
+
+        A frame with a valve that has not `moved` stays as it is, with what was drawn in it since.
+        """
+        self._decide(valves=sorted(valves, key=lambda valve: (valve["structure"], valve["scan"], valve["place"])))
+        for structure in sorted(structures):
+            own = [Valve(**valve) for valve in valves if valve["structure"] == structure]
+            cut, stays = cut_at_valves(structure, own, self._stacks(uncut=True)), {x.key for x in own} - {moved}
+            for name, frame in set(self._frames(None)) - stays:
+                mask, new, anatomy = self.masks[name].mask[frame], cut[name][frame], self.records[name].anatomy
+                mask[where(mask, anatomy, BOUNDED[structure])] = 0
+                kept = where(new, anatomy, BOUNDED[structure]) & (mask == 0)
+                mask[kept] = new[kept]
 
     def set_phases(self, **moments: Moment) -> None:
-        """`ED`, `ES` or both. The other stays where it is, unless there are only two frames and they must swap."""
-        view = self.view
+        """`ED`, `ES` or both. The other stays where it is, unless there are only two frames and they must swap.
+
+        A frame that is no longer either loses its valves, which would go on cutting where nobody looks.
+        """
+        view, valves = self.view, self.decisions.valves
         phases = _keys(view) | {phase: moment.key for phase, moment in moments.items()}
         if len(set(phases.values())) < len(phases):
             if len(moments) == 1 and len(view.timeline) == 2:
                 return self.swap_phases()
             raise InputError("ED and ES cannot be the same frame; set both, or swap them")
+        kept = [valve for valve in valves if (valve["scan"], valve["place"]) in phases.values()]
         words = " and ".join(f"set {phase} to {_frame_words(moment)}" for phase, moment in moments.items())
+        words += "" if kept == valves else ", and take away the valves of the earlier frame"
         with self._edit("set_phases", words, [moment.key for moment in moments.values()], cuts=True):
             if phases != _keys(view):
                 self._decide(phases=phases, acceptance=None)
-                for structure in {valve["structure"] for valve in self.decisions.valves}:
-                    self._cut(structure)
+                self._hold(kept, {valve["structure"] for valve in valves})
 
     def swap_phases(self) -> None:
         view = self.view
@@ -177,13 +202,15 @@ class Editor(Steps):
             raise InputError(f"there is no valve of {structure}; say LV or RV")
         valves = [x for x in self.decisions.valves if (x["structure"], x["scan"], x["place"]) != (name, *moment.key)]
         if points is not None:
-            masks, records = self.masks[moment.record.name], list(self.records.values())
-            valve = make_valve(name, points, moment, masks.uncut, masks.automatic.grid, records)
+            if moment.key not in _keys(self.view).values():
+                raise InputError(f"a valve is set at ED or ES, and {_frame_words(moment)} is neither")
+            masks = self.masks[moment.record.name]
+            valve = make_valve(name, points, moment, masks.uncut, masks.automatic.grid, self.opened.long_axes)
             valves.append({key: getattr(valve, key) for key in LOGGED})
         words = f"{'take away' if points is None else 'set'} the {name}'s valve in {_frame_words(moment)}"
         with self._edit("set_valve", words, [moment.key], cuts=True):
-            self._decide(valves=sorted(valves, key=lambda valve: (valve["structure"], valve["scan"], valve["place"])))
-            self._cut(name)
+            if points is not None or valves != self.decisions.valves:
+                self._hold(valves, [name], moved=moment.key)
 
     def accept(self) -> None:
         """The frames that are measured become labels."""

@@ -24,7 +24,9 @@ def carry_to_uncut(masks: Masks, before: np.ndarray) -> None:
     for frame, index in differing(masks.mask, before):
         old, new, uncut = before[frame, index], masks.mask[frame, index], masks.uncut[frame, index]
         uncut[np.isin(uncut, np.setdiff1d(old, new))] = 0
-        uncut[old != new] = new[old != new]
+        edited = np.setdiff1d([old[old != new], new[old != new]], 0)  # whole, as a valve may have added them here
+        changed = (old != new) | np.isin(new, edited)
+        uncut[changed] = new[changed]
 
 
 def with_patches(step: Step, after: Mapping[str, Masks], before: Mapping[str, Masks]) -> Step:
@@ -54,6 +56,7 @@ class Opened:
         self.folder = folder
         self.results = {result.name: result for result in results}
         self.automatic = {name: read_automatic(folder.file(name, AUTOMATIC)) for name in self.results}
+        self.long_axes = [view for result in results for view in result.record.long_axes]
         self.log = self._stored = folder.log(results[0].subject)
         self._take_outside_edits()
         self.save()

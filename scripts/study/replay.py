@@ -9,12 +9,13 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.anatomy import Anatomy
+from ..measures.cardiac.hinges import placed
+from ..measures.cardiac.valves import settled_by
 from ..measures.frames import Frame, measure_frame
-from ..measures.record import Record, Valve
+from ..measures.record import LongAxis, Record, Valve
 from .automatic import Automatic
 from .log import Read
 from .run_lengths import differing, patched
-from .valves import placed
 
 MARGIN = 4  # pixels
 
@@ -108,8 +109,8 @@ def with_counts(frame: Frame, by_slice: Mapping[str, list[int]]) -> Frame:
     return replace(frame, slice_voxels=dict(by_slice), voxels={name: sum(own) for name, own in by_slice.items()})
 
 
-def changes_of(record: Record, masks: Masks, read: Read) -> Changes:
-    """A frame that is as the network drew it keeps its doubt and its intervals."""
+def changes_of(record: Record, masks: Masks, read: Read, views: Sequence[LongAxis]) -> Changes:
+    """A frame that is as the network drew it keeps its doubt and its intervals. `views` are all of the subject's."""
     anatomy, automatic = record.anatomy, masks.automatic
     places = {place for own in (masks.mask, masks.uncut) for place, _ in differing(own, automatic.mask)}
     frames = {place: _measured(masks, place, record.frames[place], anatomy) for place in places}
@@ -119,5 +120,7 @@ def changes_of(record: Record, masks: Masks, read: Read) -> Changes:
             ends = [end for end in frame.unsure_ends if (end["structure"], end["slice"]) != (structure, index + 1)]
             frames[place] = replace(frame, unsure_ends=ends)
     own = (Valve(**valve) for valve in read.decisions.valves if valve["scan"] == record.name)
-    valves = [placed(valve, record, masks.uncut[valve.place], automatic.grid) for valve in own]
+    valves = [placed(x, record, masks.mask[x.place], masks.uncut[x.place], automatic.grid, views) for x in own]
+    for valve in valves:
+        frames[valve.place] = settled_by(valve, frames.get(valve.place, record.frames[valve.place]))
     return Changes(frames, valves, _in_words(masks.uncut, automatic.mask, anatomy))

@@ -1,13 +1,18 @@
-"""What Restore brings back: what was last removed, or else what the network left out."""
+"""What Restore brings back: what was last removed, or else what the network left out, or a nearby frame has."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..core.anatomy import ENCLOSED, where
 from ..measures.beat import Key
+from ..measures.cardiac.end_slices import Stacks
 from .log import Read
 from .replay import Masks
 from .run_lengths import from_runs
+
+Place = tuple[Key, int, int]  # a frame, a slice, and a structure's value
 
 
 def _earlier_slices(
@@ -29,33 +34,73 @@ def _earlier_slices(
     yield automatic, True
 
 
-def removed(
-    masks: Mapping[str, Masks], history: Read, keys: Sequence[Key], index: int, value: int
-) -> dict[Key, np.ndarray]:
-    """Where a structure last lay in one slice, for those of these frames that have lost it.
+def _removed(masks: Mapping[str, Masks], history: Read, places: Sequence[Place]) -> dict[Place, np.ndarray]:
+    """Where a structure last lay, for those of these places that have lost it.
 
     It goes back no further than a removal from every frame, so that an earlier correction of one frame stays.
     """
-    lacking = [(name, frame) for name, frame in keys if value not in masks[name].mask[frame, index]]
-    found: dict[Key, np.ndarray] = {}
-    for slices, every_frame in _earlier_slices(masks, history, lacking, index):
-        held = {key: pixels == value for key, pixels in slices.items() if value in pixels}
-        found = held | found
-        if held and every_frame:
-            break
-    return found
-
-
-def left_out(masks: Mapping[str, Masks], keys: Sequence[Key], index: int, value: int) -> dict[Key, np.ndarray]:
-    """The network's guess, for those of these frames that lack a structure in one slice.
-
-    A frame that is named alone also gets back what was erased of it.
-    """
-    found = {}
-    for name, frame in keys:
-        _, drawn, guess = masks[name].automatic
+    lacking = defaultdict(list)
+    for (name, frame), index, value in places:
         if value not in masks[name].mask[frame, index]:
-            found[name, frame] = guess[frame, index] == value
-        elif len(keys) == 1:
-            found[name, frame] = (drawn[frame, index] == value) | (guess[frame, index] == value)
+            lacking[index, value].append((name, frame))
+    found: dict[Place, np.ndarray] = {}
+    for (index, value), keys in lacking.items():
+        for slices, every_frame in _earlier_slices(masks, history, keys, index):
+            held = {(key, index, value): pixels == value for key, pixels in slices.items() if value in pixels}
+            found = held | found
+            if held and every_frame:
+                break
     return found
+
+
+def _removed_with(history: Read, key: Key, index: int) -> list[Key]:
+    """The frames that lost a slice together with this one, if its last removal was asked of this one."""
+    for step in reversed([step for step in history.done if step.kind == "remove"]):
+        keys = [(name, frame) for name, own in step.masks.items() for frame, z, _ in own if z == index]
+        if key in keys:
+            return keys if list(step.frames) == [key] else []
+    return []
+
+
+def _left_out(stacks: Stacks, places: Sequence[Place], named: bool) -> dict[Place, np.ndarray]:
+    lacking = ((key, index, value) for key, index, value in places if value not in stacks.frame(key)[index])
+    return {place: stacks.contour(*place, named) for place in lacking}
+
+
+def _erased(masks: Mapping[str, Masks], place: Place) -> np.ndarray:
+    (name, frame), index, value = place
+    return (masks[name].automatic.mask[frame, index] == value) & (masks[name].mask[frame, index] == 0)
+
+
+def _put_back(stacks: Stacks, regions: Mapping[Place, np.ndarray]) -> None:
+    """Only a cavity takes from another structure: from its wall, which closes over it at the apex."""
+    for (key, index, value), region in regions.items():
+        pixels, name = stacks.frame(key)[index], stacks.anatomy.structures[value - 1]
+        yields = (pixels == 0) | where(pixels, stacks.anatomy, [ENCLOSED[name]] if name in ENCLOSED else [])
+        pixels[region & yields] = value
+
+
+def restored(
+    masks: Mapping[str, Masks], history: Read, stacks: Stacks, named: Sequence[Place], key: Key | None
+) -> list[Place]:
+    """Restore the `named` places in `stacks`, and give all that are decided by that.
+
+    Args:
+        key: of the frame that was named alone. It also gets back what was erased of a structure that it still has.
+    """
+    lost = _removed(masks, history, named)
+    erased = {place: _erased(masks, place) for place in named if place[0] == key}
+    _put_back(stacks, lost or erased | _left_out(stacks, named, named=True))
+    decided = [(own, index, value) for own, index, value in lost or named if value in stacks.frame(own)[index]]
+    if key is None:
+        return decided
+    together = [(other, index, value) for _, index, value in lost for other in _removed_with(history, key, index)]
+    _put_back(stacks, _removed(masks, history, together))
+    if together and stacks.view.ed and key == stacks.view.ed.key:
+        return decided  # the removal is taken back, and no more
+    following = []
+    for value in sorted({value for *_, value in decided}):
+        slices = [index for own, index, held in decided if (own, held) == (key, value)]
+        following += [(own, index, value) for own, index in stacks.following(key, value, slices, inside=True)]
+    _put_back(stacks, _left_out(stacks, following, named=False) | _removed(masks, history, following))
+    return decided + following

@@ -43,7 +43,8 @@ class Steps:
         if not self._records:
             masks = self.opened.masks(self.read)
             for name, result in self.opened.results.items():
-                self._records[name] = changes_of(result.record, masks[name], self.history).of(result.record)
+                changes = changes_of(result.record, masks[name], self.history, self.opened.long_axes)
+                self._records[name] = changes.of(result.record)
         return self._records
 
     @property

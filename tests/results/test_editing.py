@@ -107,7 +107,7 @@ def test_undo_and_redo_walk_through_every_state_and_say_where(out):
             np.testing.assert_array_equal(mask(out), pixels)
             assert subject(out).row == row
             places.append(([frame for _, frame in step.frames], step.slices))
-    assert places[6:] == places[5::-1] == [([1], [1]), ([0, 1, 2], [0]), ([], []), ([1, 0], []), ([], []), ([], [])]
+    assert places[6:] == places[5::-1] == [([1], [1]), ([0, 1, 2], [0]), ([0], [4]), ([1, 0], []), ([], []), ([], [])]
     correct(out, "--undo", "--remove", "LV", "--slice", 1)
     with refused("no edit to redo"):
         correct(out, "--redo")
@@ -117,6 +117,7 @@ def test_restore_brings_back_what_was_removed_and_no_more(out):
     with editing(Study(out), "ann") as editor:
         editor.trace("MYO", 2, editor.moment("ED"), circle(10, 18, 20))
         editor.remove("LV", [2], editor.moment(3))
+        editor.restore("RV", [4], editor.moment("ED"))  # or the first decision on it would take its flag away
     first, row = mask(out), table(out)["ann"]
     for names, number, *frame in (("MYO", 3, "--frame", "ES"), ("MYO", 3), ("RV", 5), ("all", 3), ("all", 5)):
         assert correct(out, "--remove", names, "--slice", number, *frame) != row
@@ -127,7 +128,7 @@ def test_restore_brings_back_what_was_removed_and_no_more(out):
 def test_restore_adds_all_that_was_left_out(out):
     assert np.count_nonzero(Study(out).with_masks("ann")[1]["ann"].restorable()) == 2 * 50
     row = correct(out, "--restore", "RV", "--slice", 5, "--frame", "ED")
-    assert (rv_voxels(row), row["edited"]) == ([600, 480], "")
+    assert (rv_voxels(row), row["edited"]) == ([600, 480], "RV in slice 5 of frame 3")
     assert not subject(out).view.ed.frame.unsure_ends
     assert rv_voxels(correct(out, "--restore", "RV", "--slice", 5, "--frame", "ES")) == [600, 530]
     assert rv_voxels(automatic_row(subject(out))) == [600, 480]
@@ -142,9 +143,9 @@ def test_the_wall_follows_a_contour_in_its_slice_alone(out):
 
 
 def test_edited_names_each_place(out):
-    for number, frame in ((1, 1), (3, 2), (4, 2)):
+    for number, frame in ((2, 1), (3, 2), (4, 2)):
         row = correct(out, "--remove", "RV", "--slice", number, "--frame", frame)
-    assert row["edited"] == "RV in slice 1 of frame 1; RV in slice 3-4 of frame 2"
+    assert row["edited"] == "RV in slice 2 of frame 1; RV in slice 3-4 of frame 2"
 
 
 @pytest.mark.parametrize("measured", [False, True])
@@ -162,6 +163,24 @@ def test_an_outside_edit_is_undone_and_redone_as_a_whole(out, measured):
         np.testing.assert_array_equal(mask(out), expected)
     assert row["accepted"] and not correct(out, "--redo")["accepted"]
     np.testing.assert_array_equal(mask(out), outside)
+
+
+def test_a_cine_and_a_frame_that_itk_has_saved_are_taken(out):
+    sitk = pytest.importorskip("SimpleITK")
+    expected, cine = mask(out), sitk.ReadImage(out / "ann_seg.nii.gz")
+    cine[2:8, 10:30, 0, 0], expected[0, 0, 10:30, 2:8] = 0, 0
+    sitk.WriteImage(sitk.Cast(cine, sitk.sitkUInt16), out / "ann_seg.nii.gz")
+    frame = cine[:, :, :, 1]
+    frame[2:8, 10:30, 3], expected[1, 3, 10:30, 2:8] = 0, 0
+    sitk.WriteImage(frame, out / "ann_frame2_seg.nii.gz")
+    main(["measure", str(out)])
+    np.testing.assert_array_equal(mask(out), expected)
+    assert rv_voxels(table(out)["ann"]) == [480, 360]
+
+
+def test_a_valve_goes_to_the_ed_that_the_same_command_sets(out):
+    row = correct(out, "--ed_frame", 3, "--valve", "LV", "--frame", "ED", "--points", "40,20,35;80,20,35;60,60,35")
+    assert row["edited"] == "LV valve of frame 3; ED set to frame 3"
 
 
 def test_a_mask_in_another_order_is_refused_until_that_is_named(out, tmp_path):

@@ -1,77 +1,101 @@
-"""What follows from the valves that a reader has set: a plane in every frame of the beat, and how far they move."""
+"""What follows from the valves that a reader has set: how far they move, and what cannot be right."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from ...core.anatomy import VENTRICLES
-from ...core.flags import Flag, Kind
-from ..beat import Beat, Key, Moment
-from ..record import Plane, Valve
+from ...core.flags import Flag, Kind, When
+from ..beat import Moment
+from ..frames import Frame, UnsureEnd
+from ..record import Valve
 from ..view import View
+from .cutting import BOUNDED
 
-LEAST_CHANGE = 0.1  # of the stroke volume: between frames that differ by less, the LV's size does not tell the time
-
-
-def _progress(sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """From 0 at the first of `places` to 1 at the last: a valve moves as the LV empties and fills."""
-    change = sizes[places[-1]] - sizes[places[0]]
-    if abs(change) <= LEAST_CHANGE * np.ptp(sizes):
-        return np.linspace(0, 1, len(places))
-    return np.clip((sizes[places] - sizes[places[0]]) / change, 0, 1)
+EXCURSIONS = {"LV": "MAPSE", "RV": "TAPSE"}
+LEAST_EXCURSION_MM = 2  # a pixel or so. The valves of a failing heart still move by 5
+MOST_CUT = 0.3  # of the ventricle as it was drawn
+LEAST_GAP_MM = 3
+MOST_BEYOND = 0.02  # of the ventricle
 
 
-def _between(first: Valve | None, last: Valve | None, progress: float, place: int) -> Plane | None:
-    """Towards a frame with no valve, the cut fades into the automatic shares."""
-    if first and last:
-        height = np.add(np.multiply(first.height, 1 - progress), np.multiply(last.height, progress)).tolist()
-        return Plane(first.structure, place, height, first.apex)
-    valve, weight = (first, 1 - progress) if first else (last, progress)
-    return Plane(valve.structure, place, valve.height, valve.apex, weight) if valve and weight else None
+def _like_hinges(ed: Valve, es: Valve) -> dict[str, tuple[Any, Any]]:
+    """At ED and ES, by view. A ring is not flat, so the hinges of two views are never compared."""
+    if "" in {*ed.hinges_mm, *es.hinges_mm}:  # points around the ring, in no view
+        return {"": (np.mean([*ed.hinges_mm.values()], axis=0), np.mean([*es.hinges_mm.values()], axis=0))}
+    return {view: (own, es.hinges_mm[view]) for view, own in ed.hinges_mm.items() if view in es.hinges_mm}
 
 
-def _around_the_beat(view: View, beat: Beat, valves: Mapping[Key, Valve]) -> Iterator[tuple[Moment, Plane | None]]:
-    """ED and ES are cut only by valves of their own, so no number in the table rests on a guess."""
-    keys = sorted({beat.ed.key, beat.es.key, *valves}, key=lambda key: (key in valves, key))
-    anchors = {place: valves.get(key) for key in keys if (place := view.place_of(key)) is not None}
-    sizes, starts = np.array([moment.size for moment in beat.curve]), sorted(anchors)
-    for start, stop in zip(starts, [*starts[1:], starts[0] + len(sizes)] if starts else [], strict=True):
-        places = np.arange(start, stop + 1) % len(sizes)
-        for place, progress in zip(places[:-1], _progress(sizes, places).tolist(), strict=False):
-            moment = beat.curve[place]
-            yield moment, _between(anchors[start], anchors[places[-1]], progress, moment.place)
+def _excursions_mm(ed: Valve, es: Valve) -> dict[str, float]:
+    return {view: float(np.subtract(end, start) @ ed.to_apex) for view, (start, end) in _like_hinges(ed, es).items()}
 
 
-def planes_through(valves: Sequence[Valve], view: View) -> dict[str, list[Plane]]:
-    """By the name of each scan, the planes that cut its frames."""
-    planes: dict[str, list[Plane]] = {}
+def _at_both_phases(view: View) -> Iterator[tuple[Valve, Valve]]:
     for structure in VENTRICLES:
-        own = {valve.key: valve for valve in valves if valve.structure == structure}
-        found = {m.key: plane for m, plane in _around_the_beat(view, view.beat, own)} if view.beat and own else {}
-        found |= {key: Plane(structure, valve.place, valve.height, valve.apex) for key, valve in own.items()}
-        for (name, _), plane in sorted(found.items()):
-            if plane:
-                planes.setdefault(name, []).append(plane)
-    return planes
+        if view.beat and (ed := view.beat.ed.valve(structure)) and (es := view.beat.es.valve(structure)):
+            yield ed, es
 
 
-def measure_valves(beat: Beat) -> dict[str, float]:
+def measure_valves(view: View) -> dict[str, float]:
     """By column of `measurements.csv`. The epicardium's apex hardly moves, so both lengths are to that of ED."""
     values = {}
-    for structure, column in (("LV", "mapse_mm"), ("RV", "tapse_mm")):
-        ed, es = beat.ed.valve(structure), beat.es.valve(structure)
-        if ed and es:
-            values[column] = es.level_mm - ed.level_mm
-        if ed and es and structure == "LV" and ed.tip_mm:
-            ed_mm, es_mm = (math.dist(valve.centre_mm, ed.tip_mm) for valve in (ed, es))
-            values["lv_las_percent"] = 100 * (es_mm / ed_mm - 1)
+    for ed, es in _at_both_phases(view):
+        if not (hinges := _like_hinges(ed, es).values()):
+            continue
+        values[f"{EXCURSIONS[ed.structure].lower()}_mm"] = fmean(_excursions_mm(ed, es).values())
+        if ed.structure == "LV" and (tip := ed.tip_mm):
+            values["lv_las_percent"] = 100 * fmean(
+                math.dist(end, tip) / math.dist(start, tip) - 1 for start, end in hinges
+            )
     return values
 
 
-def valve_flags(beat: Beat) -> Iterator[Flag]:
+def settled_by(valve: Valve, frame: Frame) -> Frame:
+    """A valve says where its ventricle ends, so the network's doubt of the base no longer counts. The apex's stays."""
+    counts = frame.slice_voxels[valve.structure]
+    middle = np.average(np.arange(len(counts)) + 1, weights=counts if any(counts) else None)
+
+    def is_settled(end: UnsureEnd) -> bool:
+        return end["structure"] in BOUNDED[valve.structure] and valve.apex * (end["slice"] - middle) < 0
+
+    return replace(frame, unsure_ends=[end for end in frame.unsure_ends if not is_settled(end)])
+
+
+def _motion_flags(ed: Valve, es: Valve) -> Iterator[Flag]:
+    by_view, label = _excursions_mm(ed, es), EXCURSIONS[ed.structure]
+    if not by_view:
+        yield Flag(Kind.VALVE_VIEWS_DIFFER, ed.structure, values={"label": label})
+    elif (least_mm := min(by_view.values())) < LEAST_EXCURSION_MM:
+        yield Flag(Kind.VALVE_STAYS, ed.structure, values={"label": label, "mm": least_mm})
+    if len(by_view) > 1:
+        listed = ", ".join(f"{mm:.1f} mm in {view}" for view, mm in by_view.items())
+        yield Flag(Kind.EXCURSIONS, ed.structure, values={"label": label, "listed": listed})
+
+
+def _mask_flags(valve: Valve, when: When, moment: Moment) -> Iterator[Flag]:
+    """Where a valve and its frame's mask disagree."""
+    name, counts = valve.structure, moment.frame.slice_voxels[valve.structure]
+    if valve.cut_share > MOST_CUT:
+        yield Flag(Kind.VALVE_CUTS_DEEP, name, frames=(when,), values={"percent": 100 * valve.cut_share})
+    if valve.short_mm > LEAST_GAP_MM:
+        lacking = int(np.flatnonzero(counts)[0 if valve.apex > 0 else -1]) - valve.apex
+        slices = (lacking + 1,) if 0 <= lacking < len(counts) else ()
+        yield Flag(Kind.SHORT_OF_VALVE, name, slices, (when,), {"mm": valve.short_mm})
+    if valve.beyond_voxels > MOST_BEYOND * sum(counts) + len(counts):  # each slice's cut is rounded
+        yield Flag(Kind.BEYOND_VALVE, name, frames=(when,), values={"ml": valve.beyond_voxels * moment.unit})
+
+
+def valve_flags(view: View) -> Iterator[Flag]:
     for structure in VENTRICLES:
-        lacking = tuple(when for when, moment in beat.phases.items() if not moment.valve(structure))
-        moments = (beat.ed, beat.es, *beat.curve)
-        if lacking and any(moment.valve(structure) for moment in moments):
+        valves = {when: moment.valve(structure) for when, moment in view.phases.items()}
+        for when, valve in valves.items():
+            yield from _mask_flags(valve, when, view.phases[when]) if valve else ()
+        lacking = tuple(when for when, valve in valves.items() if not valve)
+        if lacking and any(moment.valve(structure) for moment in view.timeline):
             yield Flag(Kind.ONE_VALVE, structure, frames=lacking)
+    for ed, es in _at_both_phases(view):
+        yield from _motion_flags(ed, es)
