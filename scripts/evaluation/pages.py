@@ -9,7 +9,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1b1f24; max-width: 62rem; m
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .8rem; border-bottom: 1px solid #d5dae0; text-align: right; }
 th:first-child, td:first-child { text-align: left; padding-left: 0; white-space: nowrap; }
-img { max-width: 100%; }
+img { max-width: 100%; margin-top: .8rem; }
 .caution { background: #fff4d6; padding: .5rem .8rem; }
 """
 
