@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..core.anatomy import HEART, LabelOrder, parse_label_order
 from ..core.faults import Fault, InputError, raise_faults
-from ..core.files import as_path
+from ..core.files import as_path, read_json
 from ..core.flags import Flag, Kind
 from . import archives
 from .cine_entries import cine_entries
@@ -39,6 +39,7 @@ from .walking import unzipped, walk
 log = logging.getLogger("uavit")
 
 RESULT_ENDINGS = ("_uncertainty.nii.gz", "_seg.nii.gz", "_image.nii.gz")
+_RECORD = "_record.json"
 _NOT_READ = {
     (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz"): "this kind of file is not read; if it holds a scan, unpack it",
     (".hdr", ".par", ".mgz", ".mnc"): "this kind of file is not read; if it holds a scan, save it as NIfTI or NRRD",
@@ -56,9 +57,20 @@ class Survey:
     long_axes: dict[Path, list[Path]] = field(default_factory=dict)  # each view's stacks
 
 
+def _has_derived_mask(record: Path) -> bool:
+    """Whether uavit wrote the mask beside a result's record. One that was measured where it lay is its user's."""
+    try:
+        imported = read_json(record)["imported"]
+        return not (imported and imported["stands_in"])
+    except (InputError, KeyError, TypeError):
+        return False
+
+
 def _without_results(files: list[Path]) -> list[Path]:
-    """What uavit wrote lies beside an uncertainty map, and is neither a scan nor a label."""
-    names = [str(path).removesuffix(RESULT_ENDINGS[0]) for path in files if path.name.endswith(RESULT_ENDINGS[0])]
+    """What uavit wrote is neither a scan nor a label."""
+    names = {str(path).removesuffix(RESULT_ENDINGS[0]) for path in files if path.name.endswith(RESULT_ENDINGS[0])}
+    records = {str(path).removesuffix(_RECORD): path for path in files if path.name.endswith(_RECORD)}
+    names |= {name for name, record in records.items() if name not in names and _has_derived_mask(record)}
     results = {Path(name + ending) for name in names for ending in RESULT_ENDINGS}
     return [path for path in files if path not in results]
 
