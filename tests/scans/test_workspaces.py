@@ -7,8 +7,10 @@ import pydicom
 import pytest
 from matplotlib.path import Path as Outline
 
+from scripts.commands.measure import measure_masks
 from scripts.core.anatomy import LV, MYO, RV
 from scripts.core.flags import Kind
+from scripts.measures.cardiac.shapes import ring_flags
 from scripts.scans import check_scans, split_scans
 from scripts.scans.entries import EntryReader
 from scripts.scans.formats import cvi42
@@ -16,7 +18,7 @@ from scripts.scans.layouts import find_scans, survey
 from scripts.scans.masks import find_masks, read_mask
 from scripts.scans.workspaces import filled
 
-from ..helpers import DATA, needs_data, refused
+from ..helpers import DATA, needs_data, refused, table
 from .dicoms import cine, enhanced, write
 from .workspaces import sunnybrook_contours, workspace
 
@@ -64,6 +66,22 @@ def test_a_workspace_anywhere_labels_the_images_that_it_names(images, tmp_path, 
     assert (scan.subject, scan.flags) == ("ann", ())
     np.testing.assert_array_equal(mask, EXPECTED)
     np.testing.assert_array_equal(measured(tmp_path, "Myocardium")[1], EXPECTED == MYO)
+
+
+def test_what_measure_writes_beside_the_images_is_no_scan_and_no_label(images, tmp_path):
+    study = drawn(images) | {x.SOPInstanceUID: {"saendocardialContour": box(9, 5, 14, 10)} for x in images[3::FRAMES]}
+    workspace(tmp_path / "a.cvi42wsx", study, size=SIZE)
+    measure_masks(tmp_path)
+    [row] = table(tmp_path).values()
+    voxel_ml = 2.0 * 1.8 * 10 / 1000
+    assert float(row["lv_edv_ml"]) == pytest.approx(3 * 36 * voxel_ml, abs=0.01)
+    split = split_scans(tmp_path)
+    assert (len(split.labeled), split.unlabeled, split.faults) == (1, [], [])
+
+
+def test_cavities_with_no_wall_may_be_a_short_axis_heart():
+    cavity = filled(np.array(box(5, 5, 14, 14)), (20, 20))
+    assert ring_flags(np.stack([cavity * LV] * 3), (10, 2, 2)) == []
 
 
 def test_frames_of_one_file_in_a_zip(tmp_path):

@@ -28,7 +28,8 @@ def ring_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None) -> list[Fla
     pixel_mm = spacing_mm[1:] if spacing_mm else (1.0, 1.0)
     areas = (mask == LV).sum(axis=(1, 2))
     slices = np.flatnonzero(areas >= SMALL_LV_PIXELS)
-    is_open = [open_share(mask[index]) > OPEN_SHARE for index in slices]
+    has_wall = (mask == MYO).any()  # many labs draw none at ES, and a missing one has a flag of its own
+    is_open = [has_wall and open_share(mask[index]) > OPEN_SHARE for index in slices]
     if all(is_open) or np.median([elongation(mask[index] == LV, pixel_mm) for index in slices]) > ELONGATED:
         return [Flag(Kind.NOT_SHORT_AXIS)]
     # At the base the ring opens into the outflow tract, so the two ends of the stack are let off.
