@@ -5,7 +5,6 @@ import gc
 import importlib
 import inspect
 import logging.config
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -390,5 +389,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
     else:
         _refuse_unknown_options(words[0], words[1:])
         _keep_freed_memory()
-        sys.path.append(os.fspath(Path.cwd()))  # where a user's own method lies, as with `python -m monai.bundle`
         fire.Fire(COMMANDS[words[0]], words[1:], name=f"uavit {words[0]}")

@@ -9,7 +9,7 @@ import pytest
 import scripts
 from scripts.cli import COMMANDS, main
 
-from .helpers import NO_SNAPSHOTS, flags, refused, rows, save, segment, shell, tiny, voxels
+from .helpers import NO_SNAPSHOTS, ROOT, flags, refused, rows, save, segment, shell, tiny, voxels
 from .phantoms import phantom
 
 
@@ -121,3 +121,33 @@ def test_the_function_gives_what_the_command_writes(trained, tmp_path, monkeypat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.nii.gz", "out"]
     with pytest.raises(scripts.InputError, match="each spatial axis"):
         scripts.segment(cine, (2, 2), checkpoint=trained)
+
+
+def test_a_closed_pipe_and_a_folder_named_dl_stop_nothing(tmp_path):
+    (tmp_path / "dl").mkdir()
+    save(tmp_path / "masks" / "a_seg.nii", phantom(1)[1])
+    code = f"""
+import os, sys
+sys.path[0] = {str(ROOT)!r}
+reader, writer = os.pipe()
+os.dup2(writer, 1), os.close(reader)
+from scripts.cli import main
+main(["--help"]), main(["measure", "masks"]), main(["correct", "masks", "a", "--accept"])
+"""
+    result = shell([sys.executable, "-c", code], tmp_path)
+    assert (result.returncode, result.stderr) == (0, "") and rows(tmp_path / "masks" / "measurements.csv")[0][
+        "accepted"
+    ]
+
+
+def test_the_function_takes_a_patients_folder_and_gives_curves_and_segments(phantoms, trained, tmp_path):
+    result = scripts.segment(phantoms / "phantom006", checkpoint=trained)
+    out = result.save(tmp_path).parent
+    for frame, (number, row) in enumerate(zip(("01", "08"), result.curves, strict=True)):
+        np.testing.assert_array_equal(result.mask[..., frame], voxels(out / f"phantom006_frame{number}_seg.nii.gz"))
+        assert row["lv_ml"] == pytest.approx(0.04 * (result.mask[..., frame] == 3).sum())
+    assert result.measurements["lv_ef_percent"] == pytest.approx(
+        float(rows(out / "measurements.csv")[0]["lv_ef_percent"]), abs=0.01
+    )
+    assert [row["segment"] for row in result.segments] == list(range(1, 17)) and len(result.plot().axes) == 4
+    assert dir(scripts) == ["InputError", "Model", "Result", "__version__", "segment", "segment_all", "train"]

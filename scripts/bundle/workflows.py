@@ -1,10 +1,14 @@
 """Loading the bundle's configs from Python: the one place where `scripts.` becomes this package's installed name."""
 
+import json
 import logging
 import os
+import pydoc
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +49,17 @@ def _quiet() -> Iterator[None]:
         remarks.removeFilter(only_errors)
 
 
+def _import_own_modules(config: Mapping[str, Any]) -> None:
+    """Those that a user's overlay names may lie in the working directory. No other import may look there."""
+    named = re.findall(r'"(?:_target_": "|\$import |\$from )([\w.]+)', json.dumps(config, default=str))
+    for name in (name for name in named if (top := name.partition(".")[0]) not in sys.modules and not find_spec(top)):
+        sys.path.append(here := os.getcwd())
+        try:
+            pydoc.locate(name)
+        finally:
+            sys.path.remove(here)
+
+
 def load_config(run_id: str, configs: Sequence[str], overrides: Mapping[str, Any], log: bool = True) -> ConfigWorkflow:
     """The initialised workflow. Without `log`, Python's logging is left as the caller has set it up."""
     own = Path(bundle_root(), "configs")
@@ -58,6 +73,7 @@ def load_config(run_id: str, configs: Sequence[str], overrides: Mapping[str, Any
     except (LookupError, ValueError) as error:
         raise InputError(f"an overlay or an option sets a part that the config does not have: {error}") from error
     workflow.parser.set(renamed(prepared(workflow.parser.get()), "scripts", PACKAGE))
+    _import_own_modules(workflow.parser.get())
     workflow.parser.get_parsed_content("initialize")
     return workflow
 

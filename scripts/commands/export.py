@@ -20,7 +20,13 @@ def export(results: str | Path, output_dir: str | Path | None = None, anonymous:
     target = study.given / "dicom" if output_dir is None else as_path(output_dir)
     refuse_mixing(target, anonymous)
     key = key_of(study) if anonymous else None
-    written, faults = [], [f"{fault.subject}: {fault}" for fault in subjects.left_out]
+    written, faults = [], []
+    of_dicom = {result.subject for result in study.results() if not why_not_dicom(result)}
+    for fault in subjects.left_out:
+        if fault.subject in of_dicom or fault in study.damaged:
+            faults.append(f"{fault.subject}: {fault}")
+        else:
+            log.warning("%s is skipped: %s.", fault.subject, fault)
     for name, subject in sorted(subjects.by_name.items()):
         if reason := why_not_dicom(subject.results[0]):
             log.warning("%s is skipped: %s.", name, reason)

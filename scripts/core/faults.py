@@ -1,11 +1,13 @@
 """Faults in a user's input, and the one place that turns them into a plain last line."""
 
 import io
+import os
+import stat
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import TracebackType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class InputError(ValueError):
@@ -78,12 +80,25 @@ def _print_plainly(kind: type[BaseException], error: BaseException, trace: Trace
         sys.__excepthook__(kind, error, trace)
 
 
+class _Output(io.FileIO):
+    """A reader such as `head` may close the pipe early. The work still goes on to its end."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
 def report_plainly() -> None:
     """From now on an uncaught `InputError` ends the program with its message and no traceback."""
     if sys.excepthook is sys.__excepthook__:
         sys.excepthook = _print_plainly
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be in the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(stdout := sys.stdout, io.TextIOWrapper):  # a file's name need not be in the terminal's encoding
+        stdout.reconfigure(errors="backslashreplace")
+        if stdout is sys.__stdout__ and stat.S_ISFIFO(os.fstat(stdout.fileno()).st_mode):
+            pipe = io.BufferedWriter(_Output(stdout.fileno(), "w", closefd=False))
+            sys.stdout = io.TextIOWrapper(pipe, stdout.encoding, stdout.errors, line_buffering=True)
 
 
 def parse_bool(name: str, value: object) -> bool:

@@ -1,4 +1,4 @@
-"""What opening a subject gave, kept under `.derived` so that one edit does not mean opening all the others."""
+"""What opening a subject gave, kept under `derived/` so that one edit does not mean opening all the others."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from .opening import Opened
 from .replay import Changes, changes_of
 from .result import AUTOMATIC, MASK, RECORD, Result, plain, read_frame
 
-DERIVED = ".derived"
+DERIVED = "derived"
 
 ByRead = dict[str, dict[str, Changes]]  # and then by scan
 
@@ -47,8 +47,10 @@ def write_cache(folder: Folder, results: Sequence[Result], by_read: ByRead) -> N
         write_text(cache_path(folder, results[0].subject), content)
 
 
-def _changes(frames: dict[str, dict], valves: list[dict], words: list[str]) -> Changes:
-    return Changes({int(n): read_frame(own) for n, own in frames.items()}, [Valve(**own) for own in valves], words)
+def _changes(frames: dict[str, dict], valves: list[dict], words: list[str], corrected: list[int]) -> Changes:
+    return Changes(
+        {int(n): read_frame(own) for n, own in frames.items()}, [Valve(**own) for own in valves], words, corrected
+    )
 
 
 def recall(folder: Folder, results: Sequence[Result]) -> tuple[Log, ByRead]:

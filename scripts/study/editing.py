@@ -78,12 +78,16 @@ class Editor(Steps):
         masks = {name: own.uncut if uncut else own.mask for name, own in self.masks.items()}
         return Stacks(self.view, masks, {name: own.automatic.guess for name, own in self.masks.items()})
 
+    def _mark(self, place: Place) -> tuple[str, int, str, int]:
+        (name, frame), index, value = place
+        return name, frame, self.records[name].anatomy.structures[value - 1], index
+
     def _settle(self, places: Iterable[Place]) -> None:
         """A reader has decided these slices, so the network's doubt of them no longer counts."""
-        for (name, frame), index, value in places:
-            record = self.records[name]
-            mark = (name, frame, record.anatomy.structures[value - 1], index)
-            doubted = [(name, frame, end["structure"], end["slice"] - 1) for end in record.frames[frame].unsure_ends]
+        for mark in map(self._mark, places):
+            name, frame = mark[:2]
+            ends = self.records[name].frames[frame].unsure_ends
+            doubted = [(name, frame, end["structure"], end["slice"] - 1) for end in ends]
             if mark in doubted and mark not in self.decisions.settled:
                 self._decide(settled=[*self.decisions.settled, mark])
 
@@ -117,7 +121,14 @@ class Editor(Steps):
         """Bring back what was removed, or else add what the network left out. An end slice holds as in `remove`."""
         with self._in_slices("restore", structures, slices, moment) as (keys, values):
             named = list(product(keys, slices, values))
-            self._settle(restored(self.masks, self.history, self._stacks(), named, moment and moment.key))
+            before = {name: own.uncut.copy() for name, own in self.masks.items()}
+            decided, taken_back = restored(self.masks, self.history, self._stacks(), named, moment and moment.key), []
+            for (name, frame), index, value in decided:
+                if value in self.masks[name].automatic.mask[frame, index] and value not in before[name][frame, index]:
+                    taken_back.append(((name, frame), index, value))  # as the network had it, and as doubtful
+            self._settle(place for place in decided if place not in taken_back)
+            marks = list(map(self._mark, taken_back))
+            self._decide(settled=[mark for mark in self.decisions.settled if mark not in marks])
 
     @contextmanager
     def _drawing(self, kind: str, verb: str, index: int, moment: Moment) -> Iterator[np.ndarray]:

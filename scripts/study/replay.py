@@ -49,6 +49,7 @@ class Changes(NamedTuple):
     frames: Mapping[int, Frame] = {}
     valves: Sequence[Valve] = ()
     words: Sequence[str] = ()
+    corrected: Sequence[int] = ()  # the frames whose masks differ
 
     def of(self, record: Record) -> Record:
         if not self.frames and not self.valves:
@@ -78,25 +79,27 @@ def _in_words(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy) -> list
     return [f"{name} in slice {spans(own)}{where}" for (name, where), own in slices.items()]
 
 
-def _measured(masks: Masks, place: int, automatic: Frame, anatomy: Anatomy) -> Frame:
-    """A structure keeps the network's doubt of the slices where its size is unchanged."""
-    mask, uncut, grid = masks.mask[place], masks.uncut[place], masks.automatic.grid
+def _redrawn(masks: Masks, place: int, automatic: Frame, anatomy: Anatomy) -> Frame:
+    uncut, wall = masks.uncut[place], automatic.wall
     same = np.flatnonzero((uncut == masks.automatic.mask[place]).all(axis=(1, 2))).tolist()
-    rings = (
-        {index: automatic.wall["rings"][index] for index in same}
-        if automatic.wall and automatic.wall["pixel_mm"]
-        else None
-    )
+    if len(same) == len(uncut):
+        return automatic  # a valve alone has changed it, so the network's doubt of its outlines still holds
+    rings = {index: wall["rings"][index] for index in same} if wall and wall["pixel_mm"] else None
     [box] = ndimage.find_objects(uncut.any(axis=0).view(np.uint8)) or [(slice(0, 1),) * 2]
     rows, columns = (slice(max(side.start - MARGIN, 0), side.stop + MARGIN) for side in box)
     near = uncut[:, rows, columns]  # only for speed; the mask reaches its edge where it reaches the image's
-    counts = count_by_slice(mask, anatomy)
+    return measure_frame(near, masks.automatic.grid.spacing_mm, anatomy, rings=rings)
+
+
+def _measured(masks: Masks, place: int, automatic: Frame, anatomy: Anatomy) -> Frame:
+    """A structure keeps the network's doubt of the slices where its size is unchanged."""
+    counts = count_by_slice(masks.mask[place], anatomy)
     ends = [
         end
         for end in automatic.unsure_ends
         if counts[end["structure"]][end["slice"] - 1] == automatic.slice_voxels[end["structure"]][end["slice"] - 1]
     ]
-    return replace(with_counts(measure_frame(near, grid.spacing_mm, anatomy, rings=rings), counts), unsure_ends=ends)
+    return replace(with_counts(_redrawn(masks, place, automatic, anatomy), counts), unsure_ends=ends)
 
 
 def count_by_slice(mask: np.ndarray, anatomy: Anatomy) -> dict[str, list[int]]:
@@ -123,4 +126,4 @@ def changes_of(record: Record, masks: Masks, read: Read, views: Sequence[LongAxi
     valves = [placed(x, record, masks.mask[x.place], masks.uncut[x.place], automatic.grid, views) for x in own]
     for valve in valves:
         frames[valve.place] = settled_by(valve, frames.get(valve.place, record.frames[valve.place]))
-    return Changes(frames, valves, _in_words(masks.uncut, automatic.mask, anatomy))
+    return Changes(frames, valves, _in_words(masks.uncut, automatic.mask, anatomy), sorted(places))

@@ -33,6 +33,7 @@ class Subject:
     results: list[Result]
     records: list[Record]  # theirs, with the read's edits
     read: Read
+    corrected_frames: set[Key]  # whose masks the read has changed
     begun: bool  # the read has a step, even if that was undone
     revision: str  # changes with every step of the read, whoever makes it, and with the source
     row: dict[str, Any]  # of `measurements.csv`
@@ -58,12 +59,6 @@ class Subject:
         """By scan, those that are labels."""
         keys = sorted(moment.key for moment in self.view.phases.values()) if self.row["accepted"] else []
         return {name: [place for own, place in keys if own == name] for name, _ in keys}
-
-    @property
-    def corrected_frames(self) -> set[Key]:
-        """Those whose masks a reader has changed."""
-        places = ((record, n) for record in self.records for n in range(len(record.automatic_frames)))
-        return {(x.name, n) for x, n in places if x.frames[n].doubt is None and x.frames[n] != x.automatic_frames[n]}
 
     def result_of(self, record: Record) -> Result:
         return next(result for result in self.results if result.name == record.name)
@@ -149,12 +144,13 @@ def make_subject(
     row = {"subject": log.subject} | row | _origin(results)
     row |= {"edited": edited, "accepted": acceptance and acceptance["date"]}
     row |= {"reader": "; ".join(replayed.readers) or None, "excluded": replayed.decisions.excluded}
+    corrected = {(name, place) for name, change in zip(names, own, strict=True) for place in change.corrected}
     revision = revision_of(results, log, read)
     may_be_a_child = results[0].anonymous and row["age_years"] is None  # its age was withheld
     ranges = [] if may_be_a_child else ranges_for(row, table or shipped_ranges())
     row["outside_reference"] = outside(row, ranges)
     measured = (row, view, flags, regional.segments, regional.smooth_ml, ranges)
-    return Subject(results, records, replayed, read in log.reads, revision, *measured)
+    return Subject(results, records, replayed, corrected, read in log.reads, revision, *measured)
 
 
 def _urgency(subject: Subject) -> tuple[float, float, str]:

@@ -29,7 +29,7 @@ from ..study.sources import content_digest
 from ..study.unread import UNREAD, write_unread
 from .records import automatic_record, made_by, read_as_format_4
 from .reviews import State, last_seen, mask_digest, read_review, walk_from
-from .shares import lv_sizes, trimmed
+from .shares import BOUNDED, lv_sizes, trimmed
 from .sources import with_source
 from .unread import faults_in_table
 
@@ -113,10 +113,16 @@ def _decisions(state: State, scans: Mapping[str, _Scan], chose_phases: bool) -> 
         digests = {name: mask_digest(state.masks[name], scan.record.anatomy.structures) for name, scan in scans.items()}
         if old["acceptance"]["masks"] == digests:
             acceptance = {"date": old["acceptance"]["date"], "scans": sorted(scans), "phases": old["phases"]}
+    at_valves = [  # a valve took away all doubt of its ventricle's ends
+        (valve["scan"], valve["place"], end["structure"], end["slice"] - 1)
+        for valve in (valve for valve in state.valves if valve["scan"] in scans)
+        for end in scans[valve["scan"]].record.frames[valve["place"]].unsure_ends
+        if end["structure"] in BOUNDED[valve["structure"]]
+    ]
     decisions = {
         "phases": old["phases"] if chose_phases else {},
         "valves": state.valves,
-        "settled": [(name, *place) for name, places in state.whole.items() for place in places],
+        "settled": [(name, *place) for name, places in state.whole.items() for place in places] + at_valves,
         "acceptance": acceptance,
         "excluded": old["excluded"],
     }

@@ -8,20 +8,25 @@ import numpy as np
 from ..core.anatomy import WALL, Structures
 from .records import automatic_frames
 
-_BOUNDED = {"LV": ("LV", *WALL), "RV": ("RV",)}
+BOUNDED = {"LV": ("LV", *WALL), "RV": ("RV",)}
 
 
-def _trim(pixels: np.ndarray, value: int, share: float, plane: Mapping[str, Any] | None, index: int) -> None:
-    """Along the plane, or with none along the rows."""
-    rows, columns = np.nonzero(pixels == value)
-    depths = rows
-    if plane and len(rows):
-        level, by_row, by_column = plane["height"]
-        depths = plane["apex"] * (index - level - by_row * rows - by_column * columns)
-        weight = plane.get("weight", 1.0)
-        share = weight * np.clip(0.5 + depths, 0, 1).mean() + (1 - weight) * share
-    beyond = np.argsort(-depths, kind="stable")[round(share * len(rows)) :]
-    pixels[rows[beyond], columns[beyond]] = 0
+def _trim(stack: np.ndarray, value: int, shares: Sequence[float], plane: Mapping[str, Any] | None) -> None:
+    """Along the plane, or with none along the rows. What one slice is rounded by, the next makes up for."""
+    owed = 0.0
+    for index, (pixels, share) in enumerate(zip(stack, shares, strict=True)):
+        rows, columns = np.nonzero(pixels == value)
+        depths = rows
+        if plane and len(rows):
+            level, by_row, by_column = plane["height"]
+            depths = plane["apex"] * (index - level - by_row * rows - by_column * columns)
+            weight = plane.get("weight", 1.0)
+            share = weight * np.clip(0.5 + depths, 0, 1).mean() + (1 - weight) * share
+        if share < 1:
+            kept = int(np.clip(round(share * len(rows) + owed), 0, len(rows)))
+            owed += share * len(rows) - kept
+            beyond = np.argsort(-depths, kind="stable")[kept:]
+            pixels[rows[beyond], columns[beyond]] = 0
 
 
 def trimmed(
@@ -30,15 +35,13 @@ def trimmed(
     """`mask` has its slices in the file's order. A slice kept its share for as long as its size was unchanged."""
     mask, structures = mask.copy(), Structures(stored["label_order"])
     for place, frame in enumerate(automatic_frames(stored)):
-        cutting = {name: own for own in planes if own["place"] == place for name in _BOUNDED[own["structure"]]}
+        cutting = {name: own for own in planes if own["place"] == place for name in BOUNDED[own["structure"]]}
         for name in {*frame.get("shares", ()), *structures.among(cutting)}:
-            value, shares = structures.value(name), frame.get("shares", {}).get(name)
-            for index, pixels in enumerate(mask[place]):
-                share = shares[index] if shares and [place, name, index] not in whole else 1.0
-                if share < 1 and np.count_nonzero(pixels == value) != frame["slice_voxels"][name][index]:
-                    share = 1.0
-                if share < 1 or name in cutting:
-                    _trim(pixels, value, share, cutting.get(name), index)
+            value, counts = structures.value(name), frame.get("slice_voxels", {}).get(name) or [0] * mask.shape[1]
+            shares = np.array(frame.get("shares", {}).get(name) or [1.0] * len(counts))
+            shares[np.count_nonzero(mask[place] == value, axis=(1, 2)) != counts] = 1
+            shares[[index for *own, index in whole if own == [place, name]]] = 1
+            _trim(mask[place], value, shares.tolist(), cutting.get(name))
     return mask
 
 

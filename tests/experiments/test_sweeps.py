@@ -1,15 +1,17 @@
 import json
 import re
 import statistics
+import sys
 
 import pytest
 from monai.bundle import ConfigParser
 
+from scripts.cli import main
 from scripts.commands.benchmark.cines import time_cine, time_step
 from scripts.commands.benchmark.report import run_benchmark
 from scripts.commands.sweep import run_sweep
 
-from ..helpers import CONFIGS, ROOT, refused, rows, same_weights, tiny, train
+from ..helpers import CONFIGS, ROOT, flags, refused, rows, same_weights, tiny
 
 
 @pytest.fixture(autouse=True)
@@ -122,10 +124,11 @@ def test_the_documented_way_to_add_a_method(pair, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "methods.md").read_text()
     for kind, name in (("python", "sharpening.py"), ("json", "sharpening.json")):
         (tmp_path / name).write_text(re.search(rf"```{kind}\n(.*?)```", page, re.DOTALL)[1])
-    monkeypatch.syspath_prepend(tmp_path)
-    overlays, settings = [str(tmp_path / "sharpening.json")], {"tau#offset": 2.0}
-    weighted = train(pair, tmp_path / "with", overlays, **settings)
-    assert not same_weights(weighted, train(pair, tmp_path / "zero", overlays, **settings, **{"lambda#scale": 0}))
+    monkeypatch.chdir(tmp_path)
+    for name, scale in (("with", 1.0), ("zero", 0)):
+        settings = tiny(output_dir=name, **{"tau#offset": 2.0, "lambda#scale": scale})
+        main(["train", str(pair), "--overlays", "sharpening.json", *flags(settings)])
+    assert not same_weights(tmp_path / "with", tmp_path / "zero") and str(tmp_path) not in sys.path
 
 
 def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):

@@ -96,7 +96,7 @@ def test_every_derived_file_can_be_made_again(results):
     before, views = contents(results, *derived), contents(results, "*.js")
     for path in (*before, *views):
         path.unlink()
-    shutil.rmtree(results / ".derived")
+    shutil.rmtree(results / "derived")
     main(["measure", str(results)])
     assert contents(results, *derived) == before and contents(results, "*.js").keys() == views.keys()
 

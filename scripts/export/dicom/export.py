@@ -61,7 +61,7 @@ def _segmentations(
                 "a frame of it is measured from another file than its DICOM cine; segment the cine by itself"
             )
         place = moment.place
-        edited = moment.frame.doubt is None
+        edited = moment.frame.doubt is None or moment.key in subject.corrected_frames
         if own := make_segmentation(cine, image_of, place, mask[..., place], record.anatomy.structures, phase, edited):
             drawn[phase] = own
     if not drawn:
