@@ -18,6 +18,10 @@ class Kind(Enum):
     NO_WHOLE_BEAT = "parts of two heartbeats, and no whole one: give its ED and ES in Info.cfg"
     CUT_CURVE = "it may be only part of a heartbeat: the LV is changing at its fastest in the first and the last frame"
     SEVERAL_BEATS = "more than one heartbeat: only one is measured,{at}"
+    RATE_OR_PART = (
+        "heart rates disagree: {typed:.0f} was typed, and the scan's times give {measured:.0f}, which is used; "
+        "at {typed:.0f}, its frames would span {percent:.0f}% of a heartbeat"
+    )
     TWO_RATES = "heart rates disagree: {typed:.0f} was typed, and the scan's times give {measured:.0f}, which is used"
     TWO_PEOPLE = "ED and ES may not be of one patient: their images are unlike each other"
     NO_CINE = "it may be no cine: series {series} {cause}"

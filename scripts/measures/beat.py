@@ -17,6 +17,7 @@ LEAST_SHARE = 0.75  # of a beat. A prospectively gated cine has about 0.9
 SHORTEST_BEAT_MS = 330  # of a ventricle that is no rodent's
 RODENT_ML = 5
 ONE_BEAT = (0.82, 1.15)  # the shares of a beat that bear out a typed heart rate
+ROUNDING = 0.002  # of such a share
 RATE_GAP = 0.12  # of the measured rate
 TIMED_FRAMES = 6  # fewer are chosen phases, which say nothing of the time between them
 
@@ -105,6 +106,12 @@ def _beat_share(record: Record) -> float | None:
     return len(record.frames) * step_ms * rate / 60_000 if rate and step_ms else record.facts.get("beat_share")
 
 
+def _is_timed(record: Record) -> bool:
+    """Frames that fill a typed rate's beat exactly show nothing: their time step may be made from that rate."""
+    share = _beat_share(record)
+    return share is not None and ("rr_interval_ms" in record.facts or abs(share - 1) > ROUNDING)
+
+
 def frame_ms(curve: Sequence[Moment]) -> float | None:
     """From one frame of a cine to the next: as its file has it, or else a beat in equal parts."""
     record = curve[0].record
@@ -135,9 +142,11 @@ def heart_rate(curve: Sequence[Moment]) -> tuple[float | None, Flag | None]:
     stated = _stated_rate(facts)
     if not stated:
         return None, None
-    rate, typed = _rate_by_span(curve) or stated, facts.get("typed_heart_rate_bpm", stated)
-    disagree = abs(typed - rate) > RATE_GAP * rate
-    return rate, Flag(Kind.TWO_RATES, values={"typed": typed, "measured": rate}) if disagree else None
+    typed = facts.get("typed_heart_rate_bpm", stated)
+    if rate := _rate_by_span(curve):
+        return rate, Flag(Kind.RATE_OR_PART, values={"typed": typed, "measured": rate, "percent": 100 * typed / rate})
+    disagree = abs(typed - stated) > RATE_GAP * stated
+    return stated, Flag(Kind.TWO_RATES, values={"typed": typed, "measured": stated}) if disagree else None
 
 
 def _other_grid(moments: Sequence[Moment]) -> Flag | None:
@@ -168,7 +177,7 @@ def _no_whole_beat(curve: Sequence[Moment]) -> Flag | None:
         return None if one_beat(curve) else Flag(Kind.NO_WHOLE_BEAT)
     if by_times:
         return None if plainly_whole(sizes) else by_times
-    if stays_open(sizes) and "beat_share" not in curve[0].record.facts:
+    if stays_open(sizes) and not _is_timed(curve[0].record):
         return Flag(Kind.OPEN_CURVE, values={"count": len(curve)})
     return None
 
@@ -200,6 +209,11 @@ class Beat:
             raise NotOneBeat(flag)
 
     @property
+    def measured(self) -> Sequence[Moment]:
+        """The frames of `curve`, or of one of its beats."""
+        return one_beat(self.curve) or self.curve
+
+    @property
     def phases(self) -> dict[When, Moment]:
         return {When("ED", self.ed.number): self.ed, When("ES", self.es.number): self.es}
 
@@ -208,11 +222,11 @@ class Beat:
         """Why the frames may not be just one heartbeat, though they are measured."""
         if holds_several_beats(self.curve):
             yield Flag(Kind.SEVERAL_BEATS, frames=tuple(self.phases))
-        elif self.named:
+        elif self.named or _rate_by_span(self.curve):  # which has a flag of its own
             return
         elif by_times := _short_by_its_times(self.curve):
             yield by_times
-        elif "beat_share" not in self.curve[0].record.facts and len(self.curve) >= TIMED_FRAMES:
+        elif not _is_timed(self.curve[0].record) and len(self.curve) >= TIMED_FRAMES:
             sizes = _steady_sizes(self.curve)
             if sizes is not None and cut_at_both_ends(sizes):
                 yield Flag(Kind.CUT_CURVE)

@@ -79,6 +79,11 @@ def test_without_times_such_a_part_is_flagged_by_its_steep_ends():
     assert (kinds([of_sizes(REAL[4:16])]), Kind.CUT_CURVE in kinds([of_sizes(REAL)])) == ([Kind.CUT_CURVE], False)
 
 
+@pytest.mark.parametrize(("part", "kind"), [(REAL[4:16], Kind.CUT_CURVE), (REAL[:12], Kind.OPEN_CURVE)])
+def test_a_time_step_that_was_made_from_the_typed_rate_vouches_for_nothing(part, kind):
+    assert kinds([of_sizes(part, heart_rate_bpm=60, frame_ms=83.333, beat_share=1.0)])[0] == kind
+
+
 def two_beats():
     """Of 20 frames each: from 150 to 90 ml, and from 170 to 91.8."""
     filling = np.interp(np.arange(20) / 20, PHASES, FILLING)
@@ -134,6 +139,8 @@ def test_measured_times_go_before_a_typed_heart_rate(facts, typed):
     row = measure_subject([cine(np.arange(20) / 20, frame_ms=37.5, typed_heart_rate_bpm=typed, **facts)]).row
     assert (row["heart_rate_bpm"], row["lv_co_l_min"]) == pytest.approx((80, 7.2))
     words = f"heart rates disagree: {typed} was typed, and the scan's times give 80, which is used"
+    if "rr_interval_ms" not in facts:
+        words += f"; at {typed}, its frames would span {typed / 80:.0%} of a heartbeat"
     assert row["flags"] == ([] if typed == 77 else [words])
 
 

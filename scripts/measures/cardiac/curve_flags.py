@@ -73,15 +73,16 @@ def _off_the_beat(totals: np.ndarray) -> np.ndarray:
 
 def jumps(beat: Beat) -> Iterator[Flag]:
     """Each curve's step that is most unlike the two next to it. A gated scan may jump from its end to its start."""
+    curve = beat.measured
     for name, share in JUMP.items():
-        volumes, automatic = _both_ways(beat.curve, name)
+        volumes, automatic = _both_ways(curve, name)
         if not _is_whole(volumes):
             continue
         totals, steps = volumes.sum(axis=1), _steps(volumes)
         excess = np.minimum(_excess(steps), _excess(_steps(automatic)))
         worst = int(excess.argmax())
         if excess[worst] > share * totals.max():
-            before, after = pair = beat.curve[worst : worst + 2]
+            before, after = pair = curve[worst : worst + 2]
             wrong = pair[int(_off_the_beat(totals)[worst : worst + 2].argmax())]
             slices = _mostly(_beyond_neighbours(steps)[worst])
             values = {"volume": abs(totals[worst + 1] - totals[worst]), "unit": unit_of(after)}
@@ -91,14 +92,15 @@ def jumps(beat: Beat) -> Iterator[Flag]:
 
 def own_extremes(beat: Beat) -> Iterator[Flag]:
     """The RV is reported at the LV's ED and ES, which a bundle branch block, for one, sets apart from its own."""
-    volumes = _both_ways(beat.curve, "RV")[0]
+    curve = beat.measured
+    volumes = _both_ways(curve, "RV")[0]
     if not _is_whole(volumes):
         return
     totals = volumes.sum(axis=1)
     steady = np.flatnonzero(~strays(totals.tolist()) & (totals > 0))
     for when, moment in beat.phases.items():
         extreme, sign = ("largest", 1) if when.phase == "ED" else ("smallest", -1)
-        own = beat.curve[steady[(sign * totals[steady]).argmax()]]
+        own = curve[steady[(sign * totals[steady]).argmax()]]
         gaps = [pair[0] - pair[1] for pair in _both_ways([own, moment], "RV")]
         if min(sign * gap.sum() for gap in gaps) > OWN_EXTREMES * totals[steady].max():
             values = {"extreme": extreme, "volume": own.volume("RV"), "reported": moment.volume("RV") or 0}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.anatomy import CINE_FRAMES
-from ..beat import Key, frame_ms, one_beat
+from ..beat import Key, frame_ms
 from ..view import View
 from .rates import smooth_curve
 from .segments import Segment, Slices, measure_segments, slices_of
@@ -34,7 +34,7 @@ def _strain(ed: Slices, es: Slices) -> dict[str, float]:
 
 def _from_the_curve(view: View) -> tuple[dict[str, float], list[str], dict[Key, float]]:
     """The peak rates, notes on them, and the smooth curve of one beat."""
-    places = [view.place_of(moment.key) for moment in one_beat(view.curve)] if view.beat else []
+    places = [view.place_of(moment.key) for moment in view.beat.measured] if view.beat else []
     moments = [view.timeline[place] for place in places if place is not None]
     if len(moments) < CINE_FRAMES or not all(moment.volume("LV") and moment.record.voxel_ml for moment in moments):
         return {}, [], {}

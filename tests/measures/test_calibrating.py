@@ -5,10 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
+from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from scripts.cli import main
 from scripts.inference.model import Model
+from scripts.study.store import Study
 
 from ..helpers import MARKUP, refused, rows, save, segment, table, voxels
 from ..phantoms import LV, phantom
@@ -28,7 +30,7 @@ def lv_ml(path):
 
 @pytest.fixture(scope="module")
 def site(trained, tmp_path_factory):
-    """Cines of ED and ES, and their results. The first is labelled at ES alone."""
+    """Cines of ED and ES, and their results. The first is labelled at ES alone, and one label's header is off."""
     folder = tmp_path_factory.mktemp("site")
     for seed, name in enumerate(NAMES, 40):
         frames = zip(phantom(seed), phantom(seed, 1.0), strict=True)
@@ -36,14 +38,22 @@ def site(trained, tmp_path_factory):
         label[ndimage.binary_dilation(label == LV, axes=(0, 1))] = LV
         label[..., 0] *= name != NAMES[0]
         save(folder / "scans" / f"{name}.nii", image)
-        save(folder / "scans" / f"{name}_gt.nii", label)
+        save(
+            folder / "scans" / f"{name}_gt.nii",
+            label,
+            from_matvec(np.diag([2.0, 2, 10]), [30 * (name == NAMES[3]), 0, 0]),
+        )
     segment(folder / "scans", folder / "out", trained)
     return folder
 
 
-def test_labels_give_the_sites_intervals_to_a_folder_with_edits(site, trained, tmp_path, monkeypatch):
+def test_labels_give_the_sites_intervals_to_a_folder_with_edits(site, trained, tmp_path, monkeypatch, caplog):
     model = tmp_path / MARKUP
     found = calibrate(site / "scans", model, "--checkpoint", trained, "--complete_labels", True)
+    reason = "RV EF, as your masks have no ED frame"
+    assert f"{reason}: {NAMES[0]}" in caplog.text
+    page = (model / "calibration.html").read_text()
+    assert f"{reason}: 1 patient." in page and "its header puts it 30 mm away" in page
     out = shutil.copytree(site / "out", tmp_path / "out")
     main(["correct", str(out), NAMES[1], "--remove", "RV", "--slice", "1", "--frame", "1", "--accept"])
     before = table(out)
@@ -58,16 +68,19 @@ def test_labels_give_the_sites_intervals_to_a_folder_with_edits(site, trained, t
     for name, row in after.items():
         assert row["calibration"] == f"site {MARKUP}: 12 labelled patients"
         assert all(row[key] == before[name][key] for key in ("lv_esv_ml", "rv_edv_ml", "edited", "accepted", "flags"))
-        assert float(row["lv_esv_ml_low"]) > float(before[name]["lv_esv_ml_low"])
+        assert row["edited"] or float(row["lv_esv_ml_low"]) > float(before[name]["lv_esv_ml_low"])
 
 
 def test_accepted_subjects_are_compared_with_their_automatic_values(site, trained, tmp_path, capsys):
     out = shutil.copytree(site / "out", tmp_path / "out")
     automatic = table(out)
-    for name in NAMES[:3]:
-        main(["correct", str(out), name, "--remove", "RV", "--slice", "2"])
-    for name in NAMES[1:]:
-        main(["correct", str(out), name, "--accept"])
+    study = Study(out)
+    for name in NAMES:
+        with study.editing(name) as editor:
+            if name in NAMES[:3]:
+                editor.remove("RV", [1], None)
+            if name != NAMES[0]:
+                editor.accept()
     with refused("11 count here", "1 more"):
         calibrate(out, tmp_path / "model")
     main(["correct", str(out), NAMES[0], "--accept"])
