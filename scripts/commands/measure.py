@@ -14,7 +14,7 @@ from ..core.modes import protect
 from ..evaluation.ranges import read_ranges
 from ..review.report import say_what_was_written, write_report
 from ..scans.label_orders import default_label_order
-from ..scans.masks import find_masks
+from ..scans.masks import find_masks, label_files
 from ..scans.names import SUFFIXES, phase_of, stem, without_label_ending
 from ..scans.scan import Entry
 from ..scans.walking import walk
@@ -101,7 +101,9 @@ def measure_masks(
         raise InputError("holds no masks, such as NAME_seg.nii.gz", study.path)
     if masks or not study.anonymous:
         target.refuse_if_anonymous()
-    places = {Path(entry[key]) for entry, *_ in masks for key in ("image", "label")}
+    places = {
+        Path(path) for entry, *_ in masks for path in (entry["image"], *label_files(entry), *entry.get("long_axes", ()))
+    }
     protect(target.path, [*study.sources(), *(file for place in places for file in source_files(place))])
     target.keep_ranges(ranges if reference or target is not study else None)
 
