@@ -109,8 +109,8 @@ class Editor(Steps):
         """An end slice of the heart at ED or ES also leaves the frames for which that follows."""
         with self._in_slices("remove", structures, slices, moment) as (keys, values):
             places, stacks = list(product(keys, slices, values)), self._stacks()
-            for value in values if moment else ():
-                following = stacks.following(moment.key, value, slices, inside=False)
+            for value in values:
+                following = stacks.following(moment.key, value, slices, inside=False) if moment else []
                 places += [(key, index, value) for key, index in following]
             for (name, frame), index, value in places:
                 for pixels in (self.masks[name].mask[frame, index], self.masks[name].uncut[frame, index]):

@@ -57,7 +57,7 @@ def measure_valves(view: View) -> dict[str, float]:
 def settled_by(valve: Valve, frame: Frame) -> Frame:
     """A valve says where its ventricle ends, so the network's doubt of the base no longer counts. The apex's stays."""
     counts = frame.slice_voxels[valve.structure]
-    middle = np.average(np.arange(len(counts)) + 1, weights=counts if any(counts) else None)
+    middle = float(np.average(np.arange(len(counts)) + 1, weights=counts if any(counts) else None))
 
     def is_settled(end: UnsureEnd) -> bool:
         return end["structure"] in BOUNDED[valve.structure] and valve.apex * (end["slice"] - middle) < 0
