@@ -76,8 +76,8 @@ class Result:
         plan = Plan(Study(folder), self._entries, self._model.weights, None, self._model.description.get("calibration"))
         [job] = plan.jobs.values()
         predictions = [
-            replace(own, scan=replace(own.scan, name=entry["name"], subject=entry["subject"]))
-            for own, entry in zip(self._predictions, job.entries, strict=True)
+            replace(prediction, scan=replace(prediction.scan, name=entry["name"], subject=entry["subject"]))
+            for prediction, entry in zip(self._predictions, job.entries, strict=True)
         ]
         plan.start()
         job = replace(job, stamps={})  # its files may have changed since they were read
@@ -87,7 +87,9 @@ class Result:
 
     def plot(self) -> Figure:
         """The slices with their contours and their uncertainty, in the frames that are measured."""
-        return draw_prediction({own.scan.name: own for own in self._predictions}, self._subject.view)
+        return draw_prediction(
+            {prediction.scan.name: prediction for prediction in self._predictions}, self._subject.view
+        )
 
 
 def _entries(scan: Any, voxel_size_mm: Sequence[float] | None) -> list[Any]:
@@ -138,16 +140,21 @@ class Model(model.Model):
         settings = given_options({"label_order": label_order, "device": device, "views": views})
         predictions = self.predict_subject(list(map(EntryReader(None).read, entries)), **settings)
         stored, masks, uncertainties = [], {}, {}
-        for entry, own in zip(entries, predictions, strict=True):
-            assert own.file_mask is not None and own.uncertainty is not None
-            masks[own.scan.name], uncertainties[own.scan.name] = own.file_mask, own.scan.grid.to_file(own.uncertainty)
-            record = make_record(own, own.anatomy.in_order(label_order))
-            long_axes = tuple(view for view, _ in views_of(entry, own))
+        for entry, prediction in zip(entries, predictions, strict=True):
+            assert prediction.file_mask is not None and prediction.uncertainty is not None
+            masks[prediction.scan.name], uncertainties[prediction.scan.name] = (
+                prediction.file_mask,
+                prediction.scan.grid.to_file(prediction.uncertainty),
+            )
+            record = make_record(prediction, prediction.anatomy.in_order(label_order))
+            long_axes = tuple(view for view, _ in views_of(entry, prediction))
             record = replace(record, long_axes=long_axes, calibration=self.description.get("calibration"))
             stored.append(Stored(record, Source()))
         subject = make_subject(stored, Log(entries[0]["subject"]), {})
-        first = next(own.scan for own in predictions if own.scan.name == subject.view.curve[0].record.name)
-        arrays = (_frames_in_time(subject, own) for own in (masks, uncertainties))
+        first = next(
+            prediction.scan for prediction in predictions if prediction.scan.name == subject.view.curve[0].record.name
+        )
+        arrays = (_frames_in_time(subject, by_scan) for by_scan in (masks, uncertainties))
         return Result(
             next(arrays), next(arrays), first.grid.affine_mm, subject, entries, predictions, self, label_order
         )

@@ -71,7 +71,11 @@ def _warn_of_own_values(rows: Sequence[Mapping[str, Any]]) -> None:
     by_subject = defaultdict(list)
     for row in (row for row in rows if row["automatic"] is not None):
         by_subject[row["subject"]].append(row)
-    same = [name for name, own in by_subject.items() if all(_is_rounded(x["reading"], x["automatic"]) for x in own)]
+    same = [
+        name
+        for name, readings in by_subject.items()
+        if all(_is_rounded(x["reading"], x["automatic"]) for x in readings)
+    ]
     beyond_chance = [name for name in same if len(by_subject[name]) > 2 or by_subject[name][0]["reading"] % 1]
     if len(same) > len(by_subject) / 2 or len(beyond_chance) > len(by_subject) / 10:
         log.warning(
@@ -130,8 +134,8 @@ def compare(results: str | Path, readings: str | Path, **options: str | None) ->
     table = []
     for values, by_measurement in pairs.items():
         print(f"{values.capitalize()} values minus the readings:")
-        for measurement, own in by_measurement.items():
-            found = agreement_of(own)
+        for measurement, both in by_measurement.items():
+            found = agreement_of(both)
             table.append({"measurement": measurement.column, **found._asdict(), "values": values})
             print(f"  {_in_words(measurement, found)}")
     if "corrected" not in pairs:
@@ -162,7 +166,7 @@ def compare_reads(results: str | Path, reads: str) -> None:
         raise InputError(f"no subject is accepted in both {first} and {second}", study.given)
     values = pairs.values(subjects.structures)
     print(f"{second} minus {first}, on the {len(pairs.pairs)} subjects that both accepted:")
-    print(*(f"  {_in_words(measurement, agreement_of(own))}" for measurement, own in values.items()), sep="\n")
+    print(*(f"  {_in_words(measurement, agreement_of(both))}" for measurement, both in values.items()), sep="\n")
     print("  Dice at ED and ES:", ", ".join(f"{name} {score:.3f}" for name, score in dice.items()))
     print(f"{pairs.both_automatic} of {len(pairs.pairs)} pairs are the same automatic mask, which flatters agreement.")
     if study.read_only:
@@ -172,6 +176,6 @@ def compare_reads(results: str | Path, reads: str) -> None:
         for name in (PAIRS, AUTOMATIC_PLOTS):  # they would be of another comparison
             (study.path / name).unlink(missing_ok=True)
         write_csv(study.path / AGREEMENT, list(rows[0]), rows)
-        shown = {measurement: own for measurement, own in values.items() if measurement.headline}
+        shown = {measurement: both for measurement, both in values.items() if measurement.headline}
         save_figure(draw_bland_altman(shown or values, first, ours=second), study.path / PLOTS)
     print(f"Details: {study.path / AGREEMENT} and {PLOTS}")

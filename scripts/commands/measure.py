@@ -28,8 +28,8 @@ log = logging.getLogger("uavit")
 
 
 def _other_volumes(study: Study, results: Sequence[Result]) -> list[Path]:
-    own = {study.file(result.name, ending) for result in results for ending in ENDINGS}
-    return [path for path in walk(study.path) if path.name.lower().endswith(SUFFIXES) and path not in own]
+    of_results = {study.file(result.name, ending) for result in results for ending in ENDINGS}
+    return [path for path in walk(study.path) if path.name.lower().endswith(SUFFIXES) and path not in of_results]
 
 
 def _take_frames(study: Study, results: Sequence[Result]) -> None:

@@ -47,7 +47,9 @@ def _tell_who_is_who(study: Study, pseudonyms: Mapping[str, str]) -> None:
         return
     with study.locked():
         (path := study.path / WHO_IS_WHO).touch(PRIVATE)
-        write_csv(path, ("subject", "shared_as"), ({"subject": x, "shared_as": own} for x, own in pseudonyms.items()))
+        write_csv(
+            path, ("subject", "shared_as"), ({"subject": x, "shared_as": alias} for x, alias in pseudonyms.items())
+        )
     print(f"Who is who stays with you, in {path}.")
 
 

@@ -57,7 +57,7 @@ class Structures(tuple[str, ...]):
 
     def value(self, name: str) -> int:
         """0 for a name that is not among these."""
-        return next((value for value, own in enumerate(self, 1) if column_name(own) == column_name(name)), 0)
+        return next((value for value, known in enumerate(self, 1) if column_name(known) == column_name(name)), 0)
 
     def among(self, names: Iterable[str]) -> "Structures":
         """Those of these that `names` has too."""

@@ -27,7 +27,7 @@ def _guards(sources: Iterable[Path], folder: Path) -> Iterator[tuple[Path, int]]
     """What stands between a stranger and the sources, and not yet between them and `folder`."""
     files = {path.resolve() for path in sources if path.exists()}
     yield from ((file, stat.S_IROTH) for file in files)
-    above = {parent for own in {file.parent for file in files} for parent in (own, *own.parents)}
+    above = {parent for home in {file.parent for file in files} for parent in (home, *home.parents)}
     yield from ((parent, stat.S_IXOTH) for parent in above - {folder, *folder.parents})
 
 

@@ -22,10 +22,10 @@ class ReadPairs(NamedTuple):
     def of(cls, first: Subjects, second: Subjects) -> "ReadPairs":
         left_out: dict[str, list[str]] = {"With no numbers": sorted({str(fault.subject) for fault in first.left_out})}
         for name, subject in sorted(first.by_name.items()):
-            own = ((first.read, subject), (second.read, second.by_name[name]))
-            if excluding := [read for read, x in own if x.excluded]:
+            by_read = ((first.read, subject), (second.read, second.by_name[name]))
+            if excluding := [read for read, x in by_read if x.excluded]:
                 left_out.setdefault(f"Excluded in {' and '.join(excluding)}", []).append(name)
-            elif lacking := [read for read, x in own if not x.row["accepted"]]:
+            elif lacking := [read for read, x in by_read if not x.row["accepted"]]:
                 left_out.setdefault(f"Not accepted in {' or '.join(lacking)}", []).append(name)
         return cls(accepted_in_both(first, second), left_out)
 
@@ -53,7 +53,9 @@ def _dice_at_phases(
     opened = study.open(first)
     masks = [opened.masks(read) for read in reads]
     for moments in zip(first.view.phases.values(), second.view.phases.values(), strict=True):
-        one, other = (own[moment.record.name].mask[moment.place] for own, moment in zip(masks, moments, strict=True))
+        one, other = (
+            by_scan[moment.record.name].mask[moment.place] for by_scan, moment in zip(masks, moments, strict=True)
+        )
         anatomy = moments[0].record.anatomy
         for name in anatomy.learnt if one.shape == other.shape else ():
             ours, theirs = (mask == anatomy.structures.value(name) for mask in (one, other))
@@ -64,7 +66,10 @@ def _dice_at_phases(
 def mean_dice(study: Study, pairs: ReadPairs, reads: tuple[str, str]) -> dict[str, float]:
     """By structure."""
     scores = [score for pair in pairs.pairs for score in _dice_at_phases(study, *pair, reads)]
-    return {name: fmean(dice for own, dice in scores if own == name) for name in dict.fromkeys(x for x, _ in scores)}
+    return {
+        name: fmean(dice for structure, dice in scores if structure == name)
+        for name in dict.fromkeys(x for x, _ in scores)
+    }
 
 
 def agreement_rows(pairs: ReadPairs, structures: list[str], dice: dict[str, float]) -> list[dict[str, Any]]:

@@ -60,8 +60,8 @@ class Key:
     def outside(cls, folder: Path) -> "Key":
         """For a folder that can keep no secret: made of its place and of the user's own key."""
         settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        own = cls(_users_secret(Path(settings, "uavit", "key")))
-        return cls(bytes.fromhex(own.digest(os.path.realpath(folder))))
+        users = cls(_users_secret(Path(settings, "uavit", "key")))
+        return cls(bytes.fromhex(users.digest(os.path.realpath(folder))))
 
     def digest(self, *parts: object) -> str:
         """64 hexadecimal digits. `parts` are plain values, whose `ascii` is the same in every run."""

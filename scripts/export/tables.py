@@ -64,7 +64,7 @@ def volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
 def _rows(subject: Subject, table: str) -> Iterable[Mapping[str, Any]]:
     if table == "volumes.csv":
         return volume_rows(subject)
-    return (own._asdict() for own in (subject.segments if table == "segments.csv" else subject.changes))
+    return (row._asdict() for row in (subject.segments if table == "segments.csv" else subject.changes))
 
 
 @once_a_subject
@@ -87,7 +87,7 @@ def _measurement_lines(subjects: Subjects, faults: Sequence[Fault], columns: tup
 
 
 def _read_lines(reads: Mapping[str, Subjects], columns: tuple[Column, ...]) -> Iterator[str]:
-    begun = {(x.name, read): x for read, own in reads.items() for x in own.by_name.values() if x.begun}
+    begun = {(x.name, read): x for read, subjects in reads.items() for x in subjects.by_name.values() if x.begun}
     return (_line(subject, read, columns) for (_, read), subject in sorted(begun.items()))
 
 

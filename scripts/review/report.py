@@ -35,8 +35,8 @@ def _update_views(study: Study, subjects: Subjects) -> None:
     names = os.listdir(study.path / VIEWS) if (study.path / VIEWS).is_dir() else ()
     there, shown = {f"{VIEWS}/{name}" for name in names if re.fullmatch(r"[0-9a-f]{16}\.js", name)}, set[str]()
     for subject in subjects.by_name.values():
-        shown |= (own := {file for files in files_of(subject) for file in files.values()})
-        if not own <= there:
+        shown |= (needed := {file for files in files_of(subject) for file in files.values()})
+        if not needed <= there:
             fill_views(study, subject)
     for file in there - shown:
         with suppress(OSError):

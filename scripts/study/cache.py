@@ -49,7 +49,10 @@ def write_cache(folder: Folder, results: Sequence[Result], by_read: ByRead) -> N
 
 def _changes(frames: dict[str, dict], valves: list[dict], words: list[str], corrected: list[int]) -> Changes:
     return Changes(
-        {int(n): read_frame(own) for n, own in frames.items()}, [Valve(**own) for own in valves], words, corrected
+        {int(n): read_frame(stored) for n, stored in frames.items()},
+        [Valve(**stored) for stored in valves],
+        words,
+        corrected,
     )
 
 
@@ -58,7 +61,9 @@ def recall(folder: Folder, results: Sequence[Result]) -> tuple[Log, ByRead]:
     with suppress(InputError, LookupError, TypeError, AttributeError):
         stored = read_json(cache_path(folder, results[0].subject))
         if stored["state"] == state_of(folder, results):
-            by_read = {read: {scan: _changes(*own[scan]) for scan in own} for read, own in stored["reads"].items()}
+            by_read = {
+                read: {scan: _changes(*scans[scan]) for scan in scans} for read, scans in stored["reads"].items()
+            }
             return folder.log(results[0].subject), by_read
     opened = Opened(folder, results)
     return opened.log, remember(opened)

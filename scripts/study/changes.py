@@ -33,12 +33,12 @@ def _weights(subject: Subject) -> set[object]:
 def _doubts(baseline: Subject, subject: Subject) -> Iterator[Flag]:
     """One that names a structure is about that structure's measurements alone."""
     since = {"baseline": baseline.row["visit"]}
-    for own in (baseline, subject):
-        for structure in sorted({flag.structure for flag in own.flags if flag.kind is Kind.DOUBTFUL_END}):
-            yield Flag(Kind.CHANGE_AT_DOUBTFUL_END, structure, values=since | {"visit": own.row["visit"]})
+    for visit in (baseline, subject):
+        for structure in sorted({flag.structure for flag in visit.flags if flag.kind is Kind.DOUBTFUL_END}):
+            yield Flag(Kind.CHANGE_AT_DOUBTFUL_END, structure, values=since | {"visit": visit.row["visit"]})
     if _weights(baseline) != _weights(subject):
         yield Flag(Kind.CHANGE_OF_WEIGHTS, values=since)
-    if len(corrected := [own for own in (baseline, subject) if own.row["edited"]]) == 1:
+    if len(corrected := [visit for visit in (baseline, subject) if visit.row["edited"]]) == 1:
         yield Flag(Kind.CHANGE_CORRECTED_ONCE, values=since | {"visit": corrected[0].row["visit"]})
     if baseline.row["visit"] > 1:
         yield Flag(Kind.CHANGE_WITHOUT_FIRST, values=since)
@@ -62,9 +62,9 @@ def _compared(subject: Subject, baseline: Subject) -> Subject:
     for measurement in every_measurement(subject.view.structures):
         before, after = baseline.row.get(measurement.column), row.get(measurement.column)
         if before is not None and after is not None:
-            own = [str(flag) for flag in doubts if _concerns(flag, measurement)]
+            reasons = [str(flag) for flag in doubts if _concerns(flag, measurement)]
             names = (row["patient"], baseline.name, subject.name, measurement.column)
-            changes.append(Change(*names, before, after, after - before, own))
+            changes.append(Change(*names, before, after, after - before, reasons))
     flags = by_priority([*subject.flags, *doubts])
     row = row | {"flags": list(map(str, flags)), "warnings": len(flags)}
     subject.derived[_compared] = baseline, replace(subject, row=row, flags=flags, changes=changes, derived={})
@@ -78,7 +78,7 @@ def over_time(subjects: Sequence[Subject], visits: Mapping[str, Visit]) -> list[
     for subject in found.values():
         if subject.row["visit"] and not subject.excluded:
             by_patient[subject.row["patient"]].append(subject)
-    for own in by_patient.values():
-        baseline, *later = sorted(own, key=lambda subject: subject.row["visit"])
+    for visited in by_patient.values():
+        baseline, *later = sorted(visited, key=lambda subject: subject.row["visit"])
         found |= {subject.name: _compared(subject, baseline) for subject in later}
     return list(found.values())

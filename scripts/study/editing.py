@@ -67,16 +67,16 @@ class Editor(Steps):
         return mask[frame, index]
 
     def _values(self, name: str, structures: Any) -> list[int]:
-        own, asked = self.records[name].anatomy.structures, split_names(structures)
-        if [text.lower() for text in asked] == ["all"] and not own.value("all"):
-            return list(range(1, own.classes))
-        if not asked or not all(map(own.value, asked)):
-            raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(own)}, or say all")
-        return list(map(own.value, asked))
+        known, asked = self.records[name].anatomy.structures, split_names(structures)
+        if [text.lower() for text in asked] == ["all"] and not known.value("all"):
+            return list(range(1, known.classes))
+        if not asked or not all(map(known.value, asked)):
+            raise InputError(f"{name} has no structure {','.join(asked)}; it has {', '.join(known)}, or say all")
+        return list(map(known.value, asked))
 
     def _stacks(self, uncut: bool = False) -> Stacks:
-        masks = {name: own.uncut if uncut else own.mask for name, own in self.masks.items()}
-        return Stacks(self.view, masks, {name: own.automatic.guess for name, own in self.masks.items()})
+        masks = {name: scan.uncut if uncut else scan.mask for name, scan in self.masks.items()}
+        return Stacks(self.view, masks, {name: scan.automatic.guess for name, scan in self.masks.items()})
 
     def _mark(self, place: Place) -> tuple[str, int, str, int]:
         (name, frame), index, value = place
@@ -121,7 +121,7 @@ class Editor(Steps):
         """Bring back what was removed, or else add what the network left out. An end slice holds as in `remove`."""
         with self._in_slices("restore", structures, slices, moment) as (keys, values):
             named = list(product(keys, slices, values))
-            before = {name: own.uncut.copy() for name, own in self.masks.items()}
+            before = {name: scan.uncut.copy() for name, scan in self.masks.items()}
             decided, taken_back = restored(self.masks, self.history, self._stacks(), named, moment and moment.key), []
             for (name, frame), index, value in decided:
                 if value in self.masks[name].automatic.mask[frame, index] and value not in before[name][frame, index]:
@@ -173,8 +173,11 @@ class Editor(Steps):
         """
         self._decide(valves=sorted(valves, key=lambda valve: (valve["structure"], valve["scan"], valve["place"])))
         for structure in sorted(structures):
-            own = [Valve(**valve) for valve in valves if valve["structure"] == structure]
-            cut, stays = cut_at_valves(structure, own, self._stacks(uncut=True)), {x.key for x in own} - {moved}
+            its_valves = [Valve(**valve) for valve in valves if valve["structure"] == structure]
+            cut, stays = (
+                cut_at_valves(structure, its_valves, self._stacks(uncut=True)),
+                {x.key for x in its_valves} - {moved},
+            )
             for name, frame in set(self._frames(None)) - stays:
                 mask, new, anatomy = self.masks[name].mask[frame], cut[name][frame], self.records[name].anatomy
                 mask[where(mask, anatomy, BOUNDED[structure])] = 0

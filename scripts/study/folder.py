@@ -17,9 +17,10 @@ from ..core.files import file_state, output_folder, read_json, versioned
 from ..measures.reference import Range
 from ..scans.names import subjects_of
 from ..scans.walking import walk
+from .automatic import read_automatic
 from .commits import COMMIT, commit, settle
 from .log import Log, read_log
-from .result import IMAGE, MASK, RECORD, RECORD_FORMAT, Result, read_result, result_bytes
+from .result import AUTOMATIC, IMAGE, MASK, RECORD, RECORD_FORMAT, Result, read_result, result_bytes
 
 LOCK = ".lock"
 RANGES, RANGES_FORMAT = "normal_ranges.json", 1
@@ -53,8 +54,8 @@ class Folder:
         return next((Path(place) for place in places if place and os.path.isfile(place)), None)
 
     def mask_of(self, result: Result) -> Path:
-        own, imported = self.file(result.name, MASK), result.imported
-        return Path(imported.files[0]) if imported and imported.stands_in and not own.exists() else own
+        path, imported = self.file(result.name, MASK), result.imported
+        return Path(imported.files[0]) if imported and imported.stands_in and not path.exists() else path
 
     def sources(self) -> list[Path]:
         """The files that a copy or an export is made of."""
@@ -133,6 +134,11 @@ class Folder:
             return self.result(name)
         return None
 
+    def has_automatic(self, name: str) -> bool:
+        with suppress(InputError):
+            return bool(read_automatic(self.file(name, AUTOMATIC)))
+        return False
+
     def _convert(self, names: list[str]) -> None:
         from ..upgrade.results import convert_results  # which is made of this package
 
@@ -183,7 +189,7 @@ class Folder:
 
     def _subject_of(self, name: str, results: list[Result]) -> str:
         """Whose a damaged record is likely to be, by its name alone."""
-        scans = [self.path / f"{own}.nii" for own in (name, *(result.name for result in results))]
+        scans = [self.path / f"{other}.nii" for other in (name, *(result.name for result in results))]
         likely = subjects_of(scans, self.path)
         namesakes = (
             result for result, scan in zip(results, scans[1:], strict=True) if likely[scan] == likely[scans[0]]

@@ -68,7 +68,7 @@ def _on_new_grid(opened: Opened, result: Result, scan: Scan) -> tuple[Record, di
                 files[name + ending] = nifti_bytes(new.to_file(old.to_stack(open_nifti(path).read())), new)
     fresh = make_record(Prediction(scan, record.anatomy, new.numbered(automatic.mask)), record.anatomy)
     pairs = zip(record.frames, fresh.frames, strict=True)
-    frames = [replace(frame, wall=own.wall, open_ends=own.open_ends) for frame, own in pairs]
+    frames = [replace(frame, wall=measured.wall, open_ends=measured.open_ends) for frame, measured in pairs]
     flags = (*fresh.flags, *(flag for flag in record.flags if flag.kind in _OF_THE_FOLDER))
     sizes = {key: getattr(fresh, key) for key in ("voxel_ml", "superior", "grid")}
     return replace(record, frames=frames, flags=flags, **sizes), files

@@ -53,11 +53,13 @@ class Claims:
             self._by_place[result.source.place].append(result)
             self._by_subject[result.subject].append(result)
         matches = [[self._own_result(entry) for entry in entries] for entries in found]
-        self._finder = {result.name: n for n, own in enumerate(matches) for result in own if result}
-        owners = [self._owner(n, entries, own) for n, (entries, own) in enumerate(zip(found, matches, strict=True))]
+        self._finder = {result.name: n for n, earlier in enumerate(matches) for result in earlier if result}
+        owners = [
+            self._owner(n, entries, earlier) for n, (entries, earlier) in enumerate(zip(found, matches, strict=True))
+        ]
         self.stale: list[Result] = []
-        for own, owner in zip(matches, owners, strict=True):
-            self.stale += [result for result in own if result and result.subject != owner]
+        for earlier, owner in zip(matches, owners, strict=True):
+            self.stale += [result for result in earlier if result and result.subject != owner]
             others = (result for result in self._by_subject.get(owner or "", ()) if result.name not in self._finder)
             self.stale += [result for result in others if is_gone(result.source)]
         left = {result.name for result in self.stale}
@@ -77,9 +79,9 @@ class Claims:
         elsewhere = namesake and namesake.source.cine in (key, None) and _has_moved_to(namesake, entry)
         return namesake if elsewhere else None
 
-    def _owner(self, number: int, entries: Sequence[Entry], own: Sequence[Result | None]) -> str | None:
+    def _owner(self, number: int, entries: Sequence[Entry], earlier: Sequence[Result | None]) -> str | None:
         """Find the stored subject that shares a scan with this one, or has the same name and folder."""
-        owners = {result.subject for result in own if result}
+        owners = {result.subject for result in earlier if result}
         if not owners and not cine_key(entries[0].get("source")):
             folders = {os.path.dirname(place_of(entry)) for entry in entries}
             namesakes = self._by_subject.get(entries[0]["subject"], ())
@@ -94,9 +96,9 @@ class Claims:
         taken.add((free := next(other for other in names if other.lower() not in taken)).lower())
         return free
 
-    def _named(self, entries: Sequence[Entry], own: Sequence[Result | None], owner: str | None) -> list[Entry]:
+    def _named(self, entries: Sequence[Entry], earlier: Sequence[Result | None], owner: str | None) -> list[Entry]:
         subject, named = owner or self._free(entries[0]["subject"], entries[0], self._subjects), []
-        for entry, result in zip(entries, own, strict=True):
+        for entry, result in zip(entries, earlier, strict=True):
             name = result.name if result and owner else self._free(entry["name"], entry, self._names)
             named.append(entry | {"subject": subject, "name": name})
             if subject != entry["subject"]:  # it is a namesake, and so no visit of the other's patient

@@ -41,8 +41,8 @@ def _unsaved(study: Study, entry: Entry, structures: Structures, imported: Impor
 
 
 def refuse_another_order(result: Result, structures: Structures, advice: str) -> None:
-    if (own := result.record.anatomy.structures).text != structures.text:
-        raise InputError(f"the masks of {result.subject} hold {own.text}, and not {structures.text}; {advice}")
+    if (stored := result.record.anatomy.structures).text != structures.text:
+        raise InputError(f"the masks of {result.subject} hold {stored.text}, and not {structures.text}; {advice}")
 
 
 def import_mask(study: Study, entry: Entry, structures: Structures, folder: Path) -> None:

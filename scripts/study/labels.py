@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..core.faults import raise_faults
 from ..scans.scan import Entry
 from .store import Study
 from .subjects import Subjects
@@ -33,4 +34,7 @@ def current_entries(path: Path) -> list[Entry] | None:
     subjects = (study := Study(path)).subjects()
     for fault in subjects.left_out:
         log.warning("Warning: %s gives no labels: %s.", fault.subject, fault)
-    return list(accepted_entries(study, subjects))
+    entries = list(accepted_entries(study, subjects))
+    behind = {entry["subject"] for entry in entries if "label" in entry and study.log(entry["subject"]).behind}
+    raise_faults([f"{path}: the mask file of {name} cannot be written, and is out of date" for name in sorted(behind)])
+    return entries

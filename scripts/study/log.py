@@ -78,16 +78,18 @@ def renamed_decisions(decides: Mapping[str, Any], names: Mapping[str, str]) -> d
     def keys(phases: Mapping[str, Key]) -> dict[str, Key]:
         return {phase: (names[scan], int(frame)) for phase, (scan, frame) in phases.items() if scan in names}
 
-    own, acceptance = Decisions(**decides), None
-    if own.acceptance and names.keys() >= set(own.acceptance["scans"]):
-        scans = sorted(names[scan] for scan in own.acceptance["scans"])
-        acceptance = Acceptance(date=str(own.acceptance["date"]), scans=scans, phases=keys(own.acceptance["phases"]))
+    decided, acceptance = Decisions(**decides), None
+    if decided.acceptance and names.keys() >= set(decided.acceptance["scans"]):
+        scans = sorted(names[scan] for scan in decided.acceptance["scans"])
+        acceptance = Acceptance(
+            date=str(decided.acceptance["date"]), scans=scans, phases=keys(decided.acceptance["phases"])
+        )
     renamed = Decisions(
-        phases=keys(own.phases),
-        valves=[valve | {"scan": names[valve["scan"]]} for valve in own.valves if valve["scan"] in names],
-        settled=[(names[scan], int(n), name, int(index)) for scan, n, name, index in own.settled if scan in names],
+        phases=keys(decided.phases),
+        valves=[valve | {"scan": names[valve["scan"]]} for valve in decided.valves if valve["scan"] in names],
+        settled=[(names[scan], int(n), name, int(index)) for scan, n, name, index in decided.settled if scan in names],
         acceptance=acceptance,
-        excluded=own.excluded and str(own.excluded),
+        excluded=decided.excluded and str(decided.excluded),
     )
     return {key: vars(renamed)[key] for key in decides}
 
@@ -113,16 +115,24 @@ class Step:
     @property
     def scans(self) -> set[str]:
         """All that it speaks of."""
-        own = Decisions(**self.decides)
-        keys = [*self.frames, *own.phases.values(), *own.settled]
+        decided = Decisions(**self.decides)
+        keys = [*self.frames, *decided.phases.values(), *decided.settled]
         named = {*self.masks, *(self.uncut or ()), *self.replaced, *(key[0] for key in keys)}
-        return named | {valve["scan"] for valve in own.valves} | set(own.acceptance["scans"] if own.acceptance else ())
+        return (
+            named
+            | {valve["scan"] for valve in decided.valves}
+            | set(decided.acceptance["scans"] if decided.acceptance else ())
+        )
 
     def renamed(self, names: Mapping[str, str]) -> "Step":
         """With the scans' new `names`, and without what it did to any other."""
 
-        def patches(own: Patches) -> Patches:
-            return {names[scan]: [(int(n), int(z), runs) for n, z, runs in own[scan]] for scan in own if scan in names}
+        def patches(by_scan: Patches) -> Patches:
+            return {
+                names[scan]: [(int(n), int(z), runs) for n, z, runs in by_scan[scan]]
+                for scan in by_scan
+                if scan in names
+            }
 
         return replace(
             self,
@@ -200,7 +210,7 @@ class Log:
             elif step.kind == "redo":
                 done.append(undone.pop())
             elif step.kind == "withdraw":
-                done, undone = [_withdrawn(own, step.replaced) for own in done], []
+                done, undone = [_withdrawn(edit, step.replaced) for edit in done], []
             else:
                 done, undone = [*done, step], []
         return Read(done, undone)

@@ -33,16 +33,16 @@ def with_patches(step: Step, after: Mapping[str, Masks], before: Mapping[str, Ma
     """`step`, with all that differs between two states of a subject's masks. It is seen there, unless it says where."""
 
     def patches(part: str) -> Patches:
-        found = {scan: patches_to(getattr(own, part), getattr(before[scan], part)) for scan, own in after.items()}
-        return {scan: own for scan, own in found.items() if own}
+        found = {scan: patches_to(getattr(state, part), getattr(before[scan], part)) for scan, state in after.items()}
+        return {scan: changed for scan, changed in found.items() if changed}
 
     masks, uncut = patches("mask"), patches("uncut")
     return replace(
         step,
         masks=masks,
         uncut=None if uncut == masks else uncut,
-        frames=step.frames or sorted({(scan, frame) for scan, own in masks.items() for frame, *_ in own}),
-        slices=step.slices or sorted({index for own in masks.values() for _, index, _ in own}),
+        frames=step.frames or sorted({(scan, frame) for scan, changed in masks.items() for frame, *_ in changed}),
+        slices=step.slices or sorted({index for changed in masks.values() for _, index, _ in changed}),
     )
 
 

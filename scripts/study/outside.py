@@ -14,30 +14,30 @@ from .replay import Masks
 SAME_DICE, OTHER_DICE = 0.5, 0.1
 
 
-def _mistaken(drawn: np.ndarray, mask: np.ndarray, own: Structures) -> Sequence[tuple[str, str]]:
+def _mistaken(drawn: np.ndarray, mask: np.ndarray, structures: Structures) -> Sequence[tuple[str, str]]:
     """Each structure of `drawn` that is nowhere near itself in `mask`, with the other structure that it lies on."""
-    pairs = np.bincount((drawn.astype(int) * own.classes + mask).ravel(), minlength=own.classes**2)
-    overlap = pairs.reshape(own.classes, -1)
+    pairs = np.bincount((drawn.astype(int) * structures.classes + mask).ravel(), minlength=structures.classes**2)
+    overlap = pairs.reshape(structures.classes, -1)
     dice = (2 * overlap / np.maximum(overlap.sum(1)[:, None] + overlap.sum(0), 1))[1:, 1:]
     odd = (n for n, row in enumerate(dice) if row.max() > SAME_DICE and row[n] < OTHER_DICE)
-    return [(own[n], own[dice[n].argmax()]) for n in odd]
+    return [(structures[n], structures[dice[n].argmax()]) for n in odd]
 
 
-def read_frame(path: Path, masks: Masks, frame: int, own: Structures, order: LabelOrder | None) -> np.ndarray:
+def read_frame(path: Path, masks: Masks, frame: int, structures: Structures, order: LabelOrder | None) -> np.ndarray:
     """One frame's mask with the values of `own`, from a file that has those of `order`.
 
     A stated order is believed against the mask that it replaces, which may be the one that is wrong, but not against
     the shape of a heart.
     """
-    stated = own if order is None else parse_label_order(order)
-    values = stated.values_in(own)
+    stated = structures if order is None else parse_label_order(order)
+    values = stated.values_in(structures)
     if not values[1 : stated.classes].any():
-        raise InputError(f"label_order is {','.join(stated)}, but these masks hold {', '.join(own)}")
+        raise InputError(f"label_order is {','.join(stated)}, but these masks hold {', '.join(structures)}")
     grid = masks.automatic.grid.one_frame()
     [drawn] = grid.numbered(values[read_label(path, grid, stated).values])
-    mistaken = _mistaken(drawn, masks.mask[frame], own)
-    heart = own.values_in(HEART)[drawn[None]]
-    misshapen = len(own.among(HEART)) == len(HEART) and contradicts_order(heart)
+    mistaken = _mistaken(drawn, masks.mask[frame], structures)
+    heart = structures.values_in(HEART)[drawn[None]]
+    misshapen = len(structures.among(HEART)) == len(HEART) and contradicts_order(heart)
     if mistaken and (order is None or misshapen):
         cause = ", and ".join(f"its {name} lies on the {other}" for name, other in mistaken)
     elif misshapen and not contradicts_order(Structures(reversed(HEART)).values_in(HEART)[heart]):

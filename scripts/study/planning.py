@@ -21,13 +21,12 @@ from ..measures.reference import Range
 from ..scans.entries import EntryReader
 from ..scans.reading import check_header
 from ..scans.scan import Entry
-from .automatic import read_automatic
 from .following import is_source
 from .identity import Claims
 from .log import log_name, withdrawal
 from .long_axes import has_long_axes
 from .opening import log_files
-from .result import AUTOMATIC, ENDINGS, UNCERTAINTY, Result
+from .result import ENDINGS, UNCERTAINTY, Result
 from .saving import Job, refuse_foreign_files
 from .sources import is_gone, source_files, stamp_of
 from .store import Study
@@ -41,7 +40,7 @@ OTHER_WEIGHTS = Flag(Kind.OTHER_WEIGHTS)
 def _with_flag(result: Result, flag: Flag, holds: bool = True) -> Result:
     if holds == (flag in result.record.flags):
         return result
-    others = tuple(own for own in result.record.flags if own != flag)
+    others = tuple(other for other in result.record.flags if other != flag)
     return result.with_record(flags=(*others, flag) if holds else others)
 
 
@@ -87,8 +86,8 @@ class Plan:
             if "fault" not in entry:
                 by_subject[entry["subject"]].append(entry)
         self._found, stored = list(by_subject.values()), study.by_subject()
-        claims = Claims([result for own in stored.values() for result in own], self._found)
-        refuse_foreign_files(study, [entry for own in claims.subjects for entry in own], bool(stored))
+        claims = Claims([result for results in stored.values() for result in results], self._found)
+        refuse_foreign_files(study, [entry for entries in claims.subjects for entry in entries], bool(stored))
         stamp = cache(stamp_of)  # many cines may lie in one folder
         self.jobs: dict[str, Job] = {}  # by subject
         for name, entries in zip(by_subject, claims.subjects, strict=True):
@@ -112,10 +111,10 @@ class Plan:
             result = self.study.result(entry["name"])
             if not result or result.fingerprint != job.fingerprint or not has_long_axes(self.study, result, entry):
                 return False
-            read_automatic(self.study.file(result.name, AUTOMATIC))
             is_untouched = result.source.stamp == job.stamps[entry["image"]]
             is_unchanged = is_untouched or is_source(EntryReader(None).read(dict(entry)), result)
-            return is_unchanged and self.study.file(result.name, UNCERTAINTY).is_file()
+            is_whole = self.study.file(result.name, UNCERTAINTY).is_file() and self.study.has_automatic(result.name)
+            return is_unchanged and is_whole
         except InputError:
             return False
 

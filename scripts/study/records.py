@@ -22,7 +22,9 @@ def compact(voxels: np.ndarray) -> np.ndarray:
     """As 16-bit integers, which most scanners store, if they give back the very bytes that its digest is of."""
     with np.errstate(invalid="ignore"):
         whole = voxels.astype(np.int16)
-    same = all(own.astype(frame.dtype).tobytes() == frame.tobytes() for own, frame in zip(whole, voxels, strict=True))
+    same = all(
+        rounded.astype(frame.dtype).tobytes() == frame.tobytes() for rounded, frame in zip(whole, voxels, strict=True)
+    )
     return whole if same else voxels
 
 
@@ -48,8 +50,8 @@ def _thumbnail(scan: Scan) -> list[int]:
 
 
 def _frames(prediction: Prediction, anatomy: Anatomy) -> Iterator[Frame]:
-    grid, own = prediction.scan.grid, prediction.anatomy.structures
-    values, columns = own.values_in(anatomy.structures), [own.value(name) - 1 for name in anatomy.structures]
+    grid, drawn = prediction.scan.grid, prediction.anatomy.structures
+    values, columns = drawn.values_in(anatomy.structures), [drawn.value(name) - 1 for name in anatomy.structures]
     for n, mask in enumerate(prediction.mask[..., prediction.within[0], prediction.within[1]]):
         probabilities = ends = None
         if prediction.cropped is not None:

@@ -73,10 +73,10 @@ def _in_words(mask: np.ndarray, automatic: np.ndarray, anatomy: Anatomy) -> list
         for value in np.union1d(old[old != new], new[old != new]).tolist():
             frames[value, index].append(frame)
     slices = defaultdict(list)  # by structure and the words for its frames
-    for (value, index), own in sorted(frames.items()):
+    for (value, index), numbers in sorted(frames.items()):
         if value:
-            slices[anatomy.structures[value - 1], f" of frame {spans(own)}" if len(mask) > 1 else ""].append(index)
-    return [f"{name} in slice {spans(own)}{where}" for (name, where), own in slices.items()]
+            slices[anatomy.structures[value - 1], f" of frame {spans(numbers)}" if len(mask) > 1 else ""].append(index)
+    return [f"{name} in slice {spans(indices)}{where}" for (name, where), indices in slices.items()]
 
 
 def _redrawn(masks: Masks, place: int, automatic: Frame, anatomy: Anatomy) -> Frame:
@@ -109,21 +109,21 @@ def count_by_slice(mask: np.ndarray, anatomy: Anatomy) -> dict[str, list[int]]:
 
 
 def with_counts(frame: Frame, by_slice: Mapping[str, list[int]]) -> Frame:
-    return replace(frame, slice_voxels=dict(by_slice), voxels={name: sum(own) for name, own in by_slice.items()})
+    return replace(frame, slice_voxels=dict(by_slice), voxels={name: sum(counts) for name, counts in by_slice.items()})
 
 
 def changes_of(record: Record, masks: Masks, read: Read, views: Sequence[LongAxis]) -> Changes:
     """A frame that is as the network drew it keeps its doubt and its intervals. `views` are all of the subject's."""
     anatomy, automatic = record.anatomy, masks.automatic
-    places = {place for own in (masks.mask, masks.uncut) for place, _ in differing(own, automatic.mask)}
+    places = {place for mask in (masks.mask, masks.uncut) for place, _ in differing(mask, automatic.mask)}
     frames = {place: _measured(masks, place, record.frames[place], anatomy) for place in places}
     for scan, place, structure, index in read.decisions.settled:
         if scan == record.name:
             frame = frames.get(place, record.frames[place])
             ends = [end for end in frame.unsure_ends if (end["structure"], end["slice"]) != (structure, index + 1)]
             frames[place] = replace(frame, unsure_ends=ends)
-    own = (Valve(**valve) for valve in read.decisions.valves if valve["scan"] == record.name)
-    valves = [placed(x, record, masks.mask[x.place], masks.uncut[x.place], automatic.grid, views) for x in own]
+    logged = (Valve(**valve) for valve in read.decisions.valves if valve["scan"] == record.name)
+    valves = [placed(x, record, masks.mask[x.place], masks.uncut[x.place], automatic.grid, views) for x in logged]
     for valve in valves:
         frames[valve.place] = settled_by(valve, frames.get(valve.place, record.frames[valve.place]))
     return Changes(frames, valves, _in_words(masks.uncut, automatic.mask, anatomy), sorted(places))

@@ -21,7 +21,7 @@ from ..scans.scan import Entry, Scan
 from .automatic import Automatic, automatic_bytes, mask_bytes, read_automatic
 from .cache import cache_path, write_cache
 from .folder import LOCK, Folder
-from .following import follow_scan
+from .following import OtherScan, follow_scan
 from .identity import Claims
 from .log import MAIN, log_name, now, withdrawal
 from .long_axes import with_long_axes
@@ -86,7 +86,7 @@ def _unsaved(job: Job, entry: Entry, prediction: Prediction, label_order: LabelO
     result, files = with_long_axes(Result(record, source, made, fingerprint=job.fingerprint), entry, prediction)
     values = prediction.anatomy.structures.values_in(anatomy.structures)
     guess = np.zeros_like(prediction.mask) if prediction.guess is None else prediction.guess
-    automatic = Automatic(grid, *(grid.numbered(values[own]) for own in (prediction.mask, guess)))
+    automatic = Automatic(grid, *(grid.numbered(values[array]) for array in (prediction.mask, guess)))
     files |= image_files(scan) | {
         AUTOMATIC: automatic_bytes(automatic),
         MASK: mask_bytes(automatic.mask, grid, anatomy.structures),
@@ -112,27 +112,31 @@ def _claimed(folder: Folder, job: Job) -> Job:
     return replace(job, entries=entries, earlier=[x.name for x in stored if x.subject == entries[0]["subject"]])
 
 
-def _keep(folder: Folder, new: Unsaved, scan: Scan, siblings: Sequence[Result], has_views: bool) -> bool:
-    """Let a reviewed result stay, if it is of this scan. What is lost or damaged of it is taken from the `new` one."""
-    name, automatic = new.result.name, None
-    earlier = next((result for result in siblings if result.name == name and result.made), None)
+def _mend(folder: Folder, new: Unsaved, earlier: Result | None) -> bool:
+    """Put `new` under the edits of a damaged result, if what is left of that shows it to be of the same scan."""
+    is_same = bool(earlier and earlier.source.digest == new.result.source.digest)
     with suppress(InputError):
-        automatic = read_automatic(folder.file(name, AUTOMATIC))
-    if not (earlier and automatic):
-        is_same = earlier and earlier.source.digest == scan.digest
-        if is_same := is_same or (automatic and np.array_equal(automatic.mask, new.automatic.mask)):
-            folder.commit(new.named(RECORD, *new.files.keys() - {MASK}))
-        return bool(is_same)
+        is_same |= np.array_equal(read_automatic(folder.file(new.result.name, AUTOMATIC)).mask, new.automatic.mask)
+    if is_same:
+        folder.commit(new.named(RECORD, *new.files.keys() - {MASK}))
+    return is_same
+
+
+def _keep(folder: Folder, new: Unsaved, scan: Scan, siblings: Mapping[str, Result], has_views: bool) -> bool:
+    """Let a reviewed result stay, if it is of this scan. It takes the `new` one's place and long-axis views."""
+    name = new.result.name
+    earlier = siblings.get(name)
+    if not earlier or not earlier.made or not folder.has_automatic(name):
+        return _mend(folder, new, earlier if earlier and earlier.made else None)
     source = replace(new.result.source, digest=earlier.source.digest or scan.digest, geometry=earlier.source.geometry)
-    kept, endings = (
-        replace(earlier, source=source),
-        [x for x in (IMAGE, UNCERTAINTY) if not folder.file(name, x).exists()],
-    )
+    kept = replace(earlier, source=source)
+    endings = [ending for ending in (IMAGE, UNCERTAINTY) if not folder.file(name, ending).exists()]
     if has_views:
-        kept, endings = kept.with_record(long_axes=new.result.record.long_axes), [*endings, LONG_AXES]
+        kept = kept.with_record(long_axes=new.result.record.long_axes)
+        endings.append(LONG_AXES)
     try:
-        kept = follow_scan(folder, kept, siblings, scan)
-    except InputError:
+        kept = follow_scan(folder, kept, list(siblings.values()), replace(scan, name=name))
+    except OtherScan:
         return False
     folder.commit(new._replace(result=replace(kept, fingerprint=new.result.fingerprint)).named(RECORD, *endings))
     return True
@@ -140,8 +144,8 @@ def _keep(folder: Folder, new: Unsaved, scan: Scan, siblings: Sequence[Result], 
 
 def replace_results(folder: Folder, new: Sequence[Unsaved], keep_old: bool) -> None:
     """Commit one subject's. Its exclusion and its readers stay, and what was done to these scans' masks does not."""
-    subject, names = new[0].result.subject, [own.result.name for own in new]
-    files = {name: content for own in new for name, content in own.named().items()}
+    subject, names = new[0].result.subject, [scan.result.name for scan in new]
+    files = {name: content for scan in new for name, content in scan.named().items()}
     if (earlier := folder.log(subject)).steps:
         behind = {name: count for name, count in earlier.behind.items() if name not in names}
         files |= log_files(replace(earlier.added(withdrawal("a scan has a new result", names)), behind=behind))
@@ -154,10 +158,10 @@ def replace_results(folder: Folder, new: Sequence[Unsaved], keep_old: bool) -> N
 
 def _renamed(job: Job, claimed: Job, unsaved: Sequence[Unsaved]) -> Iterator[Unsaved]:
     entries = {old["name"]: new for old, new in zip(job.entries, claimed.entries, strict=True)}
-    for own in unsaved:
-        entry = entries[own.result.name]
-        result = own.result.with_record(name=entry["name"], subject=entry["subject"])
-        yield own._replace(result=result.with_source(patient=entry.get("patient")))
+    for scan in unsaved:
+        entry = entries[scan.result.name]
+        result = scan.result.with_record(name=entry["name"], subject=entry["subject"])
+        yield scan._replace(result=result.with_source(patient=entry.get("patient")))
 
 
 def _with_earlier_views(new: Unsaved, earlier: Result | None) -> Unsaved:
@@ -166,6 +170,37 @@ def _with_earlier_views(new: Unsaved, earlier: Result | None) -> Unsaved:
         return new
     result = new.result.with_record(long_axes=earlier.record.long_axes)
     return new._replace(result=result.with_source(long_axes_stamp=earlier.source.long_axes_stamp))
+
+
+def _has_known_masks(folder: Folder, earlier: Mapping[str, Result], names: Sequence[str]) -> bool:
+    """Whether the results and the log hold all that is in these scans' mask files, another viewer's edits included."""
+    try:
+        if earlier:
+            Opened(folder, list(earlier.values()))
+    except InputError:
+        return False
+    return not any(folder.file(name, MASK).exists() for name in names if name not in earlier)
+
+
+def _commit(folder: Folder, job: Job, scans: Sequence[tuple[Unsaved, Scan]]) -> list[tuple[Result, bool]]:
+    subject, names = job.entries[0]["subject"], [unsaved.result.name for unsaved, _ in scans]
+    earlier = {name: result for name in job.earlier if (result := folder.readable(name))}
+    is_known, has_views = _has_known_masks(folder, earlier, names), any(map(view_sources, job.entries))
+    reviewed = folder.log(subject).reviewed or any(result.corrected_before for result in earlier.values())
+    new = {}
+    for name, (unsaved, scan) in zip(names, scans, strict=True):
+        if reviewed and _keep(folder, unsaved, scan, earlier, has_views):
+            log.info("%s: reviewed, and so kept as it is.", folder.file(name, MASK))
+            continue
+        new[name] = unsaved if has_views else _with_earlier_views(unsaved, earlier.get(name))
+        if name in earlier and not reviewed:
+            log.info("%s: made again, as the scan, the weights or the settings changed.", folder.file(name, MASK))
+    if new:
+        replace_results(folder, list(new.values()), keep_old=reviewed or not is_known)
+    saved = [result for result in map(folder.result, names) if result]
+    if not earlier and not folder.log(subject).steps:  # this also tells other runs that the subject's name is taken
+        write_cache(folder, saved, {MAIN: dict.fromkeys(names, Changes())})
+    return [(result, result.name in new) for result in saved]
 
 
 def save_subject(
@@ -180,31 +215,8 @@ def save_subject(
     What a person has worked on is never replaced while its voxels stay the same.
     """
     made, entries = Made(now(), job.weights, __version__, precision), {entry["name"]: entry for entry in job.entries}
-    unsaved = [_unsaved(job, entries[own.scan.name], own, label_order, made) for own in predictions]
-    has_views = any(map(view_sources, job.entries))
+    scans = [prediction.scan for prediction in predictions]
+    unsaved = [_unsaved(job, entries[x.scan.name], x, label_order, made) for x in predictions]
     with folder.locked():
         claimed = _claimed(folder, job)
-        subject, unsaved = claimed.entries[0]["subject"], list(_renamed(job, claimed, unsaved))
-        earlier = {name: result for name in claimed.earlier if (result := folder.readable(name))}
-        is_known = all(own.result.name in earlier or not folder.file(own.result.name, MASK).exists() for own in unsaved)
-        try:
-            if earlier:
-                Opened(folder, list(earlier.values()))  # so that the log has what another viewer has edited
-        except InputError:
-            is_known = False
-        reviewed = folder.log(subject).reviewed or any(result.corrected_before for result in earlier.values())
-        new = []
-        for own, prediction in zip(unsaved, predictions, strict=True):
-            name = own.result.name
-            if reviewed and _keep(folder, own, replace(prediction.scan, name=name), list(earlier.values()), has_views):
-                log.info("%s: reviewed, and so kept as it is.", folder.file(name, MASK))
-                continue
-            new.append(own if has_views else _with_earlier_views(own, earlier.get(name)))
-            if name in earlier and not reviewed:
-                log.info("%s: made again, as the scan, the weights or the settings changed.", folder.file(name, MASK))
-        if new:
-            replace_results(folder, new, keep_old=reviewed or not is_known)
-        saved = [result for own in unsaved if (result := folder.result(own.result.name))]
-        if not earlier and not folder.log(subject).steps:  # which also tells other runs that this name is taken
-            write_cache(folder, saved, {MAIN: {result.name: Changes() for result in saved}})
-    return [(result, any(own.result.name == result.name for own in new)) for result in saved]
+        return _commit(folder, claimed, list(zip(_renamed(job, claimed, unsaved), scans, strict=True)))

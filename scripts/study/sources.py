@@ -93,8 +93,8 @@ def watched_place(source: Source) -> Path | None:
 def _cines_in(folder: Path, series: tuple[int, ...], stamp: str) -> list[Cine]:
     place = archives.on_disk(folder)
     files = unzipped([place] if archives.is_zip(place) else list(walk(place)), [])
-    own = (path for path in files if folder in path.parents and is_dicom(path))
-    return [cine for _, cine in find_cines(own, folder, set(series) or None)[0]]
+    images = (path for path in files if folder in path.parents and is_dicom(path))
+    return [cine for _, cine in find_cines(images, folder, set(series) or None)[0]]
 
 
 def read_source(source: Source, place: Path) -> Scan | None:

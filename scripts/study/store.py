@@ -114,12 +114,12 @@ class Study(Folder):
 
     def _results_of(self, subject: str) -> Sequence[Result]:
         by_subject = self.by_subject()
-        own = self._followed({subject: by_subject[subject]} if subject in by_subject else {})
+        followed = self._followed({subject: by_subject[subject]} if subject in by_subject else {})
         raise_faults(list(map(str, self._faults_of(subject))))
-        if not own:
+        if not followed:
             close = "".join(f"; is it {name}?" for name in difflib.get_close_matches(subject, by_subject, n=1))
             raise InputError(f"{self.given}: has no subject {subject}{close}")
-        return own[subject]
+        return followed[subject]
 
     def is_reviewed(self, subject: str) -> bool:
         """Whether a person has worked on it, here or in another viewer. If its files do not say, they may have."""

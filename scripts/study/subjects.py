@@ -58,7 +58,7 @@ class Subject:
     def accepted_frames(self) -> dict[str, list[int]]:
         """By scan, those that are labels."""
         keys = sorted(moment.key for moment in self.view.phases.values()) if self.row["accepted"] else []
-        return {name: [place for own, place in keys if own == name] for name, _ in keys}
+        return {name: [place for scan, place in keys if scan == name] for name, _ in keys}
 
     def result_of(self, record: Record) -> Result:
         return next(result for result in self.results if result.name == record.name)
@@ -100,7 +100,7 @@ def _edits(result: Result, changes: Changes) -> Iterator[str]:
     is_cine = len(record.frames) > 1
     words = [*(["corrected mask"] if result.corrected_before else []), *changes.words]
     words += [f"{x.structure} valve" + (f" of frame {x.place + 1}" if is_cine else "") for x in changes.valves]
-    return (own + (f" of frame {record.phase}" if record.phase and not is_cine else "") for own in words)
+    return (edit + (f" of frame {record.phase}" if record.phase and not is_cine else "") for edit in words)
 
 
 def _moved_phases(view: View, automatic: View) -> Iterator[str]:
@@ -112,8 +112,8 @@ def _moved_phases(view: View, automatic: View) -> Iterator[str]:
 def _origin(results: Sequence[Result]) -> dict[str, object]:
     """`model` is the start of the SHA-256 of the weights' file."""
     made = [result.made for result in results if result.made]
-    digests = dict.fromkeys(f"sha256:{own.weights.digest}" for own in made if own.weights)
-    precisions = dict.fromkeys(own.precision for own in made if own.precision)
+    digests = dict.fromkeys(f"sha256:{run.weights.digest}" for run in made if run.weights)
+    precisions = dict.fromkeys(run.precision for run in made if run.precision)
     weights = {"model": "; ".join(digests) or None, "precision": "; ".join(precisions) or None}
     return {key: results[0].record.facts.get(key) for key in (*IDENTIFIERS, *OF_THE_PERSON)} | weights
 
@@ -132,19 +132,19 @@ def make_subject(
 ) -> Subject:
     """`changes` are the read's, by scan. A read that was not begun has none. `table` has a lab's normal ranges."""
     replayed, names = log.replay(read), [result.name for result in results]
-    own = [changes.get(name, Changes()) for name in names]
-    records = [change.of(result.record) for result, change in zip(results, own, strict=True)]
+    by_scan = [changes.get(name, Changes()) for name in names]
+    records = [change.of(result.record) for result, change in zip(results, by_scan, strict=True)]
     view = find_view(records, replayed.decisions.phases_of(names))
     regional = measure_regions(view)
     row, _, flags = measure_view(records, view, regional)
-    edited = [words for result, change in zip(results, own, strict=True) for words in _edits(result, change)]
+    edited = [words for result, change in zip(results, by_scan, strict=True) for words in _edits(result, change)]
     if replayed.decisions.phases:
         edited += _moved_phases(view, find_view(records))
     acceptance = replayed.accepted(names)
     row = {"subject": log.subject} | row | _origin(results)
     row |= {"edited": edited, "accepted": acceptance and acceptance["date"]}
     row |= {"reader": "; ".join(replayed.readers) or None, "excluded": replayed.decisions.excluded}
-    corrected = {(name, place) for name, change in zip(names, own, strict=True) for place in change.corrected}
+    corrected = {(name, place) for name, change in zip(names, by_scan, strict=True) for place in change.corrected}
     revision = revision_of(results, log, read)
     may_be_a_child = results[0].anonymous and row["age_years"] is None  # its age was withheld
     ranges = [] if may_be_a_child else ranges_for(row, table or shipped_ranges())

@@ -7,28 +7,43 @@ from contextlib import suppress
 from datetime import date
 from functools import partial
 from itertools import pairwise, zip_longest
+from pathlib import Path
 
+from ..scans.formats.opened import Facts
+from ..scans.names import person_at
 from .result import Result, Visit
 
+YEARS_OF_BIRTH_APART = 5  # as two visits give them. An anonymiser may round ages to five years
 # What anonymisers write for everyone.
-_NOBODY = re.compile(r"(anon\w*|unknown|none|null|removed|no_?id|patient(_?id)?|id|x*|0*)", re.IGNORECASE)
+_NOBODY = re.compile(r"(anon[a-z]*0*|unknown|none|null|removed|no_?id|patient(_?id)?|id|x*|0*)", re.IGNORECASE)
 _STAGES = dict.fromkeys(("baseline", "pre", "before"), -1.0) | dict.fromkeys(("followup", "fu", "post", "after"), 0.5)
 _NUMBERED = ("visit", "ses", "session", "timepoint", "tp", "v", "t")  # any of these comes after a baseline
 _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _DAY_FIRST = re.compile(r"(?<!\d)\d\d?[._-]\d\d?[._-](19|20)\d\d(?!\d)")
 
 
+def _is_one_person(visits: Sequence[Facts]) -> bool:
+    dated = (facts for facts in visits if "age_years" in facts and facts.get("study_date", "")[:4].isdecimal())
+    born = [int(facts["study_date"][:4]) - facts["age_years"] for facts in dated]
+    has_both_sexes = {facts.get("sex") for facts in visits} >= {"F", "M"}
+    return not has_both_sexes and max(born, default=0) - min(born, default=0) <= YEARS_OF_BIRTH_APART
+
+
 def _patients(first_scans: Mapping[str, Result]) -> dict[str, list[str]]:
-    """By DICOM's id, unless that is nobody's or is shared by a man and a woman. Else by the names of the folders."""
-    sexes = defaultdict(set)
+    """By DICOM's id, unless that is nobody's or plainly several people's. Else by the names of the folders."""
+    by_id = defaultdict(list)
     for result in first_scans.values():
-        sexes[result.record.facts.get("patient_id")].add(result.record.facts.get("sex"))
+        by_id[result.record.facts.get("patient_id", "")].append(result.record.facts)
+    ids = {
+        stated
+        for stated, facts in by_id.items()
+        if not _NOBODY.fullmatch(re.sub(r"\W", "", stated)) and _is_one_person(facts)
+    }
     patients = defaultdict(list)
     for subject, result in first_scans.items():
         stated = result.record.facts.get("patient_id", "")
-        is_own = not _NOBODY.fullmatch(re.sub(r"\W", "", stated)) and not sexes[stated] >= {"F", "M"}
         by_folder = result.source.patient if result.source.patient != stated else None
-        patients[stated if is_own else by_folder or subject].append(subject)
+        patients[stated if stated in ids else by_folder or person_at(Path(subject), Path())].append(subject)
     return patients
 
 
@@ -48,6 +63,7 @@ def _in_days(days: int, found: re.Match[str]) -> str:
 def _time_in(name: str) -> list[str | float]:
     """Its words and numbers, with a time such as `baseline`, `week2` or `6months` as a number of days."""
     text = re.sub(r"follow[_ -]up", "followup", name.lower())
+    text = re.sub(r"_(series|study)\d+$", "", text)  # these numbers only tell one folder's stacks apart
     for unit, days in _DAYS.items():
         in_days = rf"(?<![a-z]){unit}s?[_ -]?(\d+)|(\d+)[_ -]?{unit}s?(?![a-z])"
         text = re.sub(in_days, partial(_in_days, days), text)
@@ -85,6 +101,6 @@ def find_visits(by_subject: Mapping[str, Sequence[Result]]) -> dict[str, Visit]:
         dates = {subject: _date(subject, first_scans[subject]) for subject in subjects}
         visits |= dict.fromkeys(subjects, Visit(patient, None, None))
         for number, subject in enumerate(order := _in_order(dates) or [], 1):
-            first, own = dates[order[0]], dates[subject]
-            visits[subject] = Visit(patient, number, (own - first).days if own and first else None)
+            first, day = dates[order[0]], dates[subject]
+            visits[subject] = Visit(patient, number, (day - first).days if day and first else None)
     return visits

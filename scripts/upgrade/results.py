@@ -61,7 +61,9 @@ class _Scan:
         """Of the trimmed `mask`, and whether the stored frames are those of the `whole` one."""
         record, frames, fits = self.record, [], True
         for frame, pixels, kept in zip(record.frames, whole, mask, strict=True):
-            is_same = frame.voxels == {name: sum(own) for name, own in count_by_slice(pixels, record.anatomy).items()}
+            is_same = frame.voxels == {
+                name: sum(counts) for name, counts in count_by_slice(pixels, record.anatomy).items()
+            }
             if not is_same or self.stored.get("walls_pending"):
                 measured = measure_frame(pixels, self.grid.spacing_mm, record.anatomy)
                 frame = replace(frame, wall=measured.wall) if is_same else measured
@@ -136,13 +138,13 @@ def _steps(
     today: State,
 ) -> Iterator[Step]:
     """From each edit with the state that it led to."""
-    masks = {name: Masks(own, own.mask, own.mask) for name, own in automatic.items()}
+    masks = {name: Masks(first, first.mask, first.mask) for name, first in automatic.items()}
     decisions, readers, chose_phases = Decisions(), list[str](), False
     for edit, state in edits:
         after = {}
         for name, scan in scans.items():
-            own = scan.grid.numbered(state.masks[name]), scan.stored, state.whole.get(name, ())
-            after[name] = Masks(automatic[name], trimmed(*own, _planes(scan, state, today)), trimmed(*own))
+            counted = scan.grid.numbered(state.masks[name]), scan.stored, state.whole.get(name, ())
+            after[name] = Masks(automatic[name], trimmed(*counted, _planes(scan, state, today)), trimmed(*counted))
         chose_phases |= edit["kind"] in ("set_phases", "earlier") and bool(state.decisions["phases"])
         decided = _decisions(state, scans, chose_phases)
         decides = {key: value for key, value in vars(decided).items() if value != vars(decisions)[key]}
@@ -216,9 +218,9 @@ def convert_results(folder: Path, names: Sequence[str]) -> dict[str, str]:
             by_subject[str(stored.get("subject"))].append(name)
     if by_subject:
         log.info("Converting the results of an earlier uavit. Its files are kept in %s.", folder / ".replaced")
-    for subject, own in by_subject.items():
+    for subject, scans in by_subject.items():
         try:
-            _convert_subject(folder, subject, own)
+            _convert_subject(folder, subject, scans)
         except InputError as error:
-            failed |= dict.fromkeys(own, str(error))
+            failed |= dict.fromkeys(scans, str(error))
     return failed

@@ -82,8 +82,8 @@ def walk_from(state: State, steps: Sequence[Mapping[str, Any]]) -> list[State]:
     """The states that taking `steps` leads to, from the last of them on."""
     states = []
     for other in (step["other"] for step in reversed(steps)):
-        patches = {name: own for name, own in other["patches"].items() if name in state.masks}
-        masks = state.masks | {name: patched(state.masks[name], own) for name, own in patches.items()}
+        patches = {name: slices for name, slices in other["patches"].items() if name in state.masks}
+        masks = state.masks | {name: patched(state.masks[name], slices) for name, slices in patches.items()}
         state = State(masks, _UNDECIDED | other["decisions"], other.get("valves", []), other.get("whole", {}))
         states.append(state)
     return states

@@ -35,12 +35,12 @@ def trimmed(
     """`mask` has its slices in the file's order. A slice kept its share for as long as its size was unchanged."""
     mask, structures = mask.copy(), Structures(stored["label_order"])
     for place, frame in enumerate(automatic_frames(stored)):
-        cutting = {name: own for own in planes if own["place"] == place for name in BOUNDED[own["structure"]]}
+        cutting = {name: plane for plane in planes if plane["place"] == place for name in BOUNDED[plane["structure"]]}
         for name in {*frame.get("shares", ()), *structures.among(cutting)}:
             value, counts = structures.value(name), frame.get("slice_voxels", {}).get(name) or [0] * mask.shape[1]
             shares = np.array(frame.get("shares", {}).get(name) or [1.0] * len(counts))
             shares[np.count_nonzero(mask[place] == value, axis=(1, 2)) != counts] = 1
-            shares[[index for *own, index in whole if own == [place, name]]] = 1
+            shares[[index for *where, index in whole if where == [place, name]]] = 1
             _trim(mask[place], value, shares.tolist(), cutting.get(name))
     return mask
 

@@ -133,4 +133,5 @@ def test_a_damaged_record_or_list_is_named_and_stops_nothing(results, junk):
 def test_a_run_on_a_private_scan_is_private(pair, tmp_path):
     scans = shutil.copytree(pair, tmp_path / "scans")
     scans.chmod(0o755), (scans / "b.nii").chmod(0o600)
-    assert mode(train(scans, tmp_path / "run", epochs=1)) == 0o700
+    assert mode(train(scans, tmp_path / "run", epochs=1, ckpt_dir=tmp_path / "second")) == 0o700
+    assert mode(tmp_path / "second") == 0o700

@@ -80,16 +80,23 @@ def test_with_no_dates_visits_go_by_name(out, names):
     assert [found[name][:2] for name in names] == [("ann", number) for number in range(1, len(names) + 1)]
 
 
-@pytest.mark.parametrize("names", [("ann/rest", "ann/stress"), ("ann/01.02.2024", "ann/02.01.2024")])
+@pytest.mark.parametrize(
+    "names", [("ann/rest", "ann/stress"), ("ann_series5", "ann_series12"), ("ann/01.02.2024", "ann/02.01.2024")]
+)
 def test_what_nothing_orders_is_not_ordered(out, names):
     result = Study(out).result("a").with_record(facts={}).with_source(patient="ann")
     assert set(find_visits({name: [result] for name in names}).values()) == {("ann", None, None)}
 
 
-def test_an_anonymisers_id_links_nobody(out):
-    result = Study(out).result("a").with_record(facts={"patient_id": "Anonymous"})
-    found = find_visits({name: [result.with_source(patient=name)] for name in ("p1", "p2")})
-    assert [visit[:2] for visit in found.values()] == [("p1", 1), ("p2", 1)]
+@pytest.mark.parametrize(
+    ("stated", "second", "linked"),
+    [("Anonymous", {}, False), ("ANON0042", {}, True), ("7", {"sex": "M"}, False), ("7", {"age_years": 70}, False)],
+)
+def test_an_id_links_visits_unless_it_is_nobodys_or_several_peoples(out, stated, second, linked):
+    result, facts = Study(out).result("a"), {"patient_id": stated, "sex": "F", "age_years": 40}
+    visits = {"p1": {"study_date": "2020-01-01"}, "p2": {"study_date": "2021-01-01"} | second}
+    found = find_visits({x: [result.with_record(facts=facts | visits[x]).with_source(patient=x)] for x in visits})
+    assert [visit[:2] for visit in found.values()] == ([(stated, 1), (stated, 2)] if linked else [("p1", 1), ("p2", 1)])
 
 
 def test_unordered_visits_are_said_to_be_so(tmp_path):

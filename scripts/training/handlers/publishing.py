@@ -15,6 +15,7 @@ from ...core import parallel
 from ...core.anatomy import anatomy_of
 from ...core.faults import InputError
 from ...core.files import PACKAGE, as_path, bundle_root
+from ...core.modes import protect
 from ...inference.model import Model
 from ...inference.stored import read_description
 from ...measures.intervals import inherited
@@ -103,6 +104,7 @@ class Publisher:
                     f"{target / 'model.pt'} is not replaced: the new weights, in {folder}, "
                     "have collapsed and predict only background"
                 )
+            protect(target, [folder / "model.pt"])
             _keep_previous(target)
             model.save(target)
         config = Path(bundle_root(), "configs", "inference.json")  # Windows has no relative path to another drive
