@@ -1,6 +1,6 @@
 """The volumes that slices are drawn from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -64,15 +64,23 @@ def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume
 
 
 class VolumePool:
-    """Every labelled frame in a dataset, in memory."""
+    """Every labelled frame in a dataset, in memory.
 
-    def __init__(self, dataset: Dataset) -> None:
+    Args:
+        complete: adds to the labels, once they have a network's values.
+    """
+
+    def __init__(self, dataset: Dataset, complete: Callable[[list[Volume]], list[Volume]] = list) -> None:
+        self.complete = complete
         self.labelled = [sample for sample in dataset.data if sample["scan"].label]
-        self.set_structures(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
+        self.volumes = self._volumes(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
+
+    def _volumes(self, structures: Structures) -> list[Volume]:
+        return [volume for sample in self.labelled for volume in _labelled_volumes(sample, structures)]
 
     def set_structures(self, structures: Structures) -> None:
         """Give the labels a network's values."""
-        self.volumes = [volume for sample in self.labelled for volume in _labelled_volumes(sample, structures)]
+        self.volumes = self.complete(self._volumes(structures))
 
     def __len__(self) -> int:
         return len(self.volumes)
