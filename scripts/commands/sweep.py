@@ -45,12 +45,12 @@ class Run:
                 | self.overrides
                 | {"output_dir": str(self.folder), "resume": resume},
             )
-        own = {"checkpoint": str(self.folder), "output_dir": str(self.scores.parent), "repeatability": False}
+        scoring = {"checkpoint": str(self.folder), "output_dir": str(self.scores.parent), "repeatability": False}
         held_out = {"validate#dataset#data": "$@patients.validation"}  # with or without a datalist
         run_config(
             "evaluation",
             ["train", "evaluate"],
-            {k: self.overrides[k] for k in _DATA if k in self.overrides} | own | held_out,
+            {k: self.overrides[k] for k in _DATA if k in self.overrides} | scoring | held_out,
         )
 
 
@@ -97,8 +97,8 @@ def _plan(
         if cell["share"] is not None:
             overrides["labeled_percent"] = cell["share"]
         if "labeled_patients" in shared:  # stands in for the sweep's own share, but not for a row's
-            own = cell["share"] is not None or "labeled_percent" in row.get("overrides", {})
-            overrides.pop("labeled_patients" if own else "labeled_percent", None)
+            row_has_share = cell["share"] is not None or "labeled_percent" in row.get("overrides", {})
+            overrides.pop("labeled_patients" if row_has_share else "labeled_percent", None)
         # The digest keeps a finished run from standing in for one with other settings.
         contents = [read_json(find_config(name)) for name in ("train", *overlays)]
         digest = hashlib.sha256(json.dumps([contents, overrides], sort_keys=True).encode()).hexdigest()[:6]
@@ -116,9 +116,9 @@ def _hours(runs: Sequence[Run], steps: int) -> float:
     for run in runs:
         if (kind := str(run.overlays)) not in seconds:
             of_data = ("dataset_dir", "datalist", "label", "ignore_value")
-            own = {k: v for k, v in run.overrides.items() if not k.startswith(of_data)}
+            settings = {k: v for k, v in run.overrides.items() if not k.startswith(of_data)}
             try:
-                with scratch_trainer(run.overlays, own | {"pretrained": False}) as trainer:
+                with scratch_trainer(run.overlays, settings | {"pretrained": False}) as trainer:
                     seconds[kind] = run_steps(trainer, 2)[-1]
             except Exception:  # the run itself will say why
                 seconds[kind] = 0.0

@@ -45,17 +45,17 @@ def choose_device(device: str | int = "auto") -> torch.device:
 
 def _named_device(device: str | int) -> torch.device:
     """Several processes on one machine each have the GPU of their own rank: MONAI Label names one for them all."""
-    own = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    rank_gpu = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     name = f"cuda:{device}" if isinstance(device, int) else str(device).lower()
     if name == "auto":
-        if torch.cuda.is_available() and (cause := _cannot_compute(torch.device(own))):
+        if torch.cuda.is_available() and (cause := _cannot_compute(torch.device(rank_gpu))):
             if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # the others would wait for it on another backend
                 raise InputError(f"{cause}; start one process for each usable GPU, or use --device cpu for all")
             log.warning("Warning: the CPU is used, as %s.", cause)
             return torch.device("cpu")
-        return torch.device(own if torch.cuda.is_available() else "cpu")
+        return torch.device(rank_gpu if torch.cuda.is_available() else "cpu")
     several = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1
-    name = own if name in ("cuda", "gpu") or (several and name.startswith("cuda:")) else name
+    name = rank_gpu if name in ("cuda", "gpu") or (several and name.startswith("cuda:")) else name
     try:
         chosen = torch.device(name)
     except RuntimeError:

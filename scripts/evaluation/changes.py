@@ -117,7 +117,7 @@ class Change:
                 [row.get(measurement.column) for row in (subject.truth, *(side.row for side in subject.sides))]
                 for subject in self.subjects
             ]
-            known: list[list[Any]] = [own for own in values if None not in own]
+            known: list[list[Any]] = [triple for triple in values if None not in triple]
             if known:
                 found[measurement] = np.array([(old - truth, new - truth) for truth, old, new in known])
         return found

@@ -68,8 +68,8 @@ class Checkpoint:
             saved = migrated_checkpoint(saved)
         if differences := _differences(saved, self.folder.config, self.data):
             if outdated or saved["uavit_version"] != __version__:
-                own = self.folder.path / "config.json"
-                differences.append(f"an earlier uavit began it, so run uavit train with --overlays {own}")
+                stored_config = self.folder.path / "config.json"
+                differences.append(f"an earlier uavit began it, so run uavit train with --overlays {stored_config}")
             raise InputError(f"{self.path}: cannot resume with other data or settings: {'; '.join(differences)}")
         for name, part in self.parts.items():
             try:

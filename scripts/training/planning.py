@@ -164,7 +164,7 @@ def _known_before(labelled: Structures, stored: Anatomy | None) -> Anatomy:
     if len(labelled.among(stored.structures)) == len(labelled) < len(stored.structures):
         return stored
     usual, heart = Anatomy.usual(labelled), labelled.among(HEART)
-    single, present = (labelled.among([*own, *heart]) for own in (stored.single_part, stored.always_present))
+    single, present = (labelled.among([*listed, *heart]) for listed in (stored.single_part, stored.always_present))
     joined = stored.joined if len(labelled.among(stored.structures)) == len(labelled) else usual.joined
     return Anatomy(labelled, labelled.among(stored.learnt), single, present, joined, stored.upright)
 

@@ -89,7 +89,7 @@ def _takes(component: Mapping[str, Any], argument: str) -> bool:
     if argument.startswith("_") or not target.startswith("scripts."):
         return True
     parameters = inspect.signature(_own_class(target)).parameters
-    return argument in parameters or any(own.kind is own.VAR_KEYWORD for own in parameters.values())
+    return argument in parameters or any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
 
 def _carried(today: Any, stored: Any) -> Any:

@@ -73,8 +73,8 @@ class Sampler:
                 held = (volume.label == value).flatten(1).any(1)
                 places[name] += [(number, index) for index in held.nonzero().flatten().tolist()]
         slices = sum(len(volume.image) for volume in self.labeled.volumes)
-        self.rare = {name: own for name, own in places.items() if 0 < len(own) < RARE * slices}
-        self.rare_share = min(sum(RARE - len(own) / slices for own in self.rare.values()), MOST_FOR_RARE)
+        self.rare = {name: shown for name, shown in places.items() if 0 < len(shown) < RARE * slices}
+        self.rare_share = min(sum(RARE - len(shown) / slices for shown in self.rare.values()), MOST_FOR_RARE)
 
     def _place(self, source: Source) -> tuple[int, int]:
         """A volume's number, and one of its slices."""

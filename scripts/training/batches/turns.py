@@ -39,7 +39,7 @@ class TurnPool:
                     by_patient[scan.subject].append(len(self.places))
                     self.places.append((owner, number, frame))
         self.patients = list(by_patient.values())
-        self.frames_a_turn = 2 if any(len(own) > 1 for own in self.patients) else 1  # of `beat_at`
+        self.frames_a_turn = 2 if any(len(volumes) > 1 for volumes in self.patients) else 1  # of `beat_at`
         self.at_hand: dict[int, Volume] = {}
         self.volumes: list[Volume] = []
 
@@ -53,14 +53,14 @@ class TurnPool:
         return np.random.default_rng([seed, patient, 1]).permutation(self.patients[patient]).tolist(), cycle
 
     def index_at(self, turn: int, seed: int) -> int:
-        own, cycle = self._volumes_at(turn, seed)
-        return own[cycle % len(own)]
+        volumes, cycle = self._volumes_at(turn, seed)
+        return volumes[cycle % len(volumes)]
 
     def beat_at(self, turn: int, seed: int) -> list[int]:
         """A volume, with another frame of its beat if there is one."""
-        own, cycle = self._volumes_at(turn, seed)
-        beat = self._beat(own[cycle % len(own)])
-        frames = [index for index in own if self._beat(index) == beat]
+        volumes, cycle = self._volumes_at(turn, seed)
+        beat = self._beat(volumes[cycle % len(volumes)])
+        frames = [index for index in volumes if self._beat(index) == beat]
         return [frames[(2 * cycle + step) % len(frames)] for step in range(min(2, len(frames)))]
 
     def _scan(self, index: int) -> Scan:

@@ -36,7 +36,7 @@ class Volume:
         assert self.label is not None
         shown = [set(piece.unique().tolist()) - {0, IGNORED} for piece in self.label]
         around = [set(), *shown, set()]
-        return [n for n, own in enumerate(shown) if own != around[n] or own != around[n + 2]] or [0]
+        return [n for n, held in enumerate(shown) if held != around[n] or held != around[n + 2]] or [0]
 
 
 class Source(Protocol):
