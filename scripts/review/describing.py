@@ -1,13 +1,19 @@
-"""What the page is told of one subject. Slices count from 0, and a frame is its place in the subject's timeline."""
+"""What the page is told of one subject. Slices count from 0, and a frame is its place in the subject's timeline.
+
+Files go by their names alone, as a subject may be saved or printed, and then leave this computer.
+"""
 
 from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
 from typing import Any
 
 from ..core.anatomy import VENTRICLES
+from ..core.faults import Fault
 from ..core.flags import Flag, When
 from ..measures.beat import Moment, frame_ms
 from ..measures.cardiac.cutting import planes_through
 from ..measures.record import Valve
+from ..measures.table import every_measurement
 from ..measures.view import View
 from ..scans.formats.opened import IDENTIFIERS
 from ..study.folder import Folder
@@ -17,11 +23,22 @@ from ..study.subjects import Subject
 from .views import files_of
 
 WORDS = ("notes", "edited", "accepted", "reader", "excluded", "calibration", *IDENTIFIERS)
+WHO_AND_WHEN = ("patient", "visit", "days_from_first", "sex", "age_years")
 
 
 def _short(value: float | None) -> float | None:
     """Finer than the page ever shows it, so that it is rounded once."""
     return value and float(f"{value:.6g}")
+
+
+def _file_name(path: str) -> str:
+    """Of a path of any system, as results may have been made on another."""
+    return PureWindowsPath(path).name
+
+
+def describe_fault(fault: Fault) -> dict[str, Any]:
+    """`text` is for the list on the screen alone."""
+    return {"subject": fault.subject, "text": str(fault), "brief": str(fault._replace(path=_file_name(fault.path)))}
 
 
 def _places(view: View, keys: Sequence[Sequence[Any]]) -> list[int]:
@@ -76,7 +93,22 @@ def _valves(view: View, valves: Sequence[Valve]) -> Iterator[dict[str, Any]]:
 
 
 def _made(result: Result) -> dict[str, Any] | None:
-    return result.made and result.made._asdict() | {"weights": result.made.weights and str(result.made.weights)}
+    if not result.made:
+        return None
+    weights = result.made.weights
+    return result.made._asdict() | {"weights": weights and str(weights._replace(file=_file_name(weights.file)))}
+
+
+def describe_changes(subject: Subject) -> dict[str, Any]:
+    """All that an edit of another of the patient's visits can change."""
+    headlines = {own.column for own in every_measurement(subject.view.structures) if own.headline}
+    rows = [own for own in subject.changes if own.measurement in headlines]
+    changes = rows and {
+        "baseline": rows[0].baseline,
+        "rows": [[own.measurement, *map(_short, (own.before, own.after, own.change))] for own in rows],
+        "flags": list(dict.fromkeys(flag for own in rows for flag in own.flags)),
+    }
+    return {"flags": [_flag(flag, subject.view) for flag in subject.flags], "changes": changes or None}
 
 
 def moved_scans(subject: Subject, folder: Folder) -> tuple[bool, ...]:
@@ -90,14 +122,14 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
     return {
         "name": row["subject"],
         "values": {key: _short(value) for key, value in row.items() if isinstance(value, float)},
-        "flags": [_flag(flag, view) for flag in subject.flags],
-        **{key: row.get(key) for key in WORDS},
+        **describe_changes(subject),
+        **{key: row.get(key) for key in (*WORDS, *WHO_AND_WHEN)},
         "segments": [[*map(_short, segment[1:-1]), segment.reason] for segment in subject.segments],
         "revision": subject.revision,
         "undo": next((step.words for step in subject.read.done[-1:]), None),
         "redo": next((step.words for step in subject.read.undone[-1:]), None),
         "scans": [
-            files | {"source": result.source.place or "", "moved": gone, "made": _made(result)}
+            files | {"source": _file_name(result.source.place or ""), "moved": gone, "made": _made(result)}
             for result, files, gone in zip(subject.results, files_of(subject), moved, strict=True)
         ],
         "timeline": [[names.index(moment.key[0]), moment.place, moment.number] for moment in timeline],
@@ -108,7 +140,8 @@ def describe_subject(subject: Subject, moved: Sequence[bool]) -> dict[str, Any]:
         "reference": {own.measurement: [own.low, own.high] for own in subject.ranges},
         "bySlice": list(_by_slice(view, plotted)),
         "unit": "ml" if timeline[0].record.voxel_ml else "voxels",
-        "shares": [{} for moment in timeline],
+        "slices": max(record.slices for record in subject.records),
+        "corrected": _places(view, list(subject.corrected_frames)),
         "frameMs": frame_ms(view.curve),
         "baseFirst": view.apex_side > 0 if view.apex_side else None,
         "axisFrames": _long_axes(subject),

@@ -15,8 +15,10 @@ from ..core.faults import Fault
 from ..export.columns import meanings
 from ..measures.table import every_measurement, has_heart
 from ..study.folder import Folder
+from ..study.log import MAIN
 from ..study.subjects import Subject, Subjects, once_a_subject
-from .describing import describe_subject, moved_scans
+from .describing import describe_fault, describe_subject, moved_scans
+from .guard import Guard
 
 SOURCES = Path(__file__).with_name("page")
 LINKED = ("measurements.csv", "segments.csv", "volumes.csv", "changes.csv", "data_dictionary.csv", "methods.md")
@@ -38,17 +40,21 @@ def _modules() -> dict[str, Any]:
     return {"imports": {name: f"data:text/javascript;base64,{source}" for name, source in sources.items()}}
 
 
-def render_page(folder: Folder, subjects: Subjects, faults: Sequence[Fault], editable: bool = False) -> str:
+def render_page(folder: Folder, subjects: Subjects, faults: Sequence[Fault], guard: Guard | None = None) -> str:
+    """With the `guard` of a server, it can edit. Only the main read links to the folder's tables, which are its own."""
     structures = subjects.structures or HEART
     cohort = {
-        "editable": editable,
+        "editable": guard is not None,
+        "server": guard and {"key": guard.key, "port": guard.port},
+        "read": None if subjects.read == MAIN else subjects.read,
         "heart": has_heart(structures),
         "measurements": [{key: getattr(own, key) for key in OF_A_MEASUREMENT} for own in every_measurement(structures)],
         "meanings": meanings(structures),
         "colours": hex_colours(structures),
+        "rangesFrom": "Kawel-Boehm et al., JCMR 2025" if folder.own_ranges() is None else "this lab's own table",
         "within": ENCLOSED | PART_OF,
-        "faults": [{"subject": fault.subject, "text": str(fault)} for fault in faults],
-        "links": [name for name in LINKED if (folder.path / name).is_file()],
+        "faults": list(map(describe_fault, faults)),
+        "links": [name for name in LINKED if subjects.read == MAIN and (folder.path / name).is_file()],
     }
     described = ",".join(_as_json(subject, moved_scans(subject, folder)) for subject in subjects.by_name.values())
     data = f'{{"subjects":[{described}],{_json(cohort)[1:]}'

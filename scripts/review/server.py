@@ -1,51 +1,61 @@
-"""`uavit review`: the report's page, with its edits saved. It serves this computer alone.
-
-Every request carries the token of the printed address. No cookie holds it, as a browser would send that to every port
-of the host, and so to the other users' servers.
-"""
+"""`uavit review`: the report's page, with its edits saved. It serves one read, to this computer alone."""
 
 import logging
 import re
-import secrets
 import socket
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, abort, request, send_file
 from werkzeug.serving import make_server
 
-from ..core.faults import InputError
+from ..core.faults import InputError, WriteFailed
 from ..core.files import file_state
 from ..study.editing import Editor, NoChange
-from ..study.log import LOGS, MAIN, Step, read_name
+from ..study.log import LOGS, MAIN, Step, plain_text, read_name
 from ..study.store import Study
-from ..study.subjects import Subjects
-from .describing import describe_step, describe_subject, moved_scans
+from ..study.subjects import Subjects, revision_of
+from .describing import describe_changes, describe_step, describe_subject, moved_scans
+from .guard import HOST, Guard
 from .rendering import LINKED, render_page
 from .report import editing, listed_faults, open_study, write_report
 from .views import VIEWS, files_of, script, view_content
 
-HOST = "127.0.0.1"
-MOST_BYTES = 2**24
+# A system's own list may have anything for these, and on Windows `.js` is often plain text.
+TYPES = {".js": "text/javascript", ".csv": "text/csv", ".md": "text/plain"}
 
 
 class StaleEdit(InputError):
     """The subject has changed since whoever edits it last saw it."""
 
+    def __init__(self, made: bool) -> None:
+        super().__init__("this subject was changed elsewhere")
+        self.made = made  # the edit itself is in the log, from an earlier sending
+
+
+def _is_made(editor: Editor, edit: Mapping[str, Any]) -> bool:
+    """An edit whose answer was lost is sent again. Apart from it, the subject must be as its sender saw it."""
+    log, made = editor.opened.log, bool(edit.get("id")) and editor.has_step(edit["id"])
+    if made:
+        log = replace(log, steps=tuple(step for step in log.steps if step.id != edit["id"]))
+    if edit["revision"] != revision_of(list(editor.opened.results.values()), log, editor.read):
+        raise StaleEdit(made)
+    return made
+
 
 def _apply(editor: Editor, edit: Mapping[str, Any]) -> Step | None:
     """Slices and places in the timeline count from 0. It returns the step that was undone or redone."""
-    if edit["revision"] != editor.revision:
-        raise StaleEdit("this subject was changed elsewhere")
+    editor.step_id = edit.get("id")
     timeline = dict(enumerate(editor.view.timeline))
     match edit["kind"]:
         case "undo" | "redo" as verb:
             return getattr(editor, verb)()
         case "remove" | "restore" as verb:
             moment = None if edit["moment"] is None else timeline[edit["moment"]]
-            getattr(editor, verb)([edit["structure"]], [edit["slice"]], moment)
+            getattr(editor, verb)(edit["structure"], [edit["slice"]], moment)
         case "paint":
             editor.paint(edit["structure"], edit["slice"], timeline[edit["moment"]], edit["pixels"])
         case "trace":
@@ -64,51 +74,53 @@ def _apply(editor: Editor, edit: Mapping[str, Any]) -> Step | None:
 
 
 def _described(study: Study, subjects: Subjects, name: str) -> dict[str, Any]:
-    """A subject as it is now, and its rank in the list."""
+    """A subject as it is now, its rank in the list, and what it means for its patient's other visits."""
     if name not in subjects.by_name:
         causes = [str(fault) for fault in listed_faults(study, subjects) if fault.subject == name]
         raise InputError("; ".join(causes) or "it is no longer among the results")
     subject = subjects.by_name[name]
-    return describe_subject(subject, moved_scans(subject, study)) | {"rank": list(subjects.by_name).index(name)}
+    visits = (own for own in subjects.by_name.values() if own.row["patient"] == subject.row["patient"])
+    return describe_subject(subject, moved_scans(subject, study)) | {
+        "rank": list(subjects.by_name).index(name),
+        "visits": [[own.name, describe_changes(own)] for own in visits if own is not subject],
+    }
 
 
-def _view(study: Study, subjects: Subjects, file: str) -> str | None:
-    """A file of the page that is not on disk, as none with another read's masks is."""
+def _on_disk(study: Study, name: str) -> Response | None:
+    path = (study.path / name).resolve()
+    is_there = path.is_relative_to(study.path.resolve()) and path.is_file()
+    return send_file(path, mimetype=TYPES[Path(name).suffix]) if is_there else None
+
+
+def _view(study: Study, subjects: Subjects, name: str) -> Response | None:
+    """A file of one of these subjects. Only those of the main read are kept on disk."""
     for subject in subjects.by_name.values():
         for result, files in zip(subject.results, files_of(subject), strict=True):
-            for kind in (kind for kind in files if files[kind] == file):
-                return script(file, content) if (content := view_content(study, subject, result, kind)) else None
+            for kind in (kind for kind in files if files[kind] == name):
+                if stored := _on_disk(study, name):
+                    return stored
+                content = view_content(study, subject, result, kind)
+                return Response(script(name, content), mimetype=TYPES[".js"]) if content else None
     return None
 
 
-def _guard(app: Flask, token: str) -> None:
-    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MOST_BYTES)
-
-    @app.before_request
-    def require_token() -> None:
-        given = request.args.get("token") or request.headers.get("Authorization", "").removeprefix("token ")
-        if not secrets.compare_digest(given.encode(), token.encode()):
-            abort(403, "Open the whole address that uavit review printed. Its token is new at every start.")
-
-    @app.before_request
-    def refuse_other_sites() -> None:
-        foreign = request.headers.get("Origin", own := f"http://{request.host}") != own
-        if foreign or (
-            request.endpoint != "page" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-        ):
-            abort(403)
-
-    @app.after_request
-    def keep_to_this_page(response: Response) -> Response:
-        response.headers.update({"X-Frame-Options": "DENY", "Cross-Origin-Resource-Policy": "same-origin"})
-        response.headers.update({"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})
-        response.headers["Referrer-Policy"] = "same-origin"
-        return response
+def _refused(fault: InputError) -> tuple[dict[str, Any], int]:
+    if isinstance(fault, StaleEdit):
+        return {"error": str(fault), "stale": True, "made": fault.made}, 409
+    return {"note" if isinstance(fault, NoChange) else "error": str(fault)}, 400
 
 
-def make_app(study: Study, token: str, reader: str | None = None, read: str = MAIN) -> Flask:
+def _failed(fault: WriteFailed | OSError) -> tuple[dict[str, Any], int]:
+    """The page keeps the edit, and tries again."""
+    return {"failed": str(fault)}, 503
+
+
+def make_app(study: Study, guard: Guard, reader: str | None = None, read: str = MAIN) -> Flask:
     app = Flask(__name__, static_folder=None)
-    _guard(app, token)
+    guard.attach(app)
+    app.register_error_handler(InputError, _refused)
+    app.register_error_handler(WriteFailed, _failed)
+    app.register_error_handler(OSError, _failed)
     turn = threading.Lock()
 
     def current(subject: str | None = None) -> Subjects:
@@ -117,16 +129,11 @@ def make_app(study: Study, token: str, reader: str | None = None, read: str = MA
         write_report(study)
         return study.subjects(read)
 
-    @app.errorhandler(InputError)
-    def refused(fault: InputError) -> tuple[dict[str, Any], int]:
-        stale = isinstance(fault, StaleEdit)
-        return {"note" if isinstance(fault, NoChange) else "error": str(fault), "stale": stale}, 409 if stale else 400
-
     @app.get("/")
     @app.get("/report.html")
     def page() -> str:
         with turn, study.locked():
-            return render_page(study, subjects := current(), listed_faults(study, subjects), editable=True)
+            return render_page(study, subjects := current(), listed_faults(study, subjects), guard)
 
     @app.get("/subject")
     def subject() -> dict[str, Any]:
@@ -149,23 +156,22 @@ def make_app(study: Study, token: str, reader: str | None = None, read: str = MA
 
     @app.get("/<path:name>")
     def file(name: str) -> Response:
-        path, is_view = (study.path / name).resolve(), re.fullmatch(rf"{VIEWS}/\w+\.js", name)
-        if not (is_view or (name in LINKED and read == MAIN)) or not path.is_relative_to(study.path.resolve()):
-            abort(404)
-        if path.is_file():
-            return send_file(path, mimetype="text/plain" if path.suffix == ".md" else None)
-        with turn:
-            return Response(_view(study, study.subjects(read), name) or abort(404), mimetype="text/javascript")
+        is_view = re.fullmatch(rf"{VIEWS}/\w+\.js", name)
+        found = _on_disk(study, name) if read == MAIN and (is_view or name in LINKED) else None
+        if is_view and not found:
+            with turn:
+                found = _view(study, study.subjects(read), name)
+        return found or abort(404)
 
     @app.post("/edit")
     def edit() -> dict[str, Any]:
         asked = request.get_json()
-        if not isinstance(asked, dict) or not isinstance(asked.get("subject"), str):
+        if not isinstance(asked, dict) or not all(isinstance(asked.get(key, ""), str) for key in ("subject", "id")):
             abort(400)
         with turn, study.locked():
             try:
                 with editing(study, asked["subject"], reader, read) as editor:
-                    step = _apply(editor, asked)
+                    step = None if _is_made(editor, asked) else _apply(editor, asked)
             except (KeyError, TypeError):
                 abort(400)
             described = _described(study, study.subjects(read), asked["subject"])
@@ -177,7 +183,8 @@ def make_app(study: Study, token: str, reader: str | None = None, read: str = MA
 def serve(folder: str | Path, port: object = 8765, reader: str | None = None, read: str = MAIN) -> None:
     if type(port) is not int or not 0 <= port < 2**16:
         raise InputError(f"port is {port!r}; use a number up to 65535, or 0 for any that is free")
-    read, (study, _) = read_name(read), open_study(folder)
+    read, reader = read_name(read), None if reader is None else plain_text(reader, "the reader's name")
+    study, _ = open_study(folder)
     study.refuse_if_read_only()
     try:
         listener = socket.create_server((HOST, port))
@@ -185,8 +192,9 @@ def serve(folder: str | Path, port: object = 8765, reader: str | None = None, re
         raise InputError(f"port {port} cannot be used: {error.strerror}; choose another with --port") from error
     with listener:
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
-        token = secrets.token_hex(24)
-        server = make_server(HOST, port, make_app(study, token, reader, read), threaded=True, fd=listener.fileno())
-        address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}"
-        print(f"Review {study.path} at {address} (Ctrl-C ends it)", flush=True)
+        guard = Guard.of(study.path, read, reader, listener.getsockname()[1])
+        server = make_server(HOST, port, make_app(study, guard, reader, read), threaded=True, fd=listener.fileno())
+        which = "" if read == MAIN else f", read {read},"
+        address = f"http://{HOST}:{guard.port}/?token={guard.token}"
+        print(f"Review {study.path}{which} at {address} (Ctrl-C ends it)", flush=True)
         server.serve_forever()

@@ -32,7 +32,7 @@ VIEWS = "report"
 FIELD_MM = 260  # what is kept around the structures, if they are no larger
 WIDEST = 2**15  # pixels of one picture
 AXIS_BRIGHT = 200  # the grey level of a long-axis view that is first shown as white
-MASKS_LAYOUT = 2  # raised when a masks file gains or changes a key, so that older ones are written again
+MASKS_LAYOUT = 3  # raised when a masks file gains or changes a key, so that older ones are written again
 
 
 def view_files(result: Result, patches: Sequence[Patch] = ()) -> dict[str, str]:
@@ -104,6 +104,7 @@ def masks_content(result: Result, masks: Masks) -> object:
     return {
         "shape": masks.mask.shape,
         "pixel_mm": grid.pixel_mm,
+        "slice_mm": grid.slice_mm,
         "structures": result.record.anatomy.structures,
         "affine": grid.stack_affine.tolist(),
         "sized": grid.spacing_mm is not None,

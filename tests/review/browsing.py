@@ -3,6 +3,8 @@
 import numpy as np
 from playwright.sync_api import expect
 
+from ..helpers import voxels
+
 expect.set_options(timeout=30_000)
 
 
@@ -52,3 +54,43 @@ def circle(centre, radius, count):
 def middle(locator):
     box = locator.bounding_box()
     return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+
+
+def alarms(page):
+    return page.get_by_role("alert")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def hold_next_edit(page):
+    """It stays on its way until the returned function is called."""
+    page.evaluate(
+        """() => {
+          const send = fetch;
+          const released = new Promise((release) => (window.release = release));
+          window.fetch = async (address, post) => (post && (await released), send(address, post));
+        }"""
+    )
+    return lambda: page.evaluate("release()")
+
+
+def is_in_sight(locator):
+    """All of it is within the window, and nothing lies over its middle."""
+    return locator.evaluate(
+        """(own) => {
+          const { left, right, top, bottom } = own.getBoundingClientRect();
+          const over = document.elementFromPoint((left + right) / 2, (top + bottom) / 2);
+          return left >= 0 && top >= 0 && right <= innerWidth && bottom <= innerHeight && own.contains(over);
+        }"""
+    )
+
+
+def pair_mask(results):
+    return voxels(results / "pair" / "phantom006_frame01_seg.nii.gz")
+
+
+def changed_slices(mask, before):
+    return np.flatnonzero((mask != before).any(axis=(0, 1))).tolist()

@@ -1,39 +1,12 @@
 """A reader's corrections under `uavit review`, in a real browser and with real pointer events."""
 
-import base64
-import io
-import re
-import threading
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
-from scipy import ndimage
-from werkzeug.serving import make_server
-
-from scripts.measures.record import LongAxis
-from scripts.review.report import write_report
-from scripts.review.server import make_app
-from scripts.study import Study
 
 from ..helpers import MARKUP, table, voxels
-from ..phantoms import RV
-from .browsing import button, circle, click, drag, middle, names, pixels, saved, shown, visit
-from .serving import TOKEN, review_client
-
-
-@pytest.fixture
-def served(results):
-    server = make_server("127.0.0.1", 0, make_app(Study(results), TOKEN, "Reader 1"), threaded=True)
-    threading.Thread(target=server.serve_forever, args=[0.01]).start()
-    yield f"http://127.0.0.1:{server.server_port}/?token={TOKEN}"
-    server.shutdown()
-
-
-def pair_mask(results):
-    return voxels(results / "pair" / "phantom006_frame01_seg.nii.gz")
+from ..phantoms import LV, MYO, RV
+from .browsing import button, circle, click, drag, is_in_sight, middle, names, pair_mask, press, saved, shown, visit
 
 
 def places_of_controls(page):
@@ -51,6 +24,8 @@ def test_buttons_and_keys_edit_and_undo_shows_its_place(results, served, page):
     layout, place = places_of_controls(page), shown(page)
     click(page, "Remove RV")
     assert np.argwhere((mask() != automatic).any(axis=(0, 1))).tolist() == [[2, ed - 1]]
+    page.mouse.click(*middle(button(page, "Remove RV")))  # the second half of a slow double click
+    expect(page.locator("#curves .corrected")).to_have_count(1)
     expect(page.locator("#headline")).to_contain_text(f"RV EDV {float(table(results)['cine']['rv_edv_ml']):.0f} ml")
     expect(page.locator("#flags")).to_contain_text("no RV in slice 3")
     assert places_of_controls(page) == layout
@@ -132,121 +107,38 @@ def test_the_brush_has_its_size_in_mm_and_a_traced_contour_is_filled(results, se
     expect(button(page, "Move")).to_have_attribute("aria-pressed", "true")
 
 
-def test_quick_strokes_wait_their_turn_and_nothing_leaves_without_them(results, served, page):
-    visit(page, served, "pair", "&slice=2&frame=1")
-    before, held, centre = pair_mask(results), [], middle(page.locator("#large"))
-    page.route("**/edit?*", lambda route: held.append(route), times=1)
-    page.keyboard.press("e")
-    for _ in range(3):
-        drag(page, [centre - 20, centre + 20])
-        page.keyboard.press("ArrowDown")
-    page.keyboard.press("a")
-    expect(page.locator("#note")).to_contain_text("Not accepted")
-    with page.expect_event("dialog") as warning:
-        page.evaluate("setTimeout(() => location.reload())")
-    assert warning.value.type == "beforeunload"
-    with page.expect_download() as download:
-        button(page, "Save").click()
-        held[0].continue_()
-    assert np.flatnonzero((pair_mask(results) != before).any(axis=(0, 1))).tolist() == [1, 2, 3]
-    text = download.value.path().read_text()
-    assert (table(results)["pair"]["edited"].split("; ")[0] in text, TOKEN in text) == (True, False)
+@pytest.mark.parametrize(("key", "is_in"), [("i", True), ("o", False)])
+def test_one_key_settles_a_doubtful_slice_whichever_way_it_fell(visits, server, page, key, is_in):
+    def held(index):
+        return set(voxels(next(visits.glob("ann/visit1/*_seg.nii.gz")))[:, :, index, 0].flat)
 
-
-def remove_elsewhere(results, index):
-    client = review_client(results)
-    edit = {"subject": "pair", "kind": "remove", "structure": "LV", "slice": index, "moment": 0}
-    revision = client.get("/subject?name=pair").json["revision"]
-    assert client.post("/edit", json=edit | {"revision": revision}).status_code == 200
-
-
-def test_a_tab_that_is_out_of_date_accepts_nothing_and_loses_nothing(results, served, page):
-    alarm = page.get_by_role("alert")
-    page.route("**/revisions?*", lambda route: route.fulfill(json={}))  # it has not heard yet
-    visit(page, served, "pair", "&slice=2&frame=1")
-    before = pair_mask(results)
-    remove_elsewhere(results, 5)
-    button(page, "Accept").dblclick()
-    expect(alarm).to_contain_text("Out of date")
-    page.keyboard.press("a")
-    click(page, "Refresh")
-    expect(alarm).to_be_empty()
-    assert table(results)["pair"]["accepted"] == ""
-    expect(page.locator("#note")).not_to_contain_text("your last edit")
-
-    remove_elsewhere(results, 4)
-    page.keyboard.press("e")
-    page.mouse.click(*middle(page.locator("#large")))
-    expect(alarm).to_contain_text("1 edit is not saved")
-    button(page, "Refresh and save").click()
-    expect(alarm).to_be_empty()
+    visit(page, server.start(visits), "ann/visit1")
+    expect(page.locator("#captions")).to_contain_text("Doubtful LV, now in")
+    assert [n + 1 for n, text in enumerate(page.locator("#slices span").all_inner_texts()) if "?" in text] == [1, 6]
+    press(page, key, *["ArrowDown"] * 5)
+    expect(page.locator("#captions")).to_contain_text("Doubtful RV, now out")
+    press(page, key)
     saved(page)
-    assert np.flatnonzero((pair_mask(results) != before).any(axis=(0, 1))).tolist() == [1, 4, 5]
-
-    page.unroute_all()
-    remove_elsewhere(results, 3)
-    page.evaluate("dispatchEvent(new Event('focus'))")
-    expect(alarm).to_contain_text("Out of date")
-    expect(button(page, "Accept")).to_be_disabled()
+    assert (LV in held(0), MYO in held(0), RV in held(5)) == (is_in, is_in, is_in)
+    assert "?" not in page.locator("#by-slice").inner_text() + page.locator("#slices").inner_text()
+    expect(page.locator("#flags")).not_to_contain_text("doubtful end")
+    press(page, "i" if key == "o" else "o")
+    expect(page.locator("#note")).to_contain_text("no doubt")
 
 
-def test_a_server_that_is_silent_is_named_and_the_edit_waits_for_it(results, served, page):
-    visit(page, served, "pair", "&slice=2&frame=1")
-    page.context.set_offline(True)
-    button(page, "Remove RV").click()
-    page.evaluate("location.hash = 'subject=cine'")
-    expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
-    expect(page.get_by_role("alert")).to_contain_text("1 edit is not saved")
-    page.context.set_offline(False)
-    expect(page.locator("#status")).to_have_text("edited")
-    expect(page.get_by_role("alert")).to_be_empty()
-    assert RV not in pair_mask(results)[..., 1]
-
-
-def add_view(results, spots_mm):
-    """A long-axis view through two spots at one y, turned in its plane and with oblong pixels. It shows only those."""
-    down, across = np.array([0.6, 0, 0.8]) * 1.5, np.array([-0.8, 0, 0.6]) * 1.1
-    origin = spots_mm.mean(axis=0) - 70 * down - 60 * across
-    affine = np.vstack([np.column_stack([(0, 1, 0), down, across, origin]), (0, 0, 0, 1)])
-    mm = origin + np.mgrid[:120, :140].transpose(1, 2, 0) @ [down, across]
-    nearest = np.linalg.norm(mm[:, :, None] - spots_mm, axis=-1).min(axis=-1)
-    image = np.exp(-((nearest / 4) ** 2))
-    folder = Study(results)
-    record = folder.by_subject()["pair"][0]
-    np.savez(folder.file(record.name, "_long_axes.npz"), spots=image[None])
-    with folder.commit() as draft:
-        draft.write_record(replace(record, long_axes=[LongAxis("4ch", [1, 120, 140], affine.tolist(), "spots")]))
-    write_report(folder)
-
-
-def spots_on_screen(page):
-    image = Image.open(io.BytesIO(base64.b64decode(pixels(page, "#axes canvas").partition(",")[2])))
-    bright = np.array(image)[..., :3].min(axis=2) > 200
-    spots, count = ndimage.label(ndimage.binary_opening(bright, np.ones((4, 4))))
-    box = page.locator("#axes canvas").bounding_box()
-    return np.array(ndimage.center_of_mass(bright, spots, range(1, count + 1)))[:, ::-1] + 0.5 + (box["x"], box["y"])
-
-
-def test_a_long_axis_view_leads_to_a_slice_and_two_clicks_set_a_valve(results, served, page):
-    x, y = 2 * np.argwhere(pair_mask(results)[..., 1] == 3).mean(axis=0)
-    hinges_mm = np.array([(x - 18, y, 8), (x + 18, y, 18)])  # in slices 2 and 3
-    add_view(results, hinges_mm)
-    before = float(table(results)["pair"]["lv_edv_ml"])
-    visit(page, served, "pair", "&slice=5&frame=1")
-    page.keyboard.press("c")
-    for spot, number in zip(spots_on_screen(page), (2, 3), strict=True):
-        page.mouse.click(*spot)
-        assert shown(page) == f"Slice {number} · Frame 1 (ED)"
-    page.keyboard.press("ArrowDown")
-    button(page, "LV valve").click()
-    spots = spots_on_screen(page)
-    for pair, words in (([spots[0], spots[0] + (0, 40)], "tilted 90 degrees"), (spots, re.compile("^$"))):
-        for spot in pair:
-            page.mouse.click(*spot)
-        saved(page)
-        expect(page.get_by_role("alert")).to_contain_text(words)
-    [valve] = [valve for record in Study(results).by_subject()["pair"] for valve in record.valves]
-    assert (valve.structure, np.array(valve.points)) == ("LV", pytest.approx(hinges_mm, abs=0.8))
-    assert float(table(results)["pair"]["lv_edv_ml"]) < 0.8 * before
-    click(page, "Clear this valve")
-    assert float(table(results)["pair"]["lv_edv_ml"]) == before
+def test_the_next_subject_opens_at_its_flags_and_a_reload_keeps_the_place_in_the_list(results, served, page):
+    visit(page, served)
+    page.get_by_label("Unreviewed").check()
+    first, second, third = names(page)
+    page.get_by_role("link", name=first, exact=True).click()
+    expect(page.locator("#name")).to_have_text(first)
+    press(page, "m")
+    assert not is_in_sight(page.locator("#flag-title"))
+    press(page, "a", "n")
+    expect(page.locator("#name")).to_have_text(second)
+    assert is_in_sight(page.locator("#flag-title"))
+    click(page, "Accept")
+    page.reload()
+    expect(page.locator("#position")).to_have_text("1 of 2")
+    press(page, "n")
+    expect(page.locator("#name")).to_have_text(third)

@@ -4,11 +4,14 @@ import { cohort } from "data";
 import { byId, clamp, element, fit, pointOf, range } from "dom";
 import { drawImage } from "drawing";
 import { valueAt } from "outlines";
-import { frameAt, goTo, onChange, sliceCount, state } from "state";
+import { change, frameAt, goTo, onChange, sliceCount, state } from "state";
 import { look, turnWheel } from "viewer";
 
 const NAMES = { "2ch": "2 chambers", "3ch": "3 chambers", "4ch": "4 chambers", other: "Long axis" };
 const IN_PLANE_MM = 3;
+
+export const canvases = () => [...byId("axes").querySelectorAll("canvas")];
+export const viewName = ({ name }) => NAMES[name];
 
 /** From x, y and z to mm. `affine` is from slice, row and column, and x and y start at a pixel's corner. */
 function toMm(affine) {
@@ -16,9 +19,14 @@ function toMm(affine) {
   return new DOMMatrix(columns).translate(-0.5, -0.5);
 }
 
+export function offViewMm(view, [x, y, z]) {
+  const mm = toMm(view.affine);
+  return Math.abs(mm.inverse().transformPoint({ x, y, z }).z) * Math.hypot(mm.m31, mm.m32, mm.m33);
+}
+
 /** From a view's pixels to its canvas's, to mm, and to the stack's pixels and slices. */
-export function geometryOf(view, canvas) {
-  const { scan } = frameAt();
+export function geometryOf(view, canvas, moment = state.moment) {
+  const { scan } = frameAt(moment);
   const [mm, stack] = [toMm(view.affine), toMm(scan.affine)];
   const toStack = stack.inverse().multiply(mm);
   const [across, down] = [Math.hypot(mm.m11, mm.m12, mm.m13), Math.hypot(mm.m21, mm.m22, mm.m23)];
@@ -80,20 +88,19 @@ function drawValve(context, { structure, height: [a, b, c], points }, { toCanvas
   }
 }
 
-function drawView(view, number) {
-  const [canvas, { scan, frame }] = [byId("axes").children[number].firstChild, frameAt()];
-  const context = fit(canvas);
-  if (!scan) return;
-  const geometry = geometryOf(view, canvas);
+/** The line of the chosen `slice` is left out on paper. */
+export function drawView(canvas, number, moment, { slice, contours }) {
+  const [view, context, { scan, frame }] = [state.axes[number], canvas.getContext("2d"), frameAt(moment)];
+  const geometry = geometryOf(view, canvas, moment);
   const inStack = geometry.toStack.multiply(geometry.toCanvas.inverse());
-  const yOf = (slice) => (slice - inStack.m43) / inStack.m23;
-  const { window, level, contours } = look();
-  const gain = view.bright / (scan.images?.bright ?? 255); // the sliders are in the stack's grey levels
-  const own = { window: gain * window, level: gain * level };
-  drawImage(context, geometry.toCanvas, view, state.subject.axisFrames[number][state.moment], 0, own);
-  context.fillStyle = "#ffffff18";
-  context.fillRect(0, yOf(state.slice - 0.5), canvas.width, 1 / inStack.m23);
-  line(context, "white", 1, { x: 0, y: yOf(state.slice) }, { x: canvas.width, y: yOf(state.slice) });
+  const yOf = (own) => (own - inStack.m43) / inStack.m23;
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  drawImage(context, geometry.toCanvas, view, state.subject.axisFrames[number][moment], 0, look(view));
+  if (slice !== undefined) {
+    context.fillStyle = "#ffffff18";
+    context.fillRect(0, yOf(slice - 0.5), canvas.width, 1 / inStack.m23);
+    line(context, "white", 1, { x: 0, y: yOf(slice) }, { x: canvas.width, y: yOf(slice) });
+  }
   const slices = contours ? range(scan.shape[1]) : [];
   const crossed = slices.flatMap((n) => crossings(scan.masks[frame][n], scan.shape, inStack, yOf(n), canvas.width));
   const isCavity = ({ value }) => scan.structures[value - 1] in cohort.within; // its dots lie over its wall's
@@ -102,25 +109,39 @@ function drawView(view, number) {
     line(context, `${colour}b0`, 1, { x: left, y }, { x: right, y });
     for (const x of [left, right]) dot(context, colour, { x, y }, 2);
   }
-  for (const valve of state.subject.valves.filter(({ moment }) => contours && moment === state.moment)) {
+  for (const valve of state.subject.valves.filter((own) => contours && own.moment === moment)) {
     const within = crossed.filter(({ value }) => scan.structures[value - 1] === valve.structure);
     drawValve(context, valve, geometry, inStack, within);
   }
 }
 
+function drawViews() {
+  canvases().forEach((canvas, number) => {
+    fit(canvas);
+    if (frameAt().scan) drawView(canvas, number, state.moment, { slice: state.slice, contours: look().contours });
+  });
+}
+
 function goToSlice(event, number) {
-  if (event.buttons !== 1 || state.tool === "valve" || !frameAt().scan) return;
+  if (state.tool === "valve" || !frameAt().scan) return;
   const { toCanvas, toStack } = geometryOf(state.axes[number], event.target);
   const { z } = toStack.transformPoint(pointOf(event, event.target, toCanvas));
   goTo({ slice: clamp(Math.round(z), 0, sliceCount() - 1) });
 }
 
-function tile({ name }, number) {
-  const follow = (event) => goToSlice(event, number);
-  const canvas = element("canvas", { role: "img", "aria-label": NAMES[name], onpointerdown: follow });
-  canvas.addEventListener("pointermove", follow);
-  canvas.addEventListener("wheel", turnWheel, { passive: false });
-  return element("figure", {}, canvas, element("figcaption", {}, NAMES[name]));
+/** A finger that only scrolls makes no mouse events. */
+function tile(view, number) {
+  const follow = (event) => event.buttons === 1 && goToSlice(event, number);
+  const onclick = () => change({ enlarged: state.enlarged === number ? null : number });
+  const events = { onmousedown: follow, onmousemove: follow, onwheel: turnWheel };
+  const name = viewName(view);
+  return element(
+    "figure",
+    {},
+    element("canvas", { role: "img", "aria-label": name, ...events }),
+    element("figcaption", {}, name),
+    element("button", { onclick, "aria-label": `Enlarge ${name}`, title: "Enlarge, or go back" }, "⤢"),
+  );
 }
 
 /** Before anything is drawn, as it changes the room that the large slice has. */
@@ -129,10 +150,16 @@ function layOut() {
   if (group.dataset.names !== names) group.replaceChildren(...state.axes.map(tile));
   group.dataset.names = names;
   group.hidden = !state.axes.length;
+  [...group.children].forEach((figure, number) => {
+    figure.hidden = ![null, number].includes(state.enlarged);
+    figure.lastChild.setAttribute("aria-pressed", state.enlarged === number);
+  });
+  const layouts = { enlarged: state.enlarged !== null, views: state.tool === "valve", visits: state.comparing };
+  document.body.dataset.layout = Object.keys(layouts).find((name) => layouts[name]) ?? "";
   document.body.dataset.tool = state.tool;
 }
 
 export function startAxes() {
   onChange(layOut);
-  onChange(() => state.axes.forEach(drawView));
+  onChange(drawViews);
 }

@@ -4,8 +4,12 @@ import { swatch } from "data";
 import { byId, element } from "dom";
 import { note } from "messages";
 import { holds } from "outlines";
-import { isCurrent, mayEdit, send, unsaved } from "server";
-import { change, frameAt, frameName, onChange, phaseOf, shareAt, state } from "state";
+import { isCurrent, mayEdit, send, unsavedOf } from "server";
+import { change, frameAt, frameName, onChange, state, unsureAt } from "state";
+
+// Each has a place of its own, so that the second half of a slow double click cannot take the first back.
+const IN_SLICE = [false, true].flatMap((everyFrame) => ["remove", "restore"].map((verb) => ({ verb, everyFrame })));
+let toExclude = null; // the subject that the reason is asked for
 
 /** What can be done to a structure in this slice of some frames: `remove`, `restore` or nothing. */
 function verbFor(name, moments) {
@@ -23,28 +27,40 @@ const verbHere = (name, everyFrame) =>
 /** A double click is one edit: a second Restore would go on to add what the network left out. */
 function inSlice(kind, structure, everyFrame) {
   const edit = { kind, structure, slice: state.slice, moment: everyFrame ? null : state.moment };
-  const last = unsaved.at(-1);
-  if (last?.subject !== state.subject || JSON.stringify(last.edit) !== JSON.stringify(edit)) send(edit);
+  if (mayEdit() && JSON.stringify(unsavedOf(state.subject).at(-1)?.edit) !== JSON.stringify(edit)) send(edit);
 }
 
 export function toggle(name, everyFrame) {
   const verb = name && verbHere(name, everyFrame);
-  if (verb && mayEdit()) inSlice(verb, name, everyFrame);
+  if (verb) inSlice(verb, name, everyFrame);
+}
+
+/** At the base, the LV's wall goes in or out with its cavity. At the apex there is wall beyond the cavity. */
+function withItsWall(name) {
+  const { bySlice, baseFirst } = state.subject;
+  const { volumes } = bySlice.find((own) => own.structure === name && own.moment === state.moment);
+  const middle = (volumes.findIndex(Boolean) + volumes.findLastIndex(Boolean)) / 2;
+  const isBasal = baseFirst === state.slice < middle;
+  return isBasal && name === "LV" && frameAt().scan?.structures.includes("MYO") ? "LV,MYO" : name;
+}
+
+/** A doubtful slice is in with `restore` and out with `remove`, whichever way the network had it. */
+export function settle(verb) {
+  const doubtful = unsureAt(state.slice, state.moment);
+  if (doubtful.length) inSlice(verb, withItsWall(doubtful[0]), false);
+  else note("The network is in no doubt about this slice. Remove and Restore work on any.");
 }
 
 function structureRow(name) {
   const tool = (kind, words) =>
     element("button", { "data-tool": kind, "data-structure": name, "aria-label": `${words} ${name}` }, words);
-  const whole = { "aria-label": `Count ${name} whole`, title: "Count all of this slice, where only a share counts" };
-  return element(
-    "div",
-    {},
-    element("span", { title: name }, swatch(name), name),
-    tool("trace", "Trace"),
-    tool("brush", "Brush"),
-    element("button", { ...whole, onclick: () => mayEdit() && inSlice("count_whole", name, false) }, "Whole"),
-    [false, true].map((everyFrame) => element("button", { onclick: () => toggle(name, everyFrame) })),
-  );
+  const inOrOut = ({ verb, everyFrame }) => {
+    const words = verb === "remove" ? "Remove" : "Restore";
+    const label = `${words} ${name}${everyFrame ? " in all frames" : ""}`;
+    return element("button", { "aria-label": label, onclick: () => inSlice(verb, name, everyFrame) }, words);
+  };
+  const title = element("span", { title: name }, swatch(name), name);
+  return element("div", {}, title, tool("trace", "Trace"), tool("brush", "Brush"), IN_SLICE.map(inOrOut));
 }
 
 function showStructures() {
@@ -52,46 +68,39 @@ function showStructures() {
   if (box.dataset.names !== names.join()) box.replaceChildren(...names.map(structureRow));
   box.dataset.names = names.join();
   names.forEach((name, row) => {
-    const [whole, ...toggles] = [...box.children[row].children].slice(3);
-    whole.disabled = shareAt(name, state.slice, state.moment) === 100;
-    toggles.forEach((button, everyFrame) => {
-      const verb = verbHere(name, everyFrame);
-      const words = verb === "remove" ? "Remove" : "Restore";
-      if (button.textContent !== words) button.textContent = words;
-      button.setAttribute("aria-label", `${words} ${name}${everyFrame ? " in all frames" : ""}`);
-      button.disabled = !verb || (everyFrame && state.subject.timeline.length < 2);
+    const isDoubtful = unsureAt(state.slice, state.moment).includes(name);
+    IN_SLICE.forEach(({ verb, everyFrame }, n) => {
+      const isPossible = verb === verbHere(name, everyFrame) || (isDoubtful && !everyFrame);
+      box.children[row].children[3 + n].disabled = !isPossible || (everyFrame && state.subject.timeline.length < 2);
     });
   });
 }
 
-const hasValve = (name, moment) =>
-  state.subject.valves.some((valve) => valve.points && valve.structure === name && valve.moment === moment);
-
-function showValves() {
-  const { ed, es, beats } = state.subject;
-  byId("valves").hidden = !state.axes.length || !beats;
-  for (const button of byId("valves").querySelectorAll("[data-tool]")) {
-    const set = [ed, es].filter((moment) => hasValve(button.dataset.structure, moment));
-    button.nextElementSibling.textContent = set.length ? `✓ ${set.map(phaseOf).join(" ")}` : "";
-  }
-  byId("clear-valve").disabled = state.tool !== "valve" || !hasValve(state.structure, state.moment);
+/** Whether the subject will be `accepted` and `excluded`, once what waits is saved. */
+function decided() {
+  const kinds = unsavedOf(state.subject).map(({ edit }) => edit.kind);
+  const inOrOut = kinds.findLast((kind) => ["exclude", "include"].includes(kind));
+  return {
+    accepted: kinds.length ? kinds.at(-1) === "accept" : Boolean(state.subject.accepted),
+    excluded: inOrOut ? inOrOut === "exclude" : Boolean(state.subject.excluded),
+  };
 }
 
 function show() {
   const { subject, slice, moment } = state;
-  const busy = unsaved.length > 0;
+  const busy = unsavedOf(subject).length > 0;
   byId("edit-title").textContent = `Correct slice ${slice + 1}, ${frameName()}`;
   byId("edit-box").inert = !isCurrent();
   showStructures();
-  showValves();
   byId("phases").hidden = subject.timeline.length < 2 || !subject.beats;
   byId("set-ed").disabled = byId("set-es").disabled = [subject.ed, subject.es].includes(moment);
   for (const [kind, words] of [["undo", "Undo (Z)"], ["redo", "Redo (Shift Z)"]]) {
     byId(kind).disabled = !isCurrent() || !(subject[kind] || busy);
     byId(kind).title = `${words}: ${subject[kind] ?? "nothing"}`;
   }
-  byId("accept").disabled = !isCurrent() || Boolean(subject.accepted || subject.excluded) || state.scans.includes(null);
-  Object.assign(byId("exclude"), { disabled: !isCurrent(), textContent: subject.excluded ? "Include" : "Exclude" });
+  const { accepted, excluded } = decided();
+  byId("accept").disabled = !isCurrent() || accepted || excluded || state.scans.includes(null);
+  Object.assign(byId("exclude"), { disabled: !isCurrent(), textContent: excluded ? "Include" : "Exclude" });
 }
 
 /** For an edit of the whole subject, in which the frame plays no part. */
@@ -100,15 +109,11 @@ function mayDecide() {
   return mayEdit();
 }
 
-function accept() {
-  const waiting = unsaved.findLast(({ subject }) => subject === state.subject);
-  if (waiting && waiting.edit.kind !== "accept") note("Not accepted: your last edit is not shown yet.");
-  if (!waiting && mayDecide()) send({ kind: "accept" });
-}
-
 function exclude() {
   if (!mayDecide()) return;
-  if (state.subject.excluded) return send({ kind: "include" });
+  if (decided().excluded) return send({ kind: "include" });
+  toExclude = state.subject;
+  byId("to-exclude").textContent = toExclude.name;
   byId("reason").value = "";
   byId("excluding").showModal();
 }
@@ -119,12 +124,10 @@ export function startCorrections() {
     "set-ed": () => ({ kind: "ED", moment: state.moment }),
     "set-es": () => ({ kind: "ES", moment: state.moment }),
     swap: () => ({ kind: "swap_phases" }),
-    "clear-valve": () => ({ kind: "valve", structure: state.structure, moment: state.moment, points: null }),
   };
   for (const [id, edit] of Object.entries(edits)) byId(id).onclick = () => mayEdit() && send(edit());
-  for (const kind of ["undo", "redo"]) byId(kind).onclick = () => mayDecide() && send({ kind });
-  byId("accept").onclick = accept;
+  for (const kind of ["undo", "redo", "accept"]) byId(kind).onclick = () => mayDecide() && send({ kind });
   byId("exclude").onclick = exclude;
-  byId("excluding").onsubmit = () => send({ kind: "exclude", reason: byId("reason").value });
+  byId("excluding").onsubmit = () => send({ kind: "exclude", reason: byId("reason").value }, toExclude);
   byId("keep").onclick = () => byId("excluding").close();
 }

@@ -1,4 +1,4 @@
-// The volume curves, with a line that follows the frame.
+// The volumes of the masks as points, the smooth curves through them, and a line that follows the frame.
 
 import { cohort, swatch } from "data";
 import { byId, clamp, element, shape } from "dom";
@@ -26,16 +26,17 @@ function timeAxis({ timeline, frameMs }, x) {
   return [...labels, shape("text", { x: LEFT + WIDTH / 2, y: TOP + HEIGHT + 33, "text-anchor": "middle" }, title)];
 }
 
-function showKey({ curves, unit }, decimals) {
+function showKey({ curves, unit, corrected }, decimals) {
   const now = (text) => element("span", { class: "screen" }, text);
   const entry = ([name, volumes]) =>
     element("span", {}, swatch(name), name, now(` ${volumes[state.moment].toFixed(decimals)} ${unit}`));
   byId("curve-key").replaceChildren(now(`${frameName()}:`), ...Object.entries(curves).map(entry));
+  byId("corrected-key").hidden = !corrected.length;
 }
 
 function draw() {
   const { subject } = state;
-  const { timeline, curves, unit, beats } = subject;
+  const { timeline, curves, smooth, corrected, unit, beats } = subject;
   const most = Math.max(0, ...Object.values(curves).flat());
   byId("curve-box").hidden = timeline.length < 2 || !most;
   if (byId("curve-box").hidden) return;
@@ -53,16 +54,20 @@ function draw() {
     shape("text", { x: x(moment), y: TOP - 6, "text-anchor": "middle" }, name),
   ]);
   const lines = Object.entries(curves).flatMap(([name, volumes]) => {
-    const points = volumes.map((volume, moment) => `${x(moment)},${y(volume)}`).join(" ");
-    const colour = cohort.colours[name];
+    const [colour, line] = [cohort.colours[name], smooth[name] ?? volumes];
+    const pen = (moment) => (line[moment - 1] == null ? "M" : "L"); // a smooth curve is of one beat alone
+    const d = line.map((volume, moment) => (volume === null ? "" : `${pen(moment)}${x(moment)} ${y(volume)}`)).join("");
+    const point = (volume, moment) => shape("circle", { cx: x(moment), cy: y(volume), r: 2.5, fill: colour });
     return [
-      shape("polyline", { points, fill: "none", stroke: colour, "stroke-width": 2.5 }, shape("title", {}, name)),
-      shape("circle", { cx: x(state.moment), cy: y(volumes[state.moment]), r: 4, fill: colour, class: "screen" }),
+      shape("path", { d, fill: "none", stroke: colour, "stroke-width": 1.5 }, shape("title", {}, name)),
+      ...volumes.map(point),
     ];
   });
+  const mark = (moment) => shape("path", { d: `M${x(moment)} ${TOP + HEIGHT - 7}l4 7h-8z`, class: "corrected" });
   const now = upright(state.moment, { id: "now", stroke: "#0b61a4", class: "screen" });
   const title = shape("text", { x: 2, y: TOP - 9 }, unit);
-  byId("curves").replaceChildren(title, ...[grid, timeAxis(subject, x), phases, now, lines].flat().filter(Boolean));
+  const parts = [title, grid, timeAxis(subject, x), phases, now, lines, corrected.map(mark)];
+  byId("curves").replaceChildren(...parts.flat().filter(Boolean));
 }
 
 export function startCurves() {

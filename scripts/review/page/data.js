@@ -5,7 +5,7 @@ import { byId, element } from "dom";
 export const blankPage = document.documentElement.cloneNode(true); // before anything is drawn on it
 export const cohort = JSON.parse(byId("data").textContent);
 
-const token = new URLSearchParams(location.search).get("token");
+let token = new URLSearchParams(location.search).get("token");
 
 /** The server answers nothing without the token of the page's own address. */
 export const addressOf = (path, query = {}) => (token ? `${path}?${new URLSearchParams({ ...query, token })}` : path);
@@ -21,14 +21,34 @@ export function linkTo(values) {
 
 export const linkToSubject = (subject) => linkTo({ subject: subject?.name, slice: null, frame: null });
 
-export const remember = (values) => history.replaceState(null, "", linkTo(values));
+/** What is `kept` outlives a reload, and is no part of a link. */
+export function remember(values, kept = history.state) {
+  history.replaceState(kept, "", addressOf("") + linkTo(values));
+}
+
+export function useToken(fresh) {
+  token = fresh;
+  remember({});
+}
+
+export const subjectNamed = (name) => cohort.subjects.find((subject) => subject.name === name);
+
+/** The patient's subjects, in the order of their visits. */
+export function visitsOf(subject) {
+  const own = cohort.subjects.filter(({ patient }) => patient && patient === subject.patient);
+  return own.length ? own.sort((a, b) => a.visit - b.visit) : [subject];
+}
+
+export function visitName({ name, visit, days_from_first: days }) {
+  return [visit && `Visit ${visit}`, days != null && `day ${days}`, name].filter(Boolean).join(", ");
+}
 
 const unread = new Map();
 for (const fault of cohort.faults) unread.set(fault.subject, [...(unread.get(fault.subject) ?? []), fault]);
 
 /** With those of its files that could not be read, as in the table. */
 export function flagsOf(subject) {
-  const asFlag = ({ text }) => ({ text: `not read: ${text}`, slices: [], moments: [] });
+  const asFlag = ({ brief }) => ({ text: `not read: ${brief}`, slices: [], moments: [] });
   return [...subject.flags, ...(unread.get(subject.name) ?? []).map(asFlag)];
 }
 
@@ -42,6 +62,14 @@ export function status(subject) {
 export function inWords(subject, { column, decimals }) {
   const [value, low, high] = ["", "_low", "_high"].map((end) => subject.values[column + end]?.toFixed(decimals));
   return [value ?? "", low ? `${low} to ${high}` : ""];
+}
+
+/** A value's normal range in words, and an arrow if it lies outside as the table rounds it. */
+export function normalRange(subject, column) {
+  const [[low, high], value] = [subject.reference[column] ?? [], Number(subject.values[column]?.toFixed(2))];
+  if (low === undefined) return {};
+  const [words, arrow] = [`normal ${low} to ${high}`, (value < low && "↓") || (value > high && "↑")];
+  return { words, mark: arrow && element("b", { class: "mark", title: `Outside the ${words}` }, arrow) };
 }
 
 export const swatch = (name) => element("span", { class: "key", style: `background: ${cohort.colours[name]}` });

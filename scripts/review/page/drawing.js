@@ -89,7 +89,7 @@ export function write(context, text, x, y, align = "left") {
   context.fillText(text, x, y);
 }
 
-export function drawScale(context, scan, field, unit) {
+export function drawScale(context, scan, field, unit = 13 * devicePixelRatio) {
   const { width, height } = context.canvas;
   const length = ROUND_LENGTHS.findLast((mm) => mm < field.side / 4) ?? 1;
   const pixels = (length * Math.min(width, height)) / field.side;

@@ -1,38 +1,50 @@
 // One subject on paper, and as a file of its own.
 
+import { drawView, viewName } from "axes";
 import { blankPage, cohort } from "data";
 import { byId, element, range } from "dom";
 import { drawScale, drawSlice, write } from "drawing";
 import { filesOf, loadFile } from "files";
-import { note } from "messages";
-import { isCurrent, saveAll } from "server";
-import { frameAt, frameName, sharesAt, sliceCount, sliceName, state } from "state";
+import { warn } from "messages";
+import { isCurrent, saveAll, unsavedOf } from "server";
+import { frameAt, frameName, sliceCount, sliceName, state, unsureAt } from "state";
 import { colourKey, look } from "viewer";
 
 const SIDE = 360; // pixels
 const ROOM = 1.6; // the width over the height of what a page has left for the slices
 
-/** Every slice of the frames that are measured, as large as they fit on the one page. */
+function tile(words, draw) {
+  const canvas = element("canvas", { width: SIDE, height: SIDE });
+  const context = canvas.getContext("2d");
+  draw(canvas);
+  context.font = `${SIDE / 11}px system-ui, sans-serif`;
+  write(context, words, SIDE / 30, SIDE / 10);
+  return canvas;
+}
+
+function tilesOf(moment) {
+  const { scan, frame } = frameAt(moment);
+  if (!scan) return [];
+  const slices = range(scan.shape[1]).map((slice) =>
+    tile([sliceName(slice), ...unsureAt(slice, moment).map((name) => `${name}?`)].join(" "), (canvas) => {
+      const context = drawSlice(canvas, scan, frame, slice, { ...look(), contours: true, uncertainty: false });
+      if (!slice) drawScale(context, scan, state.field, SIDE / 14);
+    }),
+  );
+  const view = (own, number) => tile(viewName(own), (canvas) => drawView(canvas, number, moment, { contours: true }));
+  return [...slices, ...state.axes.map(view)];
+}
+
+/** Every slice and long-axis view of the frames that are measured, as large as they fit on the one page. */
 function fillSheets() {
   if (!state.subject) return;
   const moments = [state.subject.ed, state.subject.es].filter((moment) => moment !== null);
-  const rowsFor = (across) => moments.length * Math.ceil(sliceCount() / across);
+  const count = sliceCount() + state.axes.length;
+  const rowsFor = (across) => moments.length * Math.ceil(count / across);
   const size = (across) => Math.min(ROOM / across, 1 / rowsFor(across));
-  const across = range(sliceCount()).reduce((best, n) => (size(n + 1) >= size(best) ? n + 1 : best), 1);
+  const across = range(count).reduce((best, n) => (size(n + 1) >= size(best) ? n + 1 : best), 1);
   const style = `--across: ${across}; --rows: ${rowsFor(across)}`;
-  const sheet = (moment) => {
-    const { scan, frame } = frameAt(moment);
-    const tiles = range(scan?.shape[1] ?? 0).map((slice) => {
-      const canvas = element("canvas", { width: SIDE, height: SIDE });
-      const context = drawSlice(canvas, scan, frame, slice, { ...look(), contours: true, uncertainty: false });
-      context.font = `${SIDE / 11}px system-ui, sans-serif`;
-      write(context, sliceName(slice), SIDE / 30, SIDE / 10);
-      sharesAt(slice, moment).forEach((words, n) => write(context, words, SIDE / 30, SIDE * (0.96 - 0.11 * n)));
-      if (!slice) drawScale(context, scan, state.field, SIDE / 14);
-      return canvas;
-    });
-    return [element("h2", {}, frameName(moment)), element("div", { style }, tiles)];
-  };
+  const sheet = (moment) => [element("h2", {}, frameName(moment)), element("div", { style }, tilesOf(moment))];
   byId("sheets").replaceChildren(...moments.flatMap(sheet));
   byId("paper-key").replaceChildren(...colourKey());
 }
@@ -42,8 +54,11 @@ async function save() {
   const { subject } = state;
   const files = Object.fromEntries(await Promise.all(filesOf(subject).map(async (x) => [x, await loadFile(x)])));
   const page = blankPage.cloneNode(true);
-  const faults = cohort.faults.filter((fault) => fault.subject === subject.name);
-  const data = { ...cohort, editable: false, faults, links: [], subjects: [subject], files };
+  const faults = cohort.faults
+    .filter((fault) => fault.subject === subject.name)
+    .map((x) => ({ ...x, text: x.brief }));
+  const alone = { ...subject, changes: null };
+  const data = { ...cohort, editable: false, server: null, faults, links: [], subjects: [alone], files };
   page.querySelector("#data").textContent = JSON.stringify(data).replaceAll("<", "\\u003c");
   const href = URL.createObjectURL(new Blob([`<!doctype html>\n${page.outerHTML}`], { type: "text/html" }));
   element("a", { href, download: `${subject.name}.html` }).click();
@@ -54,8 +69,9 @@ async function save() {
 const onceSaved = (action) => async () => {
   const { subject } = state;
   await saveAll();
-  if (state.subject === subject && isCurrent() && !state.scans.includes(null)) action();
-  else note("Nothing was written, as this subject is not shown as it is stored.");
+  const isStored = state.subject === subject && isCurrent() && !unsavedOf(subject).length;
+  if (isStored && !state.scans.includes(null)) action();
+  else warn("Nothing was written, as this subject is not shown as it is stored.");
 };
 
 export function startExporting() {

@@ -1,6 +1,6 @@
 // A subject's images and masks, which are loaded when it is opened.
 
-import { addressOf, cohort } from "data";
+import { addressOf, cohort, visitsOf } from "data";
 import { element } from "dom";
 
 const files = new Map(Object.entries(cohort.files ?? {})); // a saved subject brings its own
@@ -9,15 +9,24 @@ window.uavitLoaded = (name, content) => files.set(name, content);
 
 export const filesOf = (subject) => subject.scans.flatMap((x) => [x.images, x.masks, x.axes]).filter(Boolean);
 
+/** A page that is opened from a disk may load only scripts. */
+async function runFile(name) {
+  const script = element("script", { src: name });
+  await new Promise((done) => {
+    script.onload = script.onerror = done;
+    document.head.append(script);
+  });
+  script.remove();
+}
+
+/** What a server sends is never run: once it has stopped, anyone on this computer may answer at its port. */
+async function readFile(name) {
+  const text = await (await fetch(addressOf(name))).text();
+  files.set(...JSON.parse(`[${text.slice("uavitLoaded(".length, text.lastIndexOf(")"))}]`));
+}
+
 export async function loadFile(name) {
-  if (!files.has(name) && !cohort.files) {
-    const script = element("script", { src: addressOf(name) });
-    await new Promise((done) => {
-      script.onload = script.onerror = done;
-      document.head.append(script);
-    });
-    script.remove();
-  }
+  if (!files.has(name) && !cohort.files) await (cohort.editable ? readFile : runFile)(name).catch(() => null);
   return files.get(name);
 }
 
@@ -46,9 +55,9 @@ async function loadImages(name) {
   return decoded.get(name) ?? [];
 }
 
-/** Its `scans`, each its masks with its `images` or else null, and its `axes`. Other subjects' are let go. */
+/** Its `scans`, each its masks with its `images` or else null, and its `axes`. Other patients' are let go. */
 export async function loadViews(subject) {
-  const wanted = filesOf(subject);
+  const wanted = [subject, ...visitsOf(subject)].flatMap(filesOf);
   for (const store of cohort.files ? [] : [files, decoded]) {
     for (const name of store.keys()) if (!wanted.includes(name)) store.delete(name);
   }

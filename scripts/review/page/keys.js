@@ -1,6 +1,6 @@
 // The keyboard.
 
-import { toggle } from "corrections";
+import { settle, toggle } from "corrections";
 import { cohort } from "data";
 import { byId } from "dom";
 import { frameAt, isDrawing, state } from "state";
@@ -27,7 +27,8 @@ const VIEWING = {
   p: press("previous"),
   c: press("contours"),
   f: press("fill"),
-  o: press("leftOut"),
+  h: press("leftOut"),
+  m: press("to-numbers"),
   u: press("uncertainty"),
   r: press("reset"),
   escape: () => (state.tool === "move" ? byId("back").click() : cycleTool("move")),
@@ -37,6 +38,8 @@ const EDITING = {
   y: press("redo"),
   a: press("accept"),
   x: press("exclude"),
+  i: () => settle("restore"),
+  o: () => settle("remove"),
   t: () => cycleTool("trace"),
   b: () => cycleTool("brush"),
   e: () => cycleTool("erase"),
@@ -55,7 +58,7 @@ function actionFor(event, key) {
 function onKey(event) {
   const key = event.key.toLowerCase();
   tabbed ||= key === "tab";
-  const ownKey = tabbed && (key === " " ? "button, input, summary" : key.startsWith("arrow") && "input[type=range]");
+  const ownKey = tabbed && (key === " " ? "button, input, select" : key.startsWith("arrow") && "[type=range], select");
   const withCommand = event.altKey || ((event.ctrlKey || event.metaKey) && !["z", "y"].includes(key));
   if (!state.subject || withCommand || byId("excluding").open || (ownKey && event.target.matches(ownKey))) return;
   const ending = state.gesture?.[WHILE_DRAWING[key]];

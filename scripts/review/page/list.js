@@ -1,6 +1,7 @@
 // The cohort's list: search, filters and sorting, which are all kept in the address.
 
-import { addressOf, cohort, flagsOf, inWords, linkToSubject, placeInAddress, remember, status } from "data";
+import { addressOf, cohort, flagsOf, inWords, linkToSubject, normalRange } from "data";
+import { placeInAddress, remember, status } from "data";
 import { byId, element } from "dom";
 
 const collator = new Intl.Collator(undefined, { numeric: true });
@@ -18,6 +19,9 @@ const FILTERS = {
   flagged: (subject) => flagsOf(subject).length > 0,
   unreviewed: (subject) => !subject.accepted && !subject.excluded,
 };
+
+const visitCounts = new Map();
+for (const { patient } of cohort.subjects) visitCounts.set(patient, (visitCounts.get(patient) ?? 0) + 1);
 
 /** The subjects as they were last listed, which is the order that a review goes through them in. */
 export let listed = [];
@@ -51,14 +55,24 @@ export function chooseListed() {
   if (column) listed.sort(byColumn(column, sign));
 }
 
+/** After a reload, the open subject stands before the one that was `next`, whatever its review has made of it. */
+export function keepPlaceInList(subject, kept) {
+  if (!subject || !kept) return;
+  listed = listed.filter((own) => own !== subject);
+  const next = listed.findIndex((own) => own.name === kept.next);
+  listed.splice(next < 0 ? listed.length : next, 0, subject);
+}
+
 function row(subject) {
   const small = (text) => text && element("small", {}, text);
   const numbers = measured.map((measurement) => {
     const [value, interval] = inWords(subject, measurement);
-    return element("td", {}, value, small(interval));
+    const { mark } = normalRange(subject, measurement.column);
+    return element("td", { "data-label": value && measurement.label }, mark, value, small(interval));
   });
   const link = element("a", { href: linkToSubject(subject) }, subject.name);
-  const patient = subject.patient_id !== subject.name && subject.patient_id;
+  const visit = visitCounts.get(subject.patient) > 1 && subject.visit && `visit ${subject.visit}`;
+  const patient = [subject.patient_id !== subject.name && subject.patient_id, visit].filter(Boolean).join(", ");
   const badge = element("span", { class: `badge ${status(subject)}` }, status(subject));
   const remarks = [subject.excluded && `Excluded: ${subject.excluded}`, ...flagsOf(subject).map((flag) => flag.text)];
   return element(
@@ -91,6 +105,8 @@ export function showList() {
   counts.push(`${count("accepted")} accepted`, `${count("excluded")} excluded`);
   const way = sign > 0 ? "rising" : "falling";
   const order = column ? `by ${column.label}, ${way}` : "the most urgent flags first, then by doubt";
+  byId("unsort").hidden = !column;
+  byId("links").replaceChildren(...cohort.links.map((file) => element("a", { href: addressOf(file) }, file)));
   byId("summary").textContent = `${counts.join(", ")}. Showing ${listed.length}, ${order}.`;
 }
 
@@ -103,8 +119,13 @@ export function startList() {
   byId("title").textContent = cohort.heart ? "Heart measurements" : "Measurements";
   byId("table").tHead.append(element("tr", {}, columns.map(heading)));
   byId("faults").hidden = !cohort.faults.length;
-  byId("faults").lastElementChild.append(...cohort.faults.map(({ text }) => element("li", {}, text)));
-  byId("links").append(...cohort.links.map((file) => element("a", { href: addressOf(file) }, file)));
+  for (const { text, brief } of cohort.faults) {
+    const items = [element("li", { class: "screen" }, text), element("li", { class: "paper" }, brief)];
+    byId("faults").lastElementChild.append(...items);
+  }
+  byId("unsort").onclick = () => relist({ sort: null });
+  for (const source of document.querySelectorAll(".ranges span")) source.textContent = cohort.rangesFrom;
+  document.body.classList.toggle("ranged", cohort.subjects.some(({ reference }) => Object.keys(reference).length));
   const term = ({ label, meaning }) => element("div", {}, element("dt", {}, label), element("dd", {}, meaning));
   byId("glossary").append(...measured.map(term));
   const calibrations = new Set(cohort.subjects.map((subject) => subject.calibration ?? "none"));

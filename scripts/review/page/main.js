@@ -3,37 +3,39 @@
 import { startAxes } from "axes";
 import { startCorrections } from "corrections";
 import { startCurves } from "curves";
-import { cohort, linkToSubject, placeInAddress, remember } from "data";
+import { cohort, linkToSubject, placeInAddress, remember, subjectNamed } from "data";
 import { byId, clamp } from "dom";
 import { fieldOf } from "drawing";
 import { startExporting } from "exporting";
 import { loadViews } from "files";
 import { startKeys } from "keys";
-import { chooseListed, listed, showList, startList } from "list";
-import { alarm, warn } from "messages";
+import { chooseListed, keepPlaceInList, listed, showList, startList } from "list";
+import { alarm, clearWarnings, note } from "messages";
 import { startPanel } from "panel";
 import { startSegments } from "segments";
-import { refresh, saveAll, showTrouble, startServer } from "server";
-import { change, isDrawing, onChange, sliceCount, state } from "state";
+import { refresh, saveAll, showTrouble, startServer, unsavedOf } from "server";
+import { change, isDrawing, onChange, state } from "state";
 import { startStrokes } from "strokes";
 import { startThumbnails } from "thumbnails";
 import { chooseTool, startTools } from "tools";
 import { startValves } from "valves";
 import { resetView, startViewer } from "viewer";
+import { openVisits, startVisits } from "visits";
 import { startVolumes } from "volumes";
 
-const SETTLE_MS = 150; // a browser refuses to have its address changed too often
+const SETTLE_MS = 350; // a browser refuses to have its address changed too often
 let settling = null;
 
 function whatIsMissing(subject, { scans, axes }) {
   const advice = cohort.editable ? "Its mask cannot be read." : "Keep report.html beside its folder report.";
   if (scans.includes(null)) return `This subject's pictures are not here. ${advice}`;
   const lost = subject.scans.find((_, n) => !scans[n].images);
-  if (lost) return `There is no image to show: the scan is not at ${lost.source}, or has changed.`;
+  if (lost) return `There is no image to show: the scan ${lost.source} has moved or changed.`;
   return axes.length < subject.axisFrames.length && "This subject's long-axis views are not here.";
 }
 
 function show(subject, views, place) {
+  const isAnother = state.subject !== subject;
   Object.assign(state, views);
   const [loaded, position] = [views.scans.filter(Boolean), listed.indexOf(subject)];
   const flag = subject.flags.find(({ slices }) => slices.length); // a review starts where there is most to check
@@ -42,34 +44,42 @@ function show(subject, views, place) {
   [byId("previous").disabled, byId("next").disabled] = [position <= 0, position === listed.length - 1];
   [byId("cohort").hidden, byId("subject").hidden, document.title] = [true, false, subject.name];
   byId("back").href = linkToSubject(null);
-  warn(whatIsMissing(subject, views), "pictures");
+  alarm("pictures", whatIsMissing(subject, views), { OK: () => alarm("pictures") });
   resetView();
   change({
     subject,
     ...views,
     tool: "move",
+    enlarged: null,
     field: loaded.length ? fieldOf(loaded) : { x: 0, y: 0, side: 1 },
     moment: index("frame", subject.timeline.length, flag?.moments[0] ?? subject.ed ?? 0),
-    slice: index("slice", sliceCount(), flag?.slices[0] ?? Math.floor(sliceCount() / 2)),
+    slice: index("slice", subject.slices, flag?.slices[0] ?? Math.floor(subject.slices / 2)),
   });
   chooseTool("move");
+  openVisits();
+  if (isAnother) for (const box of [window, byId("findings"), byId("flag-box")]) box.scrollTo(0, 0); // to the flags
   byId("name").focus({ preventScroll: true });
 }
 
+/** With the subject that comes next, since this one may have left the list by the time of a reload. */
 function rememberPlace() {
   const { subject, slice, moment, opening } = state;
-  if (!opening) remember({ subject: subject?.name, slice: subject && slice + 1, frame: subject && moment + 1 });
+  const kept = listed.includes(subject) ? { next: listed[listed.indexOf(subject) + 1]?.name ?? null } : null;
+  if (!opening) remember({ subject: subject?.name, slice: subject && slice + 1, frame: subject && moment + 1 }, kept);
 }
 
 async function open(subject, place) {
   const opening = (state.opening = { subject });
+  note(`Opening ${subject.name}…`);
   await saveAll();
-  const answered = !cohort.editable || (await refresh(subject));
+  // What still waits was drawn on the subject as it is here, so only the server's answer to that may change it.
+  const answered = !cohort.editable || unsavedOf(subject).length > 0 || (await refresh(subject));
   const views = answered && state.opening === opening && (await loadViews(subject));
   if (state.opening !== opening) return;
   state.opening = false;
   if (views) show(subject, views, place);
-  else if (state.subject) rememberPlace();
+  else note(`${subject.name} cannot be opened until the server answers.`);
+  if (state.subject) rememberPlace();
   else close();
   showTrouble();
 }
@@ -88,9 +98,9 @@ function close() {
 function route() {
   if (isDrawing()) return rememberPlace();
   const place = placeInAddress();
-  const subject = cohort.files ? cohort.subjects[0] : cohort.subjects.find(({ name }) => name === place.get("subject"));
+  const subject = cohort.files ? cohort.subjects[0] : subjectNamed(place.get("subject"));
   change({ playing: false });
-  clearTimeout(settling);
+  clearWarnings();
   if (subject) open(subject, place);
   else close();
 }
@@ -109,18 +119,22 @@ function refuseWhileDrawing(event) {
 for (const [name, on] of Object.entries({ editable: cohort.editable, cardiac: cohort.heart, alone: cohort.files })) {
   document.body.classList.toggle(name, Boolean(on));
 }
-const images = [startAxes, startViewer, startThumbnails];
+const images = [startAxes, startViewer, startThumbnails, startValves, startVisits];
 const numbers = [startList, startPanel, startVolumes, startCurves, startSegments];
-const editing = [startServer, startCorrections, startTools, startStrokes, startValves];
+const editing = [startServer, startCorrections, startTools, startStrokes];
 for (const start of [...images, ...numbers, startExporting, startKeys, ...(cohort.editable ? editing : [])]) start();
 onChange(() => {
-  clearTimeout(settling);
-  // A link may just have been followed, and its event be still to come.
-  settling = setTimeout(() => placeInAddress().get("subject") === state.subject?.name && rememberPlace(), SETTLE_MS);
+  settling ??= setTimeout(() => {
+    settling = null;
+    // A link may just have been followed, and its event be still to come.
+    if (placeInAddress().get("subject") === state.subject?.name) rememberPlace();
+  }, SETTLE_MS);
 });
+for (const badge of document.querySelectorAll(".read")) badge.textContent = cohort.read ? `Read: ${cohort.read}` : "";
 byId("previous").onclick = () => stepSubject(-1);
 byId("next").onclick = () => stepSubject(1);
 addEventListener("click", refuseWhileDrawing, { capture: true });
 addEventListener("hashchange", route);
 chooseListed();
+keepPlaceInList(subjectNamed(placeInAddress().get("subject")), history.state);
 route();

@@ -1,8 +1,9 @@
-// The bar at the foot of the window. It lies over the page, so that no message moves a control.
+// The messages at the foot of the window. They lie over the page, so that no message moves a control.
 
 import { byId, element } from "dom";
 
 const alarms = new Map();
+const warnings = new Set(); // the topics of those that pass
 let usual = "";
 
 /** What has just happened, or with no text the hint again. */
@@ -24,5 +25,13 @@ export function alarm(topic, text, actions = {}) {
   }
 }
 
-/** It stays until it is dismissed. */
-export const warn = (text, topic = "warning") => alarm(topic, text, { OK: () => alarm(topic) });
+/** It stays until it is dismissed, or until the reader's next edit or subject. */
+export function warn(text, topic = "warning") {
+  warnings.add(topic);
+  alarm(topic, text, { OK: () => alarm(topic) });
+}
+
+export function clearWarnings() {
+  for (const topic of warnings) alarm(topic);
+  warnings.clear();
+}

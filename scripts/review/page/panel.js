@@ -1,6 +1,6 @@
 // A subject in words and numbers: its flags, its measurements, and where they come from.
 
-import { cohort, flagsOf, inWords, linkTo, status } from "data";
+import { cohort, flagsOf, inWords, linkTo, normalRange, status, visitName, visitsOf } from "data";
 import { byId, element } from "dom";
 import { frameName, goTo, onChange, phaseOf, state } from "state";
 
@@ -46,11 +46,12 @@ function showFlags(subject) {
 
 function valueRow(measurement) {
   const [value, interval] = inWords(state.subject, measurement);
+  const { words, mark } = normalRange(state.subject, measurement.column);
   return element(
     "tr",
     { class: measurement.headline && "headline" },
-    element("th", { class: "text", scope: "row" }, measurement.label),
-    element("td", {}, `${value} ${measurement.unit}`),
+    element("th", { class: "text", scope: "row" }, measurement.label, words && element("small", {}, words)),
+    element("td", {}, mark, `${value} ${measurement.unit}`),
     element("td", { class: "quiet" }, interval),
   );
 }
@@ -58,17 +59,20 @@ function valueRow(measurement) {
 const meaningRow = ({ meaning }) =>
   element("tr", { class: "meaning screen" }, element("td", { class: "text quiet", colspan: 3 }, meaning));
 
-function headlineValue(measurement) {
+export function inHeadline(measurement) {
   const [value, interval] = inWords(state.subject, measurement);
   const title = measurement.meaning + (interval && ` 90% interval: ${interval}.`);
-  return element("span", { title }, `${measurement.label} `, element("b", {}, value), ` ${measurement.unit}`);
+  const { mark } = normalRange(state.subject, measurement.column);
+  return element("span", { title }, `${measurement.label} `, mark, element("b", {}, value), ` ${measurement.unit}`);
 }
 
 function facts({ scans, values, ...subject }) {
   const each = (words) => [...new Set(scans.map(words))].filter(Boolean).join("; ");
   const made = ({ date, uavit, precision }) => `${date}, by uavit ${uavit}${precision ? `, in ${precision}` : ""}`;
+  const age = subject.age_years != null && `${Math.floor(subject.age_years)} years`;
   return Object.entries({
-    Patient: subject.patient_id,
+    Patient: [subject.patient_id, subject.sex, age].filter(Boolean).join(", "),
+    Visit: visitsOf(state.subject).length > 1 && visitName(subject),
     Study: [subject.study_date, subject.series && `series ${subject.series}`].filter(Boolean).join(", "),
     Doubt: values.doubt?.toFixed(3),
     Edited: subject.edited.join("; "),
@@ -90,7 +94,7 @@ function show({ subject }) {
   showFlags(subject);
   const known = cohort.measurements.filter(({ column }) => column in subject.values);
   byId("values").tBodies[0].replaceChildren(...known.flatMap((own) => [valueRow(own), meaningRow(own)]));
-  byId("headline").replaceChildren(...known.filter(({ headline }) => headline).map(headlineValue));
+  byId("headline").replaceChildren(...known.filter(({ headline }) => headline).map(inHeadline));
   byId("calibration").textContent = subject.calibration ?? "none";
   byId("facts").replaceChildren(...facts(subject));
   // A result of an earlier release, whose scan is gone, still has the pictures that were made of it then.
@@ -99,4 +103,10 @@ function show({ subject }) {
   byId("old-pictures").replaceChildren(...old.map(strip));
 }
 
-export const startPanel = () => onChange(show);
+export function startPanel() {
+  onChange(show);
+  byId("to-numbers").onclick = () => {
+    byId("value-box").scrollIntoView();
+    byId("value-box").focus();
+  };
+}

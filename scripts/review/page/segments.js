@@ -4,6 +4,7 @@ import { byId, clamp, element, range, shape } from "dom";
 import { onChange } from "state";
 
 const RADII = [88, 61, 34, 5];
+const BOX = "-92 -108 184 218";
 const SIDES = ["anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral"];
 const LEVELS = { basal: SIDES, mid: SIDES, apical: ["anterior", "septal", "inferior", "lateral"] };
 const PLOTS = [
@@ -48,18 +49,33 @@ function scale(style) {
   return [range(10).map((n) => shape("rect", box(n))), ends];
 }
 
+/** Which segment is which. */
+function legend() {
+  const numbered = (own, n) => segment(own, n + 1, n + 1, null, { most: Infinity, hue: 210, decimals: 0 });
+  const title = shape("text", { y: -95, "font-weight": 600 }, "Numbers");
+  return shape("svg", { viewBox: BOX, role: "img", "aria-label": "Segment numbers" }, title, SEGMENTS.map(numbered));
+}
+
+function names(level) {
+  const named = SEGMENTS.flatMap(({ name }, n) => (name.startsWith(level) ? name.replace(level, n + 1) : []));
+  return element("span", {}, " ", element("b", {}, level), ` ${named.join(", ")}.`);
+}
+
 function draw({ segments }) {
   byId("segment-box").hidden = !segments.length;
   const plot = (style, column) =>
     shape(
       "svg",
-      { viewBox: "-92 -108 184 218", role: "img", "aria-label": style.title },
+      { viewBox: BOX, role: "img", "aria-label": style.title },
       shape("text", { y: -95, "font-weight": 600 }, style.title),
       segments.map((values, n) => segment(SEGMENTS[n], n + 1, values[column], values.at(-1), style)),
       scale(style),
     );
-  byId("segments").replaceChildren(...PLOTS.map(plot), byId("segment-key"));
+  byId("segments").replaceChildren(...PLOTS.map(plot), legend(), byId("segment-key"));
   byId("segment-reasons").replaceChildren(...reasons(segments).map((words) => element("p", {}, words)));
 }
 
-export const startSegments = () => onChange(({ subject }) => subject && draw(subject));
+export function startSegments() {
+  byId("segment-names").append(...Object.keys(LEVELS).map(names));
+  onChange(({ subject }) => subject && draw(subject));
+}

@@ -10,6 +10,8 @@ export const state = {
   moment: 0, // in its timeline
   slice: 0,
   playing: false,
+  comparing: false, // another visit stands beside it
+  enlarged: null, // the number of a long-axis view that is shown alone
   field: null, // a square around the structures
   pan: { x: 0, y: 0 }, // of the large slice, in mm
   tool: "move", // or trace, brush, erase, valve
@@ -44,22 +46,20 @@ export function frameAt(moment = state.moment) {
   return { scan: state.scans[number], frame };
 }
 
-export const sliceCount = () => Math.max(1, ...state.scans.map((scan) => scan?.shape[1] ?? 0));
+export const sliceCount = () => state.subject.slices;
 
-export function phaseOf(moment) {
-  const { ed, es, beats } = state.subject;
+export function phaseOf(moment, { ed, es, beats } = state.subject) {
   return (beats && { [ed]: "ED", [es]: "ES" }[moment]) || null;
 }
 
-export function frameName(moment = state.moment) {
-  const [number, phase] = [state.subject.timeline[moment][2], phaseOf(moment)];
+export function frameName(moment = state.moment, subject = state.subject) {
+  const [number, phase] = [subject.timeline[moment][2], phaseOf(moment, subject)];
   return `Frame ${Number.isInteger(number) ? number : moment + 1}${phase ? ` (${phase})` : ""}`;
 }
 
-export function sliceName(slice) {
-  const { baseFirst } = state.subject;
+export function sliceName(slice, { baseFirst, slices } = state.subject) {
   const [first, last] = baseFirst ? ["base", "apex"] : ["apex", "base"];
-  const ends = baseFirst === null ? {} : { 0: first, [sliceCount() - 1]: last };
+  const ends = baseFirst === null ? {} : { 0: first, [slices - 1]: last };
   return [slice + 1, ends[slice]].filter(Boolean).join(" ");
 }
 
@@ -69,15 +69,8 @@ export const flagsAt = (slice, moment) =>
     return slices.includes(slice) && (!moments.length || moments.includes(moment));
   });
 
-/** In whole percent. */
-export const shareAt = (name, slice, moment) => Math.round(100 * (state.subject.shares[moment][name]?.[slice] ?? 1));
-
-/** In words, each structure of which only a part of this slice counts. */
-export function sharesAt(slice, moment) {
-  const partial = Object.keys(state.subject.shares[moment]).filter((name) => shareAt(name, slice, moment) < 100);
-  return partial.map((name) => `${name} ${shareAt(name, slice, moment)}%`);
+/** The structures of which the network is not sure that they reach this slice. The tinted one comes first. */
+export function unsureAt(slice, moment) {
+  const columns = state.subject.bySlice.filter((own) => own.moment === moment && own.unsure.includes(slice));
+  return columns.map((own) => own.structure).sort((a, b) => (b === state.structure) - (a === state.structure));
 }
-
-/** The structures of which the network is not sure that they reach this slice. */
-export const unsureAt = (slice, moment) =>
-  state.subject.bySlice.filter((own) => own.moment === moment && own.unsure.includes(slice)).map((x) => x.structure);

@@ -2,7 +2,7 @@
 
 import { byId, element, range } from "dom";
 import { drawSlice } from "drawing";
-import { flagsAt, frameAt, goTo, onChange, sharesAt, sliceCount, sliceName, state, unsureAt } from "state";
+import { flagsAt, frameAt, goTo, onChange, sliceCount, sliceName, state, unsureAt } from "state";
 import { look } from "viewer";
 
 const SIDE = 200; // pixels
@@ -11,10 +11,9 @@ let drawnFor = "";
 const tile = (slice) =>
   element(
     "button",
-    { onclick: () => goTo({ slice }), "aria-label": `Slice ${slice + 1}` },
+    { onclick: () => goTo({ slice }), tabindex: -1, "aria-label": `Slice ${slice + 1}` },
     element("canvas", { width: SIDE, height: SIDE }),
     element("span"),
-    element("small", { class: "shares" }),
   );
 
 function draw(changed) {
@@ -22,11 +21,10 @@ function draw(changed) {
   if (group.children.length !== sliceCount()) group.replaceChildren(...range(sliceCount()).map(tile));
   const wanted = JSON.stringify([moment, look()]);
   [...group.children].forEach((button, slice) => {
-    const [canvas, name, shares] = button.children;
+    const [canvas, name] = button.children;
     button.setAttribute("aria-current", slice === state.slice);
     button.classList.toggle("flagged", flagsAt(slice, moment).length > 0);
     name.textContent = sliceName(slice) + (unsureAt(slice, moment).length ? " ?" : "");
-    shares.textContent = sharesAt(slice, moment).join("\n");
     if (!scan) canvas.getContext("2d").reset();
     else if (changed.scans || wanted !== drawnFor) drawSlice(canvas, scan, frame, slice, look());
   });

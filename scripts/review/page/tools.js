@@ -13,7 +13,7 @@ const HINTS = {
   trace: (name) => `Drag around ${BORDERS[name] ?? name}, or click points along it. It replaces ${name} in this slice.`,
   brush: (name) => `Drag to add to ${name}. [ and ] change the size.`,
   erase: () => "Drag to erase any structure. [ and ] change the size.",
-  valve: (name) => `Click both hinges of the ${VALVES[name]} valve in one long-axis view, at ED (D) and at ES (S).`,
+  valve: (name) => `Click both hinges of the ${VALVES[name]} valve at ED and ES, in one view or more. Drag to adjust.`,
 };
 
 export function chooseTool(tool, structure = null) {
@@ -22,7 +22,7 @@ export function chooseTool(tool, structure = null) {
   hint(HINTS[tool](structure));
 }
 
-const buttons = () => [...byId("edit-box").querySelectorAll("[data-tool]")];
+const buttons = () => [...byId("subject").querySelectorAll("[data-tool]")];
 const isChosen = ({ dataset: own }) => own.tool === state.tool && (!own.structure || own.structure === state.structure);
 
 /** The tool with the structure that is tinted, or if it is chosen already, with the next. */
@@ -45,7 +45,7 @@ export function startTools() {
   onChange(showSize);
   onChange(() => buttons().forEach((button) => button.setAttribute("aria-pressed", isChosen(button))));
   byId("size").oninput = () => change();
-  byId("edit-box").addEventListener("click", ({ target }) => {
+  byId("subject").addEventListener("click", ({ target }) => {
     if (target.dataset.tool) chooseTool(target.dataset.tool, target.dataset.structure);
   });
 }

@@ -1,57 +1,146 @@
-// Setting a valve: a click on each of its two hinges, in one long-axis view.
+// The valves: their hinges are clicked or dragged in the long-axis views, and listed beneath them.
 
-import { dot, geometryOf } from "axes";
-import { cohort } from "data";
-import { byId, pointOf } from "dom";
+import { canvases, dot, geometryOf, offViewMm } from "axes";
+import { cohort, swatch } from "data";
+import { byId, element, pointOf } from "dom";
 import { note } from "messages";
-import { mayEdit, send, unsaved } from "server";
-import { change, frameAt, onChange, phaseOf, state } from "state";
+import { inHeadline } from "panel";
+import { mayEdit, send, unsavedOf } from "server";
+import { change, frameAt, frameName, goTo, onChange, phaseOf, state } from "state";
 
-const HINT = "Click the other hinge in the same view, or press Esc.";
+const HINTS = {
+  second: "Click the other hinge in the same view, or press Esc.",
+  drag: "Let go to save the hinge, or press Esc.",
+};
+const MEASURED = /^(mapse|tapse|lv_las)/;
 const SAME_MM = 2;
-let first = null; // the hinge that was clicked: its view's `number`, and its `point` in mm
+const STILL = 3; // screen pixels: a shorter drag is a click
+const REACH = { mouse: 8, pen: 12, touch: 20 }; // screen pixels, within which a hinge is taken hold of
+let first = null; // a hinge that waits for the other: its view's `number`, and its `point` in mm
+let pressed = null; // the pointer's `down` event, its view's `number`, any `hinge` under it, and the `point` of a drag
 
-const canvases = () => [...byId("axes").querySelectorAll("canvas")];
+const isHere = (valve) => valve.structure === state.structure && valve.moment === state.moment;
+const waiting = () => unsavedOf(state.subject).flatMap(({ edit }) => (edit.kind === "valve" ? edit : []));
+
+/** Those of the chosen valve in this frame, as they will be once all is saved. */
+const hinges = () => [...state.subject.valves, ...waiting()].findLast(isHere)?.points ?? [];
+
+/** A hinge belongs to the view that it was clicked in, which is the nearest. */
+function isInView(point, number) {
+  const offMm = state.axes.map((view) => offViewMm(view, point));
+  return offMm[number] < Math.min(SAME_MM, Math.min(...offMm) + 0.1);
+}
+
+function inMm(event, number) {
+  const { toCanvas, mm } = geometryOf(state.axes[number], canvases()[number]);
+  const { x, y, z } = mm.transformPoint(pointOf(event, canvases()[number], toCanvas));
+  return [x, y, z];
+}
+
+function onCanvas([x, y, z], number) {
+  const { toCanvas, mm } = geometryOf(state.axes[number], canvases()[number]);
+  return toCanvas.multiply(mm.inverse()).transformPoint({ x, y, z });
+}
+
+function begin(hint) {
+  note(hint);
+  change({ gesture: { hint, cancel } });
+}
 
 function cancel() {
-  first = null;
+  first = pressed = null;
   note();
   change({ gesture: null });
 }
 
-function click(event) {
+const save = (points) => send({ kind: "valve", structure: state.structure, moment: state.moment, points });
+
+/** A pair takes the place of that view's hinges, and joins those of the other views. */
+function place(point, number) {
+  if (first?.number !== number) {
+    first = { number, point };
+    return begin(HINTS.second);
+  }
+  const other = first.point;
+  cancel();
+  const takenBack = Math.hypot(...point.map((mm, axis) => mm - other[axis])) < SAME_MM;
+  if (!takenBack) save([...hinges().filter((hinge) => !isInView(hinge, number)), other, point]);
+}
+
+function press(event) {
   const number = canvases().indexOf(event.target);
   if (state.tool !== "valve" || number < 0 || event.button !== 0 || !frameAt().scan || !(first || mayEdit())) return;
   if (!phaseOf(state.moment)) return note("A valve is set at ED and at ES. Go there with D or S.");
-  const { toCanvas, mm } = geometryOf(state.axes[number], event.target);
-  const { x, y, z } = mm.transformPoint(pointOf(event, event.target, toCanvas));
-  if (first?.number !== number) {
-    first = { number, point: [x, y, z] };
-    note(HINT);
-    return change({ gesture: { hint: HINT, cancel } });
-  }
-  const points = [first.point, [x, y, z]];
+  const pointer = pointOf(event, event.target, new DOMMatrix());
+  const isUnder = (hinge) => {
+    const { x, y } = onCanvas(hinge, number);
+    const away = Math.hypot(x - pointer.x, y - pointer.y) / devicePixelRatio;
+    return isInView(hinge, number) && away < REACH[event.pointerType];
+  };
+  pressed = { down: event, number, hinge: first ? -1 : hinges().findIndex(isUnder) };
+  event.target.setPointerCapture(event.pointerId);
+}
+
+const hasMoved = (event) => Math.hypot(event.x - pressed.down.x, event.y - pressed.down.y) > STILL;
+
+function move(event) {
+  if (pressed?.down.pointerId !== event.pointerId || pressed.hinge < 0 || !(pressed.point || hasMoved(event))) return;
+  pressed.point = inMm(event, pressed.number);
+  begin(HINTS.drag);
+}
+
+/** A finger that scrolls the page never gets here: the browser cancels its pointer. */
+function release(event) {
+  if (pressed?.down.pointerId !== event.pointerId) return;
+  const { down, number, hinge, point } = pressed;
+  pressed = null;
+  if (!point) return place(inMm(down, number), number);
   cancel();
-  if (Math.hypot(...points[0].map((own, axis) => own - points[1][axis])) < SAME_MM) return; // it is taken back
-  send({ kind: "valve", structure: state.structure, moment: state.moment, points, view: number });
+  save(hinges().with(hinge, point));
 }
 
 /** The hinges that are not saved yet. */
-function draw() {
-  const here = ({ subject, edit }) => subject === state.subject && edit.moment === state.moment && "view" in edit;
-  const waiting = unsaved.filter(here).map(({ edit }) => edit);
-  if (first) waiting.push({ structure: state.structure, view: first.number, points: [first.point] });
-  for (const { structure, view, points } of waiting) {
-    const canvas = canvases()[view];
-    const { toCanvas, mm } = geometryOf(state.axes[view], canvas);
-    for (const [x, y, z] of points) {
-      const point = toCanvas.multiply(mm.inverse()).transformPoint({ x, y, z });
-      dot(canvas.getContext("2d"), cohort.colours[structure], point);
+function drawWaiting() {
+  if (state.tool !== "valve") return;
+  const points = [...(waiting().findLast(isHere)?.points ?? []), first?.point, pressed?.point].filter(Boolean);
+  canvases().forEach((canvas, number) => {
+    for (const point of points.filter((own) => isInView(own, number))) {
+      dot(canvas.getContext("2d"), "white", onCanvas(point, number));
     }
-  }
+  });
+}
+
+function listed({ structure, moment }) {
+  const words = `${structure} valve, ${frameName(moment)}`;
+  // The next valve takes this one's place, so the second half of a double click must not clear it.
+  const clear = (event) => event.detail < 2 && mayEdit() && send({ kind: "valve", structure, moment, points: null });
+  const go = { "aria-label": words, onclick: () => goTo({ moment }) };
+  return element(
+    "span",
+    { class: "chip" },
+    element("button", go, swatch(structure), `${structure} ${phaseOf(moment) ?? frameName(moment)}`),
+    element("button", { class: "editing", "aria-label": `Clear ${words}`, onclick: clear }, "✕"),
+  );
+}
+
+/** Every valve that was set, in whichever frame, and what they measure. */
+function showValves({ subject }) {
+  if (!subject) return;
+  const set = subject.valves.filter(({ points }) => points);
+  const measured = cohort.measurements.filter(({ column }) => MEASURED.test(column) && column in subject.values);
+  const maySet = cohort.editable && state.axes.length > 0 && subject.beats;
+  for (const button of byId("valve-bar").querySelectorAll("[data-tool]")) button.hidden = !maySet;
+  byId("valve-bar").hidden = !maySet && !set.length;
+  byId("valves").replaceChildren(...measured.map(inHeadline), ...set.map(listed));
 }
 
 export function startValves() {
-  onChange(draw);
-  byId("axes").addEventListener("pointerdown", click);
+  onChange(showValves);
+  onChange(drawWaiting);
+  const views = byId("axes");
+  views.addEventListener("pointerdown", press);
+  views.addEventListener("pointermove", move);
+  views.addEventListener("pointerup", release);
+  views.addEventListener("pointercancel", () => (pressed?.point ? cancel() : (pressed = null)));
+  views.addEventListener("touchstart", (event) => pressed?.hinge >= 0 && event.preventDefault(), { passive: false });
 }

@@ -1,10 +1,10 @@
 // The large slice, and the controls for time and for how the images look.
 
-import { swatch } from "data";
+import { cohort, swatch, visitName } from "data";
 import { byId, clamp, element, fit } from "dom";
 import { drawScale, drawSlice, placement } from "drawing";
 import { change, flagsAt, frameAt, frameName, goTo, isDrawing, onChange } from "state";
-import { sharesAt, sliceCount, sliceName, state, unsureAt } from "state";
+import { sliceCount, sliceName, state, unsureAt } from "state";
 
 const BEAT_MS = 1000; // where the heart rate is unknown
 const SLOWEST_FRAME_MS = 400;
@@ -14,26 +14,40 @@ const MEANINGS = { LV: "LV cavity", RV: "RV cavity", MYO: "LV wall (MYO)", SCAR:
 let player = null;
 let turned = 0;
 
-export const look = () => ({
-  field: state.field,
-  window: byId("window").valueAsNumber,
-  level: byId("level").valueAsNumber,
-  ...Object.fromEntries(LAYERS.map((id) => [id, byId(id).checked])),
-});
+const brightest = () => state.scans.find(Boolean)?.images?.bright ?? 255;
+
+/** The sliders are in the grey levels of the subject's stack. Other `images` get what looks the same. */
+export function look(images) {
+  const gain = (images?.bright ?? brightest()) / brightest();
+  return {
+    field: state.field,
+    window: gain * byId("window").valueAsNumber,
+    level: gain * byId("level").valueAsNumber,
+    ...Object.fromEntries(LAYERS.map((id) => [id, byId(id).checked])),
+  };
+}
 
 /** Only the large slice is moved and zoomed. */
-function largeField() {
+export function largeField() {
   const { field, pan } = state;
   return { x: field.x + pan.x, y: field.y + pan.y, side: field.side / 2 ** byId("zoom").valueAsNumber };
 }
 
 export const largePlacement = () => placement(byId("large"), frameAt().scan, largeField());
 
+/** Of the structure that the keys would settle. */
+function doubtInWords() {
+  const [name] = unsureAt(state.slice, state.moment);
+  if (!name) return null;
+  const { volumes } = state.subject.bySlice.find((own) => own.structure === name && own.moment === state.moment);
+  const keys = cohort.editable ? " Press I for in, O for out." : "";
+  return `Doubtful ${name}, now ${volumes[state.slice] ? "in" : "out"}.${keys}`;
+}
+
 function drawLarge() {
   const [canvas, { scan, frame }, { slice, moment }] = [byId("large"), frameAt(), state];
-  const [shares, unsure] = [sharesAt(slice, moment).join(", "), unsureAt(slice, moment).join(", ")];
   const title = `Slice ${sliceName(slice)} · ${frameName()}`;
-  const lines = [title, shares && `Counts in part: ${shares}`, unsure && `Unsure if this slice has ${unsure}`];
+  const lines = [title, state.comparing && visitName(state.subject), doubtInWords()];
   canvas.setAttribute("aria-label", title);
   byId("captions").replaceChildren(
     ...lines.filter(Boolean).map((text) => element("span", {}, text)),
@@ -42,7 +56,7 @@ function drawLarge() {
   fit(canvas);
   if (!scan) return;
   const own = { ...look(), field: largeField(), tinted: byId("contours").checked && state.structure };
-  drawScale(drawSlice(canvas, scan, frame, slice, own), scan, own.field, 13 * devicePixelRatio);
+  drawScale(drawSlice(canvas, scan, frame, slice, own), scan, own.field);
 }
 
 export function colourKey() {
@@ -85,8 +99,7 @@ export function nudge(id, by) {
 }
 
 export function resetView() {
-  const bright = state.scans.find(Boolean)?.images?.bright ?? 255;
-  [byId("window").value, byId("level").value, byId("zoom").value] = [bright, bright / 2, 0];
+  [byId("window").value, byId("level").value, byId("zoom").value] = [brightest(), brightest() / 2, 0];
   state.pan = { x: 0, y: 0 };
 }
 

@@ -2,17 +2,16 @@
 
 import { swatch } from "data";
 import { byId, element, range } from "dom";
-import { flagsAt, goTo, onChange, phaseOf, shareAt, sliceName, state } from "state";
+import { flagsAt, goTo, onChange, phaseOf, sliceName, state } from "state";
 
 const sum = (volumes) => volumes.reduce((total, volume) => total + volume, 0);
 
 function cell({ structure, moment, volumes, unsure }, slice, decimals) {
-  const share = shareAt(structure, slice, moment);
   const flagged = flagsAt(slice, moment).some((flag) => flag.structure === structure);
   const onclick = () => goTo({ slice, moment, structure });
-  const remark = [share < 100 && `${share}%`, unsure.includes(slice) && "?"].filter(Boolean).join(" ");
-  const volume = volumes[slice] || share < 100 ? volumes[slice].toFixed(decimals) : "–";
-  const button = element("button", { onclick }, remark && element("small", {}, `${remark} `), volume);
+  const volume = volumes[slice] ? volumes[slice].toFixed(decimals) : "–";
+  const doubt = unsure.includes(slice) && element("small", {}, "? ");
+  const button = element("button", { onclick, tabindex: -1 }, doubt, volume);
   return element("td", { class: flagged && "flagged", "data-place": [slice, moment] }, button);
 }
 
