@@ -2,18 +2,15 @@
 
 from pathlib import Path
 
-from ..core.anatomy import LabelOrder, anatomy_of
+from ..core.anatomy import LabelOrder
 from ..core.files import bundle_root
 from ..core.hardware import choose_device, choose_precision
 from ..evaluation.ranges import read_ranges
-from ..inference.engine import Entries, Predictor
+from ..inference.engine import CaseEngine, Entries
 from ..inference.model import Model
-from ..inference.predicting import make_prediction
-from ..inference.windows import Windows
 from ..review.writer import ResultWriter
 from ..scans.entries import EntryReader
 from ..scans.layouts import find_scans
-from ..scans.scan import Sample
 from ..study.planning import Plan
 from ..study.store import Study
 
@@ -37,24 +34,15 @@ def segment_scans(
     stored = model.description["preprocessing"] | model.description["prediction"]
     views = stored["views"] if views is None else views
     clean_up = stored["clean_up"] if clean_up is None else clean_up
-    calibration, anatomy = model.description.get("calibration"), anatomy_of(model.network)
-
-    def read(entry: Sample) -> Sample:
-        scan = EntryReader(None).read(entry)
-        return {"scan": scan, "image": model.prepare(scan)}
-
-    def finish(sample: Sample) -> Sample:
-        scan, crop, extents = sample["scan"], sample["crop"], sample["extents"]
-        return {"prediction": make_prediction(scan, crop, anatomy, clean_up, extents, label_order)}
+    calibration = model.description.get("calibration")
+    predictor = model.predictor(views, label_order, device, precision, clean_up)
 
     # In the config's order, so that either takes the other's results for finished.
-    sizes = [stored.get(name) for name in ("pixel_mm", "resize", "percentiles", "floor", "window")]
+    sizes = [stored.get(name) for name in ("pixel_mm", "resize", "percentiles", "floor", "window", "slice_threshold")]
     settings = [label_order, views, clean_up, *sizes, precision]
-    windows = Windows(stored["window"], views, precision)
     plan = Plan(
         Study(output_dir), find_scans(dataset_dir, series), model.weights, settings, calibration, read_ranges(reference)
     )
     handlers = [ResultWriter(plan, label_order, precision)]
-    Predictor(
-        chosen_device, Entries(plan.pending(), read), model.network, windows, finish, handlers, "Segmenting"
-    ).run()
+    samples = Entries(plan.pending(), lambda entry: model.sample(EntryReader(None).read(entry)))
+    CaseEngine(samples, handlers, "Segmenting", predictor).run()

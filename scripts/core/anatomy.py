@@ -181,6 +181,25 @@ class Anatomy:
         structures = Structures(stored["label_order"], stored.get("file_values", ()))
         return cls(structures, learnt, single, present, stored["joined"], stored["upright"])
 
+    @property
+    def beating(self) -> list[str]:
+        """Those that leave and enter their end slices once a beat."""
+        return [name for name in self.single_part if name in HEART]
+
+    @property
+    def ventricles(self) -> list[str]:
+        """The first tells the phase of the beat."""
+        return [name for name in VENTRICLES if name in self.structures]
+
+    @property
+    def walls(self) -> dict[str, str]:
+        """By the cavity that each encloses."""
+        return {cavity: wall for cavity, wall in ENCLOSED.items() if cavity in self.beating and wall in self.structures}
+
+    @property
+    def lies_against(self) -> dict[str, str]:
+        return {name: other for name, other in LIES_AGAINST.items() if name in self.structures}
+
     def stored(self) -> dict[str, Any]:
         """As `model.json` and a scan's record hold it."""
         lists: dict[str, Sequence[object]] = {"label_order": self.structures, "structures": self.learnt}

@@ -10,7 +10,7 @@ import numpy as np
 from ignite.engine import Events
 
 from ..core.events import CaseEvents
-from ..inference.engine import Predictor
+from ..inference.engine import CaseEngine
 from ..inference.prediction import Prediction
 from ..measures.cardiac.regional import measure_regions
 from ..measures.subjects import measure_subject
@@ -68,16 +68,16 @@ class Repeatability:
         self.pairs: list[tuple[Values, Values]] = []
         self.whole_cines = 0
 
-    def attach(self, engine: Predictor) -> None:
+    def attach(self, engine: CaseEngine) -> None:
         if self.enabled:
             engine.add_event_handler(CaseEvents.CASE_READY, lambda: self.predictions.append(engine.state.output))
             engine.add_event_handler(Events.ITERATION_COMPLETED, self._repeat)
             engine.add_event_handler(CaseEvents.ALL_READY, self._finish)
 
-    def _predict(self, engine: Predictor, scans: Sequence[Scan]) -> list[Prediction]:
+    def _predict(self, engine: CaseEngine, scans: Sequence[Scan]) -> list[Prediction]:
         return list(engine.process_subject(self.preprocessing({"scan": replace(scan, label=None)}) for scan in scans))
 
-    def _repeat(self, engine: Predictor) -> None:
+    def _repeat(self, engine: CaseEngine) -> None:
         predictions, self.predictions = self.predictions, []
         if not predictions:
             return
@@ -90,5 +90,5 @@ class Repeatability:
         copies = [replace(scan, voxels=perturbed(scan.voxels, scan.grid.pixel_mm, rng)) for scan in scans]
         self.pairs.append((_values(predictions), _values(self._predict(engine, copies))))
 
-    def _finish(self, engine: Predictor) -> None:
+    def _finish(self, engine: CaseEngine) -> None:
         engine.state.repeatability = summarise_changes(self.pairs)

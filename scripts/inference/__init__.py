@@ -4,7 +4,8 @@ from ..core.exports import on_demand
 
 __all__, __getattr__ = on_demand(
     __name__,
-    engine="CaseEngine Predictor",
+    engine="CaseEngine",
     inferer="Maskd Validator WindowInferer",
+    predictor="Predictor",
     stored="load_network read_description",
 )

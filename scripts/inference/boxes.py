@@ -75,6 +75,9 @@ class Crop(NamedTuple):
         size = tuple(probabilities.shape[-2:])
         return cls(probabilities.as_subclass(Tensor).cpu(), Box(0, 0, *size), size)
 
+    def frames(self) -> tuple[Tensor, ...]:
+        return self.probabilities.unbind(1)
+
     def whole(self) -> Tensor:
         background = 1 - self.box.paste(1 - self.probabilities[:1], *self.size)
         return torch.cat([background, self.box.paste(self.probabilities[1:], *self.size)])
@@ -85,7 +88,7 @@ class Crop(NamedTuple):
         axes = zip(self.size, self.box[:2], self.box[2:], size, strict=True)
         (down, rows), (across, columns) = (_interpolation(*axis, shrinks) for axis in axes)
         resized = self.probabilities.new_empty(*self.probabilities.shape[:3], len(down), len(across))
-        for frame, own in zip(resized.unbind(1), self.probabilities.unbind(1), strict=True):
-            frame[1:] = down @ own[1:] @ across.T
-            frame[0] = 1 - down @ (1 - own[0]) @ across.T
+        for frame, source in zip(resized.unbind(1), self.frames(), strict=True):
+            frame[1:] = down @ source[1:] @ across.T
+            frame[0] = 1 - down @ (1 - source[0]) @ across.T
         return Crop(resized, Box(rows.start, columns.start, len(down), len(across)), size)

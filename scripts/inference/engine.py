@@ -1,4 +1,4 @@
-"""The engines that take scans past their handlers, one subject at a time. They need Ignite, and nothing of MONAI."""
+"""The engine that takes scans past its handlers, one subject at a time. It needs Ignite, and nothing of MONAI."""
 
 import logging
 import os
@@ -7,20 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from ignite.engine import Engine, State
-from torch import nn
 from tqdm import tqdm
 
 from ..core import parallel
-from ..core.anatomy import anatomy_of
 from ..core.events import CaseEvents
 from ..core.faults import Fault, input_fault, raise_faults
 from ..scans.scan import Sample
-from .boxes import Crop
-from .extents import decide_together, gather_evidence
 from .prediction import Prediction
-from .windows import Windows
 
 log = logging.getLogger("uavit")
 
@@ -41,30 +35,32 @@ class CaseEngine(Engine):
 
     Handlers find each `Prediction` as `state.output`, and its record, if one of them has made it, as `state.record`.
     Under `torchrun` each process takes its share of the subjects. With a `title` there is a progress bar.
+    With no `predictor`, the dataset gives each sample its `prediction`.
     """
 
     def __init__(
         self,
         dataset: Entries,
         val_handlers: Sequence[Any] = (),
-        device: torch.device | str = "cpu",
         title: str | None = None,
+        predictor: Callable[[Iterable[Sample]], Iterator[Prediction]] | None = None,
     ) -> None:
         subjects = defaultdict(list)
         for index, entry in enumerate(dataset.data):
             subjects[entry.get("subject", index)].append(index)
         self.subjects = parallel.own_share(list(subjects.values()))
         Engine.__init__(self, self._process)  # by name, as a `Validator` has MONAI's classes in between
-        self.state: Any = State(device=torch.device(device), rank=parallel.rank())
+        self.state: Any = State(rank=parallel.rank())
         self.register_events(*CaseEvents)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would repeat every error, and announce every run
         self.dataset = dataset
         self.title = title
+        self.predictor = predictor
         for handler in val_handlers:
             handler.attach(self)
 
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
-        return (sample["prediction"] for sample in samples)
+        return self.predictor(samples) if self.predictor else (sample["prediction"] for sample in samples)
 
     def _fail(self, index: int, error: Exception) -> None:
         """Whatever one scan causes, such as running out of memory, is its fault. The same cause twice is the run's."""
@@ -117,37 +113,3 @@ class CaseEngine(Engine):
         self.fire_event(CaseEvents.ALL_READY)
         self.state.finished = True  # all that can still be raised is the bad files
         raise_faults(list(map(str, self.state.faults)))
-
-
-class Predictor(CaseEngine):
-    """Postprocesses each sample with its `crop`, and the `extents` that its subject's scans decide together."""
-
-    def __init__(
-        self,
-        device: torch.device,
-        dataset: Entries,
-        network: nn.Module,
-        inferer: Windows | Callable[[torch.Tensor, nn.Module], torch.Tensor],
-        postprocessing: Callable[[Sample], Sample],
-        val_handlers: Sequence[Any] = (),
-        title: str | None = None,
-    ) -> None:
-        super().__init__(dataset, val_handlers, device, title)
-        self.network = network.to(device)
-        self.inferer = inferer
-        self.postprocessing = postprocessing
-
-    @torch.no_grad()
-    def _crop(self, sample: Sample) -> Crop:
-        image, network = sample["image"].to(self.state.device), self.network.eval()
-        if isinstance(self.inferer, Windows):
-            return self.inferer.predict_frames(image, network)
-        return Crop.of_whole(self.inferer(image[None], network)[0])
-
-    def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
-        inferred: list[Sample] = [{"scan": sample["scan"], "crop": self._crop(sample)} for sample in samples]
-        scans = [sample["scan"] for sample in inferred]
-        evidence = [gather_evidence(sample["crop"].probabilities, sample["scan"].blank) for sample in inferred]
-        for extents in decide_together(scans, evidence, anatomy_of(self.network)):
-            # Each scan's raw probabilities are freed before its result is saved.
-            yield self.postprocessing(inferred.pop(0) | {"extents": extents})["prediction"]

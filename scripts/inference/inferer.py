@@ -1,5 +1,6 @@
 """Prediction as MONAI and MONAI Label take it: an inferer, an evaluator, and a transform of dictionaries."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,12 @@ from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import Tensor, nn
 
-from ..core.anatomy import Anatomy, LabelOrder
 from ..scans.formats.nifti import itk_affine
 from ..scans.scan import Sample
+from .augmentations import Network
 from .boxes import Crop
-from .engine import Predictor
-from .predicting import make_prediction
-from .views import Network
+from .engine import CaseEngine
+from .predictor import Postprocessing
 from .windows import Windows
 
 
@@ -30,12 +30,13 @@ class WindowInferer(Windows, Inferer):
         return torch.stack([self.predict_frames(image, network).whole() for image in inputs])
 
 
-class Validator(Predictor, Evaluator):
-    """A `Predictor` of the type that MONAI's `ValidationHandler` asks for."""
+class Validator(CaseEngine, Evaluator):
+    """A `CaseEngine` of the type that MONAI's `ValidationHandler` asks for."""
 
 
-class Maskd(Transform):
-    """Adds the sample's `prediction`, from the `crop` and `extents` of a `Predictor` or from an inferer's `pred`.
+@dataclass
+class Maskd(Postprocessing, Transform):
+    """Adds the sample's `prediction`, for a `Predictor` or from an inferer's `pred`.
 
     `pred` is then what MONAI Label saves: the mask as the user's file holds it, with the values of `label_order`.
 
@@ -43,23 +44,15 @@ class Maskd(Transform):
         probabilities: `pred` is those instead, which MONAI Label's uncertainty scoring needs.
     """
 
-    def __init__(
-        self,
-        anatomy: Anatomy,
-        clean_up: bool = True,
-        label_order: LabelOrder | None = None,
-        probabilities: bool = False,
-    ) -> None:
-        self.anatomy = anatomy
-        self.clean_up = clean_up
-        self.label_order = label_order
-        self.probabilities = probabilities
+    probabilities: bool = False
 
     def __call__(self, data: Sample) -> Sample:
-        scan, crop = data["scan"], data.get("crop") or Crop.of_whole(data["pred"])
-        prediction = make_prediction(scan, crop, self.anatomy, self.clean_up, data.get("extents"), self.label_order)
+        if "crop" in data:
+            return super().__call__(data)
+        scan = data["scan"]
+        prediction = self.prediction(scan, Crop.of_whole(data["pred"]))
         sample = data | {"prediction": prediction}
-        if prediction.file_mask is None or "crop" in data:
+        if prediction.file_mask is None:
             return sample
         # MONAI Label saves with these. It would take the affine of an image that has one, which is not the file's.
         sample["image_meta_dict"] = dict.fromkeys(("affine", "original_affine"), itk_affine(scan.grid.header))

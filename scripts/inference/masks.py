@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..core.anatomy import CINE_FRAMES, Anatomy
-from .extents import Extents
 from .parts import keep_largest
 from .prediction import Ends
 
@@ -49,18 +48,18 @@ def _calm(probabilities: Tensor) -> None:
         frame.copy_(before.lerp(between, share))
 
 
-def _borrow_outlines(probabilities: Tensor, shares: np.ndarray) -> None:
-    """In a cine, a structure that counts in a slice and is hardly seen there takes its shape from the nearest frame."""
-    frames = len(shares)
+def _borrow_outlines(probabilities: Tensor, present: np.ndarray) -> None:
+    """In a cine, a structure that is in a slice and is hardly seen there takes its shape from the nearest frame."""
+    frames = len(present)
     peaks = probabilities[1:].amax((3, 4)).permute(1, 2, 0).numpy()
-    for index, column in np.ndindex(shares.shape[1:]):
+    for index, column in np.ndindex(present.shape[1:]):
         seen = np.flatnonzero(peaks[:, index, column] >= CLEARLY_SEEN)
         if not seen.size:
             continue
-        own = probabilities[column + 1, :, index]
-        for frame in np.setdiff1d(np.flatnonzero(shares[:, index, column]), seen):
+        layer = probabilities[column + 1, :, index]
+        for frame in np.setdiff1d(np.flatnonzero(present[:, index, column]), seen):
             steps = np.abs(seen - frame)
-            own[frame] = own[seen[np.minimum(steps, frames - steps).argmin()]]
+            layer[frame] = layer[seen[np.minimum(steps, frames - steps).argmin()]]
 
 
 def _one_piece(mask: np.ndarray, blank: np.ndarray, anatomy: Anatomy) -> np.ndarray:
@@ -71,23 +70,25 @@ def _one_piece(mask: np.ndarray, blank: np.ndarray, anatomy: Anatomy) -> np.ndar
     return mask
 
 
-def draw_within(probabilities: Tensor, extents: Extents, blank: np.ndarray, anatomy: Anatomy) -> Drawn:
-    """Draw each structure in the slices that count towards it, and in no other.
+def draw_within(
+    probabilities: Tensor, chances: np.ndarray, present: np.ndarray, blank: np.ndarray, anatomy: Anatomy
+) -> Drawn:
+    """Draw each structure where it is `present` (frames, slices, structures), and in no other slice.
 
     `probabilities` (classes, frames, slices, rows, columns) are changed in place, as a cine's may fill most of the
-    memory: they then include the doubt about whole slices.
+    memory: they then include the `chances` of whole slices.
     """
     single = np.isin(anatomy.structures, anatomy.single_part)
     if len(blank) >= CINE_FRAMES:
+        _borrow_outlines(probabilities, present & single)  # first, or a slice of one frame would be calmed away
         _calm(probabilities)
-        _borrow_outlines(probabilities, extents.shares * single)
     masks, guesses = np.empty((2, *probabilities.shape[1:]), np.uint8)
-    voxels = np.empty(extents.shares.shape, int)
+    voxels = np.empty(present.shape, int)
     for n, frame in enumerate(probabilities.unbind(1)):
         # Given that a slice holds a structure, its likeliest pixel is certain.
         if_present = np.where(single, 1 / frame[1:].amax((2, 3)).T.clamp_min(FAINTEST).numpy(), 1)
-        masks[n] = _one_piece(most_likely(_weighted(frame, if_present * (extents.shares[n] > 0))), blank[n], anatomy)
+        masks[n] = _one_piece(most_likely(_weighted(frame, if_present * present[n])), blank[n], anatomy)
         guesses[n] = most_likely(_weighted(frame, if_present)) * ~blank[n, :, None, None] * (masks[n] == 0)
         voxels[n] = [np.bincount(pixels.ravel(), minlength=len(frame))[1:] for pixels in guesses[n]]
-        frame.copy_(_weighted(frame, if_present * extents.chances[n]))
-    return Drawn(masks, guesses, Ends(*extents, voxels))
+        frame.copy_(_weighted(frame, if_present * chances[n]))
+    return Drawn(masks, guesses, Ends(chances, voxels))

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from .. import __version__
 from ..core.anatomy import LabelOrder, Structures, anatomy_of
 from ..core.faults import InputError, parse_bool
 from ..core.files import as_path, bundle_root, write_json
 from ..core.hardware import choose_device, choose_precision
+from ..core.options import given_options
 from ..core.weights import WeightsId
 from ..scans.preparing import resample, scale_intensity
-from ..scans.scan import Scan
-from .extents import decide_together, gather_evidence
-from .predicting import make_prediction
+from ..scans.scan import Sample, Scan
 from .prediction import Prediction
+from .predictor import Postprocessing, Predictor
 from .stored import MODEL_FORMAT, load_network, read_description, write_tensors
 from .windows import Windows
 
@@ -54,41 +54,31 @@ class Model:
         write_json(as_path(folder) / "model.json", self.description)
         return as_path(folder) / "model.pt"
 
-    def prepare(self, scan: Scan) -> Tensor:
-        """The network's input (frames, slices, rows, columns)."""
+    def sample(self, scan: Scan) -> Sample:
+        """The scan with the network's input (frames, slices, rows, columns), as a `Predictor` takes it."""
         settings = self.description["preprocessing"]
         image = scale_intensity(torch.from_numpy(scan.voxels), settings["percentiles"], settings.get("floor"))
-        return resample(image, scan, settings["pixel_mm"], settings["resize"])
+        return {"scan": scan, "image": resample(image, scan, settings["pixel_mm"], settings["resize"])}
 
-    def predict_scan(
+    def predictor(
         self,
-        scan: Scan,
         views: int | None = None,
         label_order: LabelOrder | None = None,
         device: str | int = "auto",
         precision: str = "fp32",
-    ) -> Prediction:
-        return self.predict_subject([scan], views, label_order, device, precision)[0]
-
-    def predict_subject(
-        self,
-        scans: Sequence[Scan],
-        views: int | None = None,
-        label_order: LabelOrder | None = None,
-        device: str | int = "auto",
-        precision: str = "fp32",
-    ) -> list[Prediction]:
-        """As `inference.json` does: one subject's scans decide together where its structures end."""
-        settings = self.description["prediction"]
-        chosen, anatomy = choose_device(device), anatomy_of(self.network)
-        windows = Windows(
-            settings["window"], settings["views"] if views is None else views, choose_precision(chosen, precision)
-        )
-        network = self.network.to(chosen).eval()
-        crops = [windows.predict_frames(self.prepare(scan).to(chosen), network) for scan in scans]
-        evidence = [gather_evidence(crop.probabilities, scan.blank) for scan, crop in zip(scans, crops, strict=True)]
+        clean_up: bool | None = None,
+    ) -> Predictor:
+        """The one of `inference.json`. What is None is as it was stored with the weights."""
+        settings = self.description["prediction"] | given_options({"views": views, "clean_up": clean_up})
+        chosen = choose_device(device)
+        windows = Windows(settings["window"], settings["views"], choose_precision(chosen, precision))
         clean_up = parse_bool("clean_up", settings["clean_up"])
-        return [
-            make_prediction(scan, crop, anatomy, clean_up, extents, label_order)
-            for scan, crop, extents in zip(scans, crops, decide_together(scans, evidence, anatomy), strict=True)
-        ]
+        postprocessing = Postprocessing(anatomy_of(self.network), clean_up, label_order, settings["slice_threshold"])
+        return Predictor(self.network, windows, postprocessing, chosen)
+
+    def predict_subject(self, scans: Sequence[Scan], **settings: Any) -> list[Prediction]:
+        """One subject's scans decide together where its structures end. `settings` are those of `predictor`."""
+        return list(self.predictor(**settings)(map(self.sample, scans)))
+
+    def predict_scan(self, scan: Scan, **settings: Any) -> Prediction:
+        return self.predict_subject([scan], **settings)[0]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..core.anatomy import LIES_AGAINST, Anatomy
+from ..core.anatomy import Anatomy
 
 TOUCHING = (1, 5, 5)  # within two pixels, in one slice
 
@@ -22,7 +22,7 @@ def largest_component(region: np.ndarray, counted: np.ndarray | None = None) -> 
 
 def whole_organ(mask: np.ndarray, anatomy: Anatomy) -> np.ndarray:
     """The one part that all the structures make together. One that only lies against another has no say in which."""
-    return largest_component(mask > 0, ~np.isin(mask, list(map(anatomy.structures.value, LIES_AGAINST))))
+    return largest_component(mask > 0, ~np.isin(mask, list(map(anatomy.structures.value, anatomy.lies_against))))
 
 
 def keep_largest(mask: np.ndarray, anatomy: Anatomy) -> np.ndarray:
@@ -33,8 +33,8 @@ def keep_largest(mask: np.ndarray, anatomy: Anatomy) -> np.ndarray:
     kept = whole_organ(mask, anatomy) if anatomy.joined else mask > 0
     clean = np.zeros_like(mask)
     for box in ndimage.find_objects(kept.astype(np.uint8)):
-        for name in sorted(anatomy.structures, key=LIES_AGAINST.__contains__):
-            value, neighbour = map(anatomy.structures.value, (name, LIES_AGAINST.get(name, "")))
+        for name in sorted(anatomy.structures, key=anatomy.lies_against.__contains__):
+            value, neighbour = map(anatomy.structures.value, (name, anatomy.lies_against.get(name, "")))
             region = kept[box] & (mask[box] == value)
             if name in anatomy.single_part:
                 near = ndimage.maximum_filter(clean[box] == neighbour, TOUCHING) if neighbour else None

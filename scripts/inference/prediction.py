@@ -10,13 +10,25 @@ from ..core.anatomy import Anatomy
 from ..scans.scan import Scan
 
 WHOLE = (slice(None), slice(None))
+EVEN = 0.5
+SLICE_THRESHOLD = 0.6  # for weights to which none was fitted
+
+
+class Extents(NamedTuple):
+    """Which slices hold each structure. Each is (frames, slices, structures)."""
+
+    chances: np.ndarray  # that the slice holds it
+    scores: np.ndarray  # the chances by which that is decided, which allow for weights that are unsure of everything
+    strict: np.ndarray  # where what looks like the structure may lie beyond a valve: wide slices, but not when fullest
+
+    def present(self, slice_threshold: float) -> np.ndarray:
+        return self.scores >= np.where(self.strict, slice_threshold, EVEN)
 
 
 class Ends(NamedTuple):
     """What the network makes of each structure's ends. Each is (slices, structures), with any frames in front."""
 
     chance: np.ndarray  # that the slice holds the structure
-    share: np.ndarray  # of the slice that counts towards its volume
     voxels: np.ndarray  # that the structure would gain there, as in `Prediction.guess`
 
 
@@ -39,6 +51,7 @@ class Prediction:
     guess: np.ndarray | None = None  # where `mask` is empty, what would be there but for doubt or the clean-up
     file_mask: np.ndarray | None = None  # the mask to save: with the file's axes, and the values asked for
     within: tuple[slice, slice] = WHOLE  # the rows and columns outside which all is background
+    extents: Extents | None = None
 
     @cached_property
     def probabilities(self) -> np.ndarray | None:

@@ -10,26 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from .. import networks
-from ..core.anatomy import HEART, Anatomy
+from ..core.anatomy import Anatomy
 from ..core.faults import InputError
 from ..core.files import atomic_write, read_json, versioned, weights_path
+from ..upgrade.models import migrated_description, migrated_weights
+from .prediction import SLICE_THRESHOLD
 
 log = logging.getLogger("uavit")
 
-MODEL_FORMAT = 4
-STACK_WEIGHTS = "stack."  # of the stack transformer of formats 2 and 3, on which no pixel's logits depend
+MODEL_FORMAT = 5
+ANATOMY_KEYS = ("label_order", "structures", "single_part", "always_present", "joined", "upright")
 NETWORKS = {"segmenter": "Segmenter", "unet": "UNet", "enet": "ENet"}
-
-
-def _migrated(description: dict[str, Any]) -> dict[str, Any]:
-    """Before format 3, every network had ACDC's classes. Before format 4, it could have a stack transformer."""
-    if description["format_version"] < 3:
-        description = Anatomy.usual(HEART).stored() | description
-    network = {key: value for key, value in description["network"].items() if key != "stack_depth"}
-    # Before format 4, these encoders were trained without their patch norm or their distillation token.
-    if description["format_version"] < 4 and any(word in network.get("encoder", "") for word in ("aimv2", "distilled")):
-        network["plain_embedding"] = True
-    return description | {"network": network, "format_version": MODEL_FORMAT}
 
 
 def read_description(checkpoint: str | Path) -> dict[str, Any]:
@@ -39,12 +30,11 @@ def read_description(checkpoint: str | Path) -> dict[str, Any]:
     path = path if path.is_file() else weights.with_name("model.json")
     if not path.is_file():
         raise InputError(f"{weights}: there is no model.json beside it; copy the two files together")
-    description = versioned(read_json(path), path, "model description", MODEL_FORMAT)
-    needed = ["network", "structures", "preprocessing", "prediction"]
-    needed += Anatomy.usual(HEART).stored() if description["format_version"] >= 3 else ()
-    if missing := [key for key in dict.fromkeys(needed) if key not in description]:
+    stored = versioned(read_json(path), path, "model description", MODEL_FORMAT)
+    description = migrated_description(stored, SLICE_THRESHOLD) | {"format_version": MODEL_FORMAT}
+    if missing := [key for key in ("network", *ANATOMY_KEYS, "preprocessing", "prediction") if key not in description]:
         raise InputError(f"{path}: not a uavit model description; it lacks {', '.join(missing)}")
-    return _migrated(description)
+    return description
 
 
 def read_tensors(path: Path) -> Any:
@@ -67,7 +57,7 @@ def _load_weights(network: nn.Module, path: Path) -> None:
     if not isinstance(state, Mapping) or not all(isinstance(value, Tensor) for value in state.values()):
         raise InputError(f"{path}: not a flat state dict; use the run's model.pt")
     expected = {key: value.shape for key, value in network.state_dict().items()}
-    found = {key: value.shape for key, value in state.items() if not key.startswith(STACK_WEIGHTS)}
+    found = {key: value.shape for key, value in migrated_weights(state).items()}
     if misfits := sorted(key for key in expected.keys() | found.keys() if expected.get(key) != found.get(key)):
         raise InputError(f"{path}: does not fit the network: {len(misfits)} tensors differ, such as {misfits[0]}")
     typed = {key: state[key].to(own.dtype) for key, own in network.state_dict().items()}

@@ -1,33 +1,36 @@
-"""Predicting a stack of slices: find the structures, then look at them closely from several sides."""
+"""Predicting a stack of slices: find the structures, then predict a window around them, several times if in doubt."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..core.anatomy import CINE_FRAMES, Anatomy, anatomy_of
 from ..core.faults import InputError
 from ..core.hardware import autocast
+from .augmentations import Network, predict_augmented, predict_plain
 from .boxes import MULTIPLE, Box, Crop
-from .extents import slice_chances
+from .extents import Cycle, find_cycle, gather_evidence
 from .masks import most_likely
 from .parts import whole_organ
-from .views import Network, first_view, mean_of_views
 
 MARGIN = 6  # pixels between the structures and the edge of their window
 SCOUT_DEPTHS = (0.3, 0.5)  # where the structures are looked for, from either end of the stack
 IN_DOUBT = (0.03, 0.95)  # chances that a slice holds a structure
 LEAST_STAKE = 0.02  # of a structure's volume
-HIGH_STAKE = 0.1  # in a cine, only such slices get the further views
+CINE_STAKE = 0.1
 MOST_IN_DOUBT = 3  # slices of a frame
-VIEWS_IN_DOUBT = 4  # times the views of other slices
-DOUBT_REACH = 2  # frames
+PASSES_IN_DOUBT = 4  # times the usual number
+KEY_FRAMES = 4  # of a cine, which show which slices are worth predicting in the others
+TRACE = 0.1  # the chance from which a slice is
 
 
 @dataclass(frozen=True)
-class Seen:
-    """One frame's `probabilities` (classes, slices, height, width) within `box`: the mean of its views so far."""
+class Frame:
+    """One frame's `probabilities` (classes, slices, height, width) within `box`: the mean of its passes so far."""
 
     volume: Tensor
     box: Box
@@ -35,30 +38,31 @@ class Seen:
     network: Network
     upright: bool
 
-    def add(self, views: range, slices: Sequence[int]) -> None:
-        """To slices that have had all earlier views."""
-        if views and (indices := list(slices)):
-            added = mean_of_views(self.box.cut(self.volume[indices]), self.network, views, self.upright).cpu()
-            self.probabilities[:, indices] = self.probabilities[:, indices].lerp(added, len(views) / views.stop)
-
-    def in_doubt(self, least_stake: float = LEAST_STAKE) -> list[int]:
-        """The slices on whose doubtful ends a structure's volume depends most."""
-        chances, areas = slice_chances(self.probabilities), self.probabilities[1:].sum((2, 3)).T
-        # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
-        stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
-        stakes = stakes.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), 0).amax(1)
-        highest = stakes.topk(min(MOST_IN_DOUBT, len(stakes)))
-        return highest.indices[highest.values >= least_stake].tolist()
+    def add(self, passes: range, slices: Sequence[int]) -> None:
+        """To slices that have had all earlier passes."""
+        if passes and (indices := list(slices)):
+            added = predict_augmented(self.box.cut(self.volume[indices]), self.network, passes, self.upright).cpu()
+            self.probabilities[:, indices] = self.probabilities[:, indices].lerp(added, len(passes) / passes.stop)
 
 
-def _extremes(frames: Sequence[Tensor], anatomy: Anatomy) -> list[int]:
-    """The frames in which the LV is fullest and emptiest, or else the background is."""
-    sizes = torch.stack([frame[anatomy.structures.value("LV")].sum() for frame in frames])
-    return sorted({int(sizes.argmax()), int(sizes.argmin())})
+def _in_doubt(frames: Sequence[Frame], least_stake: float) -> list[int]:
+    """The slices on whose doubtful ends a structure's volume depends most. Frames that disagree are in doubt too."""
+    chances, areas = (part.mean(0) for part in gather_evidence([frame.probabilities for frame in frames]))
+    # The doubt 4 c (1 - c), times the share of the volume that the slice has if it holds the structure: area / c.
+    stakes = 4 * (1 - chances) * areas / (areas.sum(0) + 1)
+    stakes = np.where((IN_DOUBT[0] < chances) & (chances < IN_DOUBT[1]), stakes, 0).max(1)
+    return [index for index in np.argsort(-stakes)[:MOST_IN_DOUBT].tolist() if stakes[index] >= least_stake]
 
 
-def _around(frame: int, reach: int, count: int) -> list[int]:
-    return [(frame + step) % count for step in range(-reach, reach + 1)]
+def _with_a_trace(frames: Sequence[Frame]) -> list[int]:
+    """The slices from the first to the last that may hold a structure in one of these frames. Else all of them."""
+    chances = gather_evidence([frame.probabilities for frame in frames]).chances.max((0, 2))
+    found = np.flatnonzero(chances >= TRACE)
+    return list(range(found[0], found[-1] + 1) if found.size else range(len(chances)))
+
+
+def _cycle(frames: Sequence[Frame], anatomy: Anatomy) -> Cycle:
+    return find_cycle(gather_evidence([frame.probabilities for frame in frames]), True, anatomy)
 
 
 def _found(probabilities: Tensor, seen: Box, anatomy: Anatomy) -> Box | None:
@@ -66,7 +70,7 @@ def _found(probabilities: Tensor, seen: Box, anatomy: Anatomy) -> Box | None:
     return found and found._replace(top=found.top + seen.top, left=found.left + seen.left)
 
 
-def _joined(frames: list[Seen]) -> Crop:
+def _joined(frames: list[Frame]) -> Crop:
     """Each frame's probabilities within one box. `frames` is emptied, which frees its memory."""
     size, (classes, slices) = tuple(frames[0].volume.shape[1:]), frames[0].probabilities.shape[:2]
     kept = Box.covering([frame.box for frame in frames], *size)
@@ -85,9 +89,9 @@ class Windows:
         window: the side in pixels of the windows that the network was trained on, or None for whole slices. The
             window is centred on the structures and grows if they do not fit. All outside it is background. Structures
             that are not one piece may lie anywhere, and are predicted on whole slices.
-        views: how many views are averaged. With more than one, slices in doubt get four times as many. A cine's other
-            slices get one, as the frames next to them are further views. Every frame has a pass of its own: with the
-            encoder on key frames alone, peak rates come out up to 9% too low.
+        views: how many augmented passes are averaged. With more than one, slices in doubt get four times as many. In
+            a cine only the slices in doubt at the extremes get more than one, as the next frames are averaged too.
+            Every frame has a pass of its own: with the encoder on key frames alone, peak rates are up to 9% too low.
     """
 
     def __init__(self, window: int | None, views: int = 1, precision: str = "fp32") -> None:
@@ -98,7 +102,6 @@ class Windows:
         self.window = window
         self.views = views
         self.precision = precision
-        self.usual, self.further = range(1, views), range(views, VIEWS_IN_DOUBT * views)  # the views after the first
 
     def _locate(self, volume: Tensor, network: Network, anatomy: Anatomy) -> Box:
         whole = Box(0, 0, *volume.shape[-2:]).fitted(0, None)
@@ -108,7 +111,7 @@ class Windows:
         scouts = sorted({*inwards, *(len(volume) - 1 - index for index in inwards)})
         others = [index for index in range(len(volume)) if index not in scouts]
         for indices in filter(None, (scouts, others)):
-            if found := _found(first_view(whole.cut(volume[indices]), network), whole, anatomy):
+            if found := _found(predict_plain(whole.cut(volume[indices]), network), whole, anatomy):
                 return found.fitted(MARGIN, self.window)
         return Box(volume.shape[-2] // 2, volume.shape[-1] // 2, 0, 0).fitted(0, self.window)
 
@@ -120,47 +123,70 @@ class Windows:
         room = min(top, left, box.height - top - found.height, box.width - left - found.width)
         return box if room >= MARGIN // 2 else found.fitted(2 * MARGIN, self.window)
 
-    def _first_looks(self, image: Tensor, network: Network, anatomy: Anatomy) -> list[Seen]:
-        """The structures stay in place from frame to frame, so they are looked for once."""
-        box, frames = self._locate(image[0], network, anatomy), []
-        for volume in image:
-            probabilities = first_view(box.cut(volume), network)
-            if (grown := self._grown(box, probabilities, anatomy)) != box:
-                box, probabilities = grown, first_view(grown.cut(volume), network)
-            frames.append(Seen(volume, box, probabilities.cpu(), network, anatomy.upright))
+    def _first_passes(
+        self, volumes: Sequence[Tensor], box: Box, network: Network, anatomy: Anatomy, slices: slice = slice(None)
+    ) -> list[Frame]:
+        """The structures stay in place from frame to frame, and so does their box. Other slices are background."""
+        frames = []
+        for volume in volumes:
+            predicted = predict_plain(box.cut(volume[slices]), network)
+            if (grown := self._grown(box, predicted, anatomy)) != box:
+                box, predicted = grown, predict_plain(grown.cut(volume[slices]), network)
+            probabilities = torch.zeros(len(predicted), len(volume), box.height, box.width)
+            probabilities[0] = 1
+            probabilities[:, slices] = predicted.cpu()
+            frames.append(Frame(volume, box, probabilities, network, anatomy.upright))
         return frames
 
-    def _look_again_in_cine(self, frames: Sequence[Seen], anatomy: Anatomy) -> None:
-        """The measurements rest on the fullest and the emptiest frame, and on those beside them."""
-        count, doubts = len(frames), [frame.in_doubt() for frame in frames]
-        for extreme in _extremes([frame.probabilities for frame in frames], anatomy):
-            # One view can be sure and wrong, so a slice is also doubted if it is so a little earlier or later.
-            doubted = {index for near in _around(extreme, DOUBT_REACH, count) for index in doubts[near]}
-            measured = [frames[near] for near in _around(extreme, 1, count)]
-            for frame in measured:
-                frame.add(self.usual, sorted(doubted))
-            doubted &= {index for frame in measured for index in frame.in_doubt(HIGH_STAKE)}
-            for frame in measured:
-                frame.add(self.further, sorted(doubted))
+    def _first_passes_of_cine(self, image: Tensor, box: Box, network: Network, anatomy: Anatomy) -> list[Frame]:
+        """A slice beyond an organ in the key frames and in the fullest ones is beyond it in all."""
+        keys = list(range(0, len(image), math.ceil(len(image) / KEY_FRAMES)))
+        others = [index for index in range(len(image)) if index not in keys]
+        frames = self._first_passes([image[index] for index in keys], box, network, anatomy)
+        held = _with_a_trace(frames)
+        slices = slice(held[0], held[-1] + 1)
+        frames += self._first_passes([image[index] for index in others], frames[-1].box, network, anatomy, slices)
+        frames = [frames[place] for place in np.argsort(keys + others)]
+        if skipped := [index for index in range(image.shape[1]) if index not in held]:
+            fullest = _cycle(frames, anatomy).fullest
+            for index in np.setdiff1d(fullest, keys):
+                frames[index].add(range(1), skipped)
+            late = np.setdiff1d(_with_a_trace(frames), held).tolist()
+            for index in np.setdiff1d(others, fullest):
+                frames[index].add(range(1), late)
+        return frames
+
+    def _settle_extremes(self, frames: Sequence[Frame], anatomy: Anatomy) -> None:
+        """The frames of a plateau decide together which slices are in, so they share the passes of one in doubt."""
+        cycle = _cycle(frames, anatomy)
+        for plateau in {tuple(cycle.fullest), tuple(cycle.emptiest)}:
+            doubted = _in_doubt([frames[frame] for frame in plateau], CINE_STAKE)
+            for frame in plateau:
+                frames[frame].add(range(1, math.ceil(PASSES_IN_DOUBT * self.views / len(plateau))), doubted)
 
     def predict_alike(self, image: Tensor, network: Network, anatomy: Anatomy) -> Crop:
-        """Of frames (frames, slices, rows, columns), with the same views of every slice."""
+        """Of frames (frames, slices, rows, columns), with the same passes over every slice."""
         with autocast(image.device, self.precision):
-            frames = self._first_looks(image, network, anatomy)
+            frames = self._first_passes(image.unbind(), self._locate(image[0], network, anatomy), network, anatomy)
             for frame in frames:
-                frame.add(self.usual, range(image.shape[1]))
+                frame.add(range(1, self.views), range(image.shape[1]))
         return _joined(frames)
 
     @torch.no_grad()
     def predict_frames(self, image: Tensor, network: Network) -> Crop:
         """Of a scan (frames, slices, rows, columns)."""
         image, anatomy = image.as_subclass(Tensor), anatomy_of(network)
+        is_cine = len(image) >= CINE_FRAMES
         with autocast(image.device, self.precision):  # around all passes, so that the weights are converted once
-            frames = self._first_looks(image, network, anatomy)
-            if self.views > 1 and len(frames) >= CINE_FRAMES:
-                self._look_again_in_cine(frames, anatomy)
+            box = self._locate(image[0], network, anatomy)
+            if is_cine and anatomy.joined:
+                frames = self._first_passes_of_cine(image, box, network, anatomy)
+            else:
+                frames = self._first_passes(image.unbind(), box, network, anatomy)
+            if self.views > 1 and is_cine:
+                self._settle_extremes(frames, anatomy)
             elif self.views > 1:
                 for frame in frames:
-                    frame.add(self.usual, range(image.shape[1]))
-                    frame.add(self.further, frame.in_doubt())
+                    frame.add(range(1, self.views), range(image.shape[1]))
+                    frame.add(range(self.views, PASSES_IN_DOUBT * self.views), _in_doubt([frame], LEAST_STAKE))
         return _joined(frames)

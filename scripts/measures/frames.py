@@ -45,15 +45,13 @@ class Frame:
 
 
 def _unsure_ends(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> Iterator[UnsureEnd]:
-    """A slice that counts in part is unsure both ways: it may belong whole, or not at all."""
     for name in (name for name in slice_voxels if name in anatomy.single_part):
         column = anatomy.structures.value(name) - 1
         for index, drawn in enumerate(slice_voxels[name]):
-            there, share, possible = (part[index, column].item() for part in ends)
-            counted = round(share * drawn)
-            for chance, voxels in ((1 - there, -counted), (there, (drawn or possible) - counted)):
-                if chance >= UNSURE and voxels:
-                    yield UnsureEnd(structure=name, slice=index + 1, chance=round(chance, 3), voxels=voxels)
+            there, possible = (part[index, column].item() for part in ends)
+            chance, voxels = (1 - there, -drawn) if drawn else (there, possible)
+            if chance >= UNSURE and voxels:
+                yield UnsureEnd(structure=name, slice=index + 1, chance=round(chance, 3), voxels=voxels)
 
 
 def _extent_flags(slice_voxels: dict[str, list[int]], anatomy: Anatomy) -> list[Flag]:

@@ -31,5 +31,6 @@ __all__, __getattr__ = on_demand(
         "handlers.snapshots": "UncertaintySnapshots",
         "handlers.summary": "RunSummary",
         "handlers.teacher": "EMATeacher TeacherPasses UncertaintyMask make_teacher",
+        "handlers.threshold": "ThresholdFitter",
     },
 )

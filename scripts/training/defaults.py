@@ -3,6 +3,7 @@
 import inspect
 
 from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
+from ..inference.prediction import SLICE_THRESHOLD
 from ..inference.stored import read_description
 from ..networks.pretrained import starts_random
 from ..networks.segmenter import Segmenter
@@ -26,6 +27,7 @@ class Defaults:
         self.label_order = ",".join(stored.get("label_order", HEART))
         self.learnt = Structures(stored.get("structures", ()))
         self.views = stored.get("prediction", {}).get("views", 1)
+        self.slice_threshold = stored.get("prediction", {}).get("slice_threshold", SLICE_THRESHOLD)
         usual = {name: argument.default for name, argument in inspect.signature(Segmenter).parameters.items()}
         self.network = usual | stored.get("network", {})
 

@@ -69,21 +69,34 @@ def test_a_doubtful_slice_gets_more_views():
     assert passes == 2 * (4 + 4 + 16)
 
 
-def test_a_cine_spends_its_views_around_its_fullest_and_emptiest_frames():
-    scan = torch.zeros(1, 20, 3, 16, 16)
-    scan[..., 4:12, 4:12] = 20
-    scan[:, 0, 0, 3:13, 3:13], scan[:, 10, :2, :8] = 20, 0  # the fullest and the emptiest
-    scan[:, [2, 5], 2, 4:12, 4:12] = 10  # in doubt
+def beating(slices=3):
+    """Frames 19, 0 and 1 are the fullest, and 9, 10 and 11 the emptiest."""
+    scan = torch.zeros(1, 20, slices, 16, 16)
+    scan[:, :, :3, 4:12, 4:12] = 20
+    scan[:, [19, 0, 1], 0, 3:13, 3:13], scan[:, 9:12, :2, :8] = 20, 0
+    return scan
+
+
+@pytest.mark.parametrize(
+    ("frames", "side", "further"), [([19, 0, 1], 8, 3 * 5), ([9, 10, 11], 8, 3 * 5), ([5], 8, 0), ([19, 0, 1], 1, 0)]
+)
+def test_a_cine_has_further_passes_only_where_a_slice_that_matters_is_in_doubt_at_an_extreme(frames, side, further):
+    scan = beating()
+    scan[:, frames, 2] = 0
+    scan[:, frames, 2, 4 : 4 + side, 4 : 4 + side] = 10
+    assert passes_over(scan)[1] == 20 * 3 + further
+
+
+def test_frames_of_a_plateau_that_are_sure_and_disagree_get_further_passes():
+    scan = beating()
+    scan[:, 19, 2] = 0
+    assert passes_over(scan)[1] == 20 * 3 + 3 * 5
+
+
+def test_slices_beyond_the_heart_are_predicted_in_few_frames_unless_one_of_them_shows_it():
+    scan = beating(slices=5)
     probabilities, passes = passes_over(scan)
-    assert probabilities[:6, 2].tolist() == pytest.approx([1, 1, 0.5, 1, 1, 0.5], abs=1e-3)
-    assert passes == 20 * 3 + 3 * 3  # three views of frames 19, 0 and 1, which settle the doubt that frame 2 has raised
-
-
-@pytest.mark.parametrize(("side", "views"), [(8, 16), (3, 4), (1, 1)])
-def test_a_doubtful_slice_beside_an_extreme_gets_views_by_the_volume_at_stake(side, views):
-    """At a chance of a half, the stakes are about 64 / 160, 9 / 132 and 1 / 128."""
-    scan = torch.zeros(1, 20, 3, 16, 16)
-    scan[..., 4:12, 4:12] = 20
-    scan[:, 0, 0, 3:13, 3:13], scan[:, 10, :2, :8], scan[:, 1, 2] = 20, 0, 0
-    scan[:, 1, 2, 4 : 4 + side, 4 : 4 + side] = 10
-    assert passes_over(scan)[1] == 20 * 3 + 3 * (views - 1)
+    assert passes == 20 * 3 + (4 + 2) * 2  # the key frames, and the other two of the fullest
+    assert probabilities[:, 3:].max() < 0.001
+    scan[:, 17:, 3, 4:12, 4:12] = 20
+    assert passes_over(scan)[0][15:, 3].round().tolist() == [0, 0, 1, 1, 1]

@@ -7,7 +7,7 @@ import torch
 
 from scripts.inference.boxes import Crop
 from scripts.inference.masks import keep_largest
-from scripts.inference.predicting import make_prediction
+from scripts.inference.predictor import Postprocessing
 from scripts.scans.formats.opened import make_header
 from scripts.scans.grid import grid_of
 
@@ -43,12 +43,12 @@ def heart(frames=1):
     return probabilities
 
 
-def masked(probabilities, clean_up=True, anatomy=ACDC_ANATOMY):
+def masked(probabilities, clean_up=True, anatomy=ACDC_ANATOMY, threshold=0.6):
     probabilities[0] = 1 - probabilities[1:].sum(0)
     frames, slices, rows, columns = probabilities.shape[1:]
     grid = grid_of(make_header((columns, rows, slices, frames), "f4", np.diag([-2.0, -2, -10, 1])))
     scan = SimpleNamespace(blank=np.zeros((frames, slices), bool), grid=grid, frames=range(frames))
-    return make_prediction(scan, Crop.of_whole(probabilities), anatomy, clean_up)
+    return Postprocessing(anatomy, clean_up, slice_threshold=threshold).prediction(scan, Crop.of_whole(probabilities))
 
 
 def counts(case, value):
@@ -59,8 +59,7 @@ def test_a_faint_slice_is_drawn_in_the_middle():
     probabilities = heart()
     probabilities[1, 0, 2] *= 0.2
     assert counts(masked(probabilities.clone(), clean_up=False), 1) == [[100, 100, 0, 100, 100]]
-    case = masked(probabilities)
-    assert (counts(case, 1), case.ends.share[0, :, 0].tolist()) == ([[100] * 5], [1] * 5)
+    assert counts(masked(probabilities), 1) == [[100] * 5]
 
 
 def test_a_faint_slice_at_an_end_is_only_a_guess():
@@ -78,13 +77,15 @@ def test_a_structure_that_may_be_in_parts_is_drawn_as_its_pixels_say():
     assert counts(case, 1) == [[100, 100, 0, 100, 100]]
 
 
-def test_an_unsure_slice_is_drawn_whole_counts_in_part_and_shows_in_the_uncertainty():
+@pytest.mark.parametrize(("threshold", "drawn"), [(0.6, 100), (0.7, 0)])
+def test_an_unsure_slice_is_drawn_whole_or_not_at_all_and_shows_in_the_uncertainty(threshold, drawn):
     probabilities = heart()
-    probabilities[1, 0, 0] *= 0.5
-    case = masked(probabilities)
-    assert counts(case, 1) == [[100] * 5]
-    assert case.uncertainty[0, :2, 10, 10] == pytest.approx([np.log(2), 0], abs=0.04)
-    assert [part[0, 0, 0] for part in case.ends] == pytest.approx([0.5, 0.25, 0], abs=0.01)
+    probabilities[1, 0, 0] *= 0.65
+    case = masked(probabilities, threshold=threshold)
+    assert counts(case, 1) == [[drawn, *[100] * 4]]
+    entropy = -0.65 * np.log(0.65) - 0.35 * np.log(0.35)
+    assert case.uncertainty[0, :2, 10, 10] == pytest.approx([entropy, 0], abs=0.04)
+    assert [part[0, 0, 0] for part in case.ends] == pytest.approx([0.65, 100 - drawn], abs=0.01)
 
 
 @pytest.mark.parametrize("stray", [0, 7, 19])
@@ -94,14 +95,18 @@ def test_a_stray_frame_is_drawn_as_its_neighbours_are(stray):
     assert counts(masked(probabilities), 3) == [[100] * 5] * 20
 
 
-def test_a_slice_that_leaves_at_once_is_drawn_for_as_long_as_it_counts():
-    probabilities = heart(20)
-    probabilities[1, 5:16, 4] = 0
-    probabilities[3, 9:12, :, 5] = 0  # end-systole
-    case = masked(probabilities)
-    shares = case.ends.share[:, 4, 0]
-    assert 0 < shares[5] < shares[4] < 1
-    assert [row[4] for row in counts(case, 1)] == (100 * (shares > 0)).tolist()
+@pytest.mark.parametrize("ed", [0, 7, 19])
+def test_a_slice_that_is_seen_in_the_fullest_frame_alone_is_drawn_whole_there(ed):
+    probabilities = torch.zeros(4, 20, 5, 20, 30)
+    probabilities[1, ..., 5:15, 5:15] = 1
+    for frame in range(20):
+        probabilities[3, frame, :, 5:15, 15 : 25 - min(frame, 20 - frame, 5)] = 1
+    probabilities[:, 1:, 4] = 0
+    case = masked(probabilities.roll(ed, 1))
+    rv, lv = (np.roll(counts(case, value), -ed, axis=0)[:, 4] for value in (1, 3))
+    assert (rv[0], lv[0]) == (100, 100)
+    assert not rv[2:-1].any() and not lv[2:-1].any()
+    assert case.ends.chance[ed, 4, 2] < 0.5  # so that it is flagged
 
 
 @pytest.mark.parametrize("frames", [2, 10, 25, 50])

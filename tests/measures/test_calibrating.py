@@ -63,7 +63,7 @@ def test_labels_give_the_sites_intervals_to_a_folder_with_edits(site, trained, t
     written = "".join(path.read_text() for path in model.iterdir() if path.suffix in (".html", ".csv", ".json"))
     assert "heart4" not in written and "<script>" not in (model / "calibration.html").read_text()
 
-    monkeypatch.setattr("scripts.inference.engine.Predictor.process_subject", None)  # nothing is segmented again
+    monkeypatch.setattr("scripts.inference.predictor.Predictor._crop", None)  # nothing is segmented again
     after = table(segment(site / "scans", out, model))
     for name, row in after.items():
         assert row["calibration"] == f"site {MARKUP}: 12 labelled patients"

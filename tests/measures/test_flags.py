@@ -81,7 +81,7 @@ def test_stroke_volumes_far_apart_lead_to_the_ventricle_and_frame_that_is_wrong(
 def test_an_implausible_ejection_fraction_leads_to_the_slice_that_the_network_doubts():
     """The RV's EF is 9%, and the LV's so low that the stroke volumes agree."""
     ed, es = stack(LV=[900, 800, 300], RV=[900, 800, 300]), stack(LV=[700, 600, 200], RV=[900, 700, 220])
-    es = replace(es, unsure_ends=[{"structure": "RV", "slice": 1, "chance": 0.2, "voxels": -900}])
+    es = replace(es, unsure_ends=[{"structure": "RV", "slice": 1, "chance": 0.15, "voxels": -900}])
     assert places(ed, es) == {Kind.IMPLAUSIBLE: ("RV", (1,), ["ES (frame 2)"])}
 
 

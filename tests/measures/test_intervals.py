@@ -67,17 +67,16 @@ def test_a_strong_hearts_intervals_allow_for_a_rounder_cavity_at_es():
 def ends_of_an_rv():
     mask = np.zeros((4, 4, 5), dtype=np.uint8)
     mask[1:] = 1
-    ends = Ends(*(np.tile(np.array(part)[:, None], 3) for part in ([0.2, 1, 0.95, 0.6], [0, 1, 1, 0.5], [7] * 4)))
+    ends = Ends(*(np.tile(np.array(part)[:, None], 3) for part in ([0.2, 1, 0.95, 0.6], [7] * 4)))
     return mask, measure_frame(mask, None, ACDC_ANATOMY.in_order("RV"), np.zeros((4, *mask.shape)), ends)
 
 
-def test_shares_and_unsure_ends_of_a_frame_by_hand():
+def test_unsure_ends_of_a_frame_by_hand():
     measured = ends_of_an_rv()[1]
     assert measure_subject([record(measured)]).row["rv_edv_ml"] == pytest.approx(0.05 * 60)
     assert measured.unsure_ends == [
         {"structure": "RV", "slice": 1, "chance": 0.2, "voxels": 7},
-        {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -10},
-        {"structure": "RV", "slice": 4, "chance": 0.6, "voxels": 10},
+        {"structure": "RV", "slice": 4, "chance": 0.4, "voxels": -20},
     ]
 
 

@@ -70,7 +70,7 @@ def test_the_published_model_is_flat_and_described(trained):
     teacher = torch.load(trained / "checkpoint.pt", weights_only=True)["parts"]["teacher"]
     torch.testing.assert_close(weights, teacher, check_dtype=False, rtol=1e-3, atol=1e-4)
     description = json.loads((trained / "model.json").read_text())
-    assert description["format_version"] == 4
+    assert description["format_version"] == 5
     assert description["network"]["encoder"] == "test_vit"
     assert description["preprocessing"]["pixel_mm"] == 3.0
     assert description["training"]["unlabeled_patients"] == 2

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from statistics import correlation
 
 from ...core.anatomy import VENTRICLES, WALL
-from ...core.flags import Flag, Kind
+from ...core.flags import Flag, Kind, When
 from ..beat import Beat, Moment
+from ..frames import UnsureEnd
 from ..suspects import Suspect, placed, suspects
 from ..view import View
 from .curve_flags import jumps, own_extremes, unit_of
@@ -17,7 +18,7 @@ MASS_CHANGE = 0.4  # muscle does not shrink or grow within a beat
 # In the labels of 70 ACDC patients, the upper quartiles of these two differences are 38% and 31 ml.
 STROKE_GAP = 0.3  # of the larger
 STROKE_GAP_ML = 22
-LIKELY_WRONG = 0.25  # the chance that an end slice was decided wrongly
+LIKELY_WRONG = 0.2  # the chance that an end slice was decided wrongly
 END_SLICE_POINTS = {"LV": 6, "RV": 9}  # of the ejection fraction. Experts agree less on the RV
 
 
@@ -65,19 +66,32 @@ def _stroke_volumes(beat: Beat) -> Iterator[Flag]:
         yield _to_close(Flag(Kind.STROKE_VOLUMES, values=values), beat, lv - rv, {"LV": 1, "RV": -1})
 
 
+def _is_at_an_end(end: UnsureEnd, moment: Moment) -> bool:
+    """Weights from few labels are unsure of the slices in the middle too, but those are never wrong."""
+    counts = moment.frame.slice_voxels[end["structure"]]
+    return not (any(counts[: end["slice"] - 1]) and any(counts[end["slice"] :]))
+
+
+def _points_moved(volumes: Mapping[When, float], when: When, change: float) -> float:
+    """Of the ejection fraction. With one frame only, it is the percentage of that frame's volume."""
+    changed = {**volumes, when: volumes[when] + change}
+    if len(volumes) == 1 or not all(volumes.values()) or not all(changed.values()):
+        return 100 * abs(change) / max(*volumes.values(), abs(change))
+    (ed, es), (new_ed, new_es) = volumes.values(), changed.values()
+    return 100 * abs(new_es / new_ed - es / ed)
+
+
 def unsure_ends(view: View) -> Iterator[Flag]:
-    """A slice at ED moves the ejection fraction less than one at ES does, by the share of the blood that stays."""
+    """The end slices in doubt that matter, whether they were drawn or left out."""
     for name, points in END_SLICE_POINTS.items():
-        volumes = [moment.volume(name) or 0 for moment in view.phases.values()]
-        if not any(volumes):
-            continue
-        for when, moment in view.phases.items():
-            points_per_unit = 100 / max(volumes) * (min(volumes) / max(volumes) if when.phase == "ED" else 1)
+        volumes = {when: moment.volume(name) or 0 for when, moment in view.phases.items()}
+        for when, moment in view.phases.items() if any(volumes.values()) else ():
             for end in moment.frame.unsure_ends:
-                volume = abs(end["voxels"]) * moment.unit
-                if end["structure"] == name and end["chance"] >= LIKELY_WRONG and volume * points_per_unit >= points:
-                    done = "left out" if end["voxels"] > 0 else "counted"
-                    values = {"volume": volume, "unit": unit_of(moment), "done": done}
+                is_doubtful = end["structure"] == name and end["chance"] >= LIKELY_WRONG and _is_at_an_end(end, moment)
+                change = end["voxels"] * moment.unit
+                if is_doubtful and _points_moved(volumes, when, change) >= points:
+                    done = "left out" if change > 0 else "counted"
+                    values = {"volume": abs(change), "unit": unit_of(moment), "done": done}
                     yield Flag(Kind.DOUBTFUL_END, name, (end["slice"],), (when,), values)
 
 

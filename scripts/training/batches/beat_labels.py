@@ -13,12 +13,14 @@ from scipy import ndimage, special
 from torch import Tensor
 
 from ...core.anatomy import HEART, Anatomy
-from ...inference.extents import Extents, decide, gather_evidence
+from ...inference.extents import decide, gather_evidence
 from ...inference.masks import draw_within, most_likely
 from ...inference.parts import keep_largest
+from ...inference.prediction import EVEN
 from ...measures.cardiac.chambers import apex_side
 from .descent import beyond_the_valve
 
+DRAWN_FROM = 0.35  # the chance that a slice holds a structure. A teacher that misses its ends wears them away
 DRIFT = (1, 7, 7)  # a cavity's edge may move outwards by three pixels as it empties, as the whole heart moves
 MOST_OUTSIDE = 0.15  # of a cavity's pixels in a slice, besides `SPECK`
 SPECK = 20  # pixels
@@ -60,16 +62,17 @@ def beat_labels(
     plain = np.stack([keep_largest(frame, anatomy) for frame in most_likely(probabilities)])
     strays = torch.from_numpy(most_likely(probabilities) != plain)  # they would pass for a structure's end
     probabilities[1:, strays], probabilities[0, strays] = 0, 1
-    chances, shares = decide(gather_evidence(probabilities, blank), False, anatomy)
+    chances, scores, _ = decide(gather_evidence(probabilities.unbind(1), blank), False, anatomy)
+    present = scores >= np.where(np.isin(anatomy.structures, anatomy.beating), DRAWN_FROM, EVEN)
     rv, lv = (anatomy.structures.value(name) * (name in anatomy.single_part) for name in ("RV", "LV"))
     telling = []
     if rv and lv and slice_mm:
         gone = beyond_the_valve(anatomy.structures.values_in(HEART)[plain], slice_mm)
-        chances[gone, rv - 1] = shares[gone, rv - 1] = 0
+        chances[gone, rv - 1] = present[gone, rv - 1] = 0
         telling = [int(edge + side) for edge in np.flatnonzero(np.diff(gone.any(0))) for side in (0, 1)]
-    mask, guess, _ = draw_within(probabilities, Extents(chances, shares), blank, anatomy)
+    mask, guess, _ = draw_within(probabilities, chances, present, blank, anatomy)
     # What is drawn in doubt is nearly always there, so only what is left out is doubted.
-    left_out = (special.entr(chances) + special.entr(1 - chances)) * (shares == 0)
+    left_out = (special.entr(chances) + special.entr(1 - chances)) * ~present
     by_class = np.pad(left_out, ((0, 0), (0, 0), (1, 0))).astype(np.float16)
     entropy = np.take_along_axis(by_class, guess.reshape(*blank.shape, -1), 2).reshape(mask.shape)
     if lv:

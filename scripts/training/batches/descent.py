@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...core.anatomy import HEART, IGNORED, LV, RV
-from ...inference.extents import beat_of
+from ...inference.extents import beats
 from ...measures.cardiac.chambers import apex_side
 from ...scans.scan import Scan
 
@@ -38,16 +38,15 @@ def beyond_the_valve(heart: np.ndarray, slice_mm: float) -> np.ndarray:
 
 def labels_show_descent(scans: Iterable[Scan]) -> bool:
     """Whether enough labelled beats have no RV beyond the valve. Some labs draw it on into its outflow tract."""
-    beats, slice_mm = defaultdict(list), {}
+    subjects = defaultdict(list)
     for scan in scans:
         if scan.label and not scan.label.partial:
-            beat = scan.subject, beat_of(scan)
-            beats[beat].append(scan.label.structures.values_in(HEART)[scan.label.values])
-            slice_mm[beat] = scan.grid.slice_mm
+            subjects[scan.subject].append(scan)
     agree = []
-    for beat, frames in beats.items():
-        heart = np.concatenate(frames)
-        gone = beyond_the_valve(heart * (heart != IGNORED), slice_mm[beat])
+    for beat in ([own[index] for index in indices] for own in subjects.values() for indices in beats(own)):
+        labels = [scan.label for scan in beat if scan.label]
+        heart = np.concatenate([label.structures.values_in(HEART)[label.values] for label in labels])
+        gone = beyond_the_valve(heart * (heart != IGNORED), beat[0].grid.slice_mm)
         if gone.any() and (heart == RV).any((1, 2, 3)).all():
             agree.append(not (heart[gone] == RV).any())
     return bool(agree) and sum(agree) >= LEAST_AGREEING * len(agree)

@@ -1,14 +1,13 @@
 """Unlabelled scans that take turns, and are read only when theirs comes."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from ...core import parallel
-from ...inference.extents import beat_of
+from ...inference.extents import same_beat
 from ...scans.datasets import LoadedScans
 from ...scans.scan import Scan
 from .volumes import Volume
@@ -59,16 +58,13 @@ class TurnPool:
     def beat_at(self, turn: int, seed: int) -> list[int]:
         """A volume, with another frame of its beat if there is one."""
         volumes, cycle = self._volumes_at(turn, seed)
-        beat = self._beat(volumes[cycle % len(volumes)])
-        frames = [index for index in volumes if self._beat(index) == beat]
+        scan = self._scan(volumes[cycle % len(volumes)])
+        frames = [index for index in volumes if same_beat(self._scan(index), scan)]
         return [frames[(2 * cycle + step) % len(frames)] for step in range(min(2, len(frames)))]
 
     def _scan(self, index: int) -> Scan:
         owner, number, _ = self.places[index]
         return owner.data[number]["scan"]
-
-    def _beat(self, index: int) -> Hashable:
-        return beat_of(self._scan(index))
 
     def slice_mm(self, index: int) -> float:
         return self._scan(index).grid.slice_mm

@@ -8,7 +8,7 @@ from ignite.engine import Events
 
 from ...core import parallel
 from ...evaluation.scoring import comparisons, paired_records
-from ...inference.engine import Predictor
+from ...inference.engine import CaseEngine
 from ...measures.intervals import MIN_PATIENTS, Trial, estimates, fit_to
 from ...measures.record import Calibration
 from ...measures.view import find_view
@@ -18,7 +18,7 @@ from ..trainer import SemiSupervisedTrainer
 log = logging.getLogger("uavit")
 
 
-def _trial(validator: Predictor, samples: Sequence[Sample]) -> Trial:
+def _trial(validator: CaseEngine, samples: Sequence[Sample]) -> Trial:
     records, scores = [], []
     for prediction in validator.process_subject(samples):
         records.append(paired_records(prediction))
@@ -35,7 +35,7 @@ def _gives_volumes(label: Label, structures: Sequence[str]) -> bool:
     return not label.partial and any(name not in label.unlabelled for name in label.structures.among(structures))
 
 
-def calibrate(validator: Predictor, structures: Sequence[str]) -> Calibration | None:
+def calibrate(validator: CaseEngine, structures: Sequence[str]) -> Calibration | None:
     """From each of the validator's patients. All processes must call this."""
     trials = []
     for indices in validator.subjects:
@@ -48,7 +48,7 @@ def calibrate(validator: Predictor, structures: Sequence[str]) -> Calibration | 
 class Calibrator:
     """Sets the trainer's `state.calibration` at the end of the run, for `Publisher` to store."""
 
-    def __init__(self, validator: Predictor, structures: Sequence[str], enabled: bool = True) -> None:
+    def __init__(self, validator: CaseEngine, structures: Sequence[str], enabled: bool = True) -> None:
         self.validator = validator
         self.structures = structures
         self.enabled = enabled

@@ -1,4 +1,4 @@
-"""Passes of a network over slices, from several sides."""
+"""Passes of a network over slices that are turned, mirrored and shifted."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +14,7 @@ SHIFTS = ((0, 0), (6, -6), (-4, -4), (-6, 4), (4, 6), (-2, 6), (2, -2), (6, 2), 
 PIXELS_AT_ONCE = 2**18
 
 
-class View:
+class Augmentation:
     """Up to four quarter-turns, then their mirror images, each shifted by a few pixels. `upright` only shifts."""
 
     def __init__(self, number: int, upright: bool) -> None:
@@ -22,12 +22,12 @@ class View:
         self.mirror = [-1] if number % 8 >= 4 and not upright else []
         self.shift = SHIFTS[number % len(SHIFTS)]
 
-    def of(self, slices: Tensor) -> Tensor:
+    def apply(self, slices: Tensor) -> Tensor:
         return slices.flip(self.mirror).rot90(self.turns, (-2, -1)).roll(self.shift, (-2, -1))
 
-    def undone(self, seen: Tensor) -> Tensor:
+    def undo(self, probabilities: Tensor) -> Tensor:
         back = [-pixels for pixels in self.shift]
-        return seen.roll(back, (-2, -1)).rot90(-self.turns, (-2, -1)).flip(self.mirror)
+        return probabilities.roll(back, (-2, -1)).rot90(-self.turns, (-2, -1)).flip(self.mirror)
 
 
 def _probabilities(slices: Tensor, network: Network) -> Tensor:
@@ -35,17 +35,17 @@ def _probabilities(slices: Tensor, network: Network) -> Tensor:
     return torch.cat([network(batch).float().softmax(1) for batch in slices.contiguous().tensor_split(batches)])
 
 
-def first_view(slices: Tensor, network: Network) -> Tensor:
+def predict_plain(slices: Tensor, network: Network) -> Tensor:
     """Probabilities (classes, slices, height, width) of (slices, height, width) as they are."""
     return _probabilities(slices[:, None].float(), network).transpose(0, 1)
 
 
-def mean_of_views(slices: Tensor, network: Network, numbers: range, upright: bool) -> Tensor:
-    """The same from the views with these `numbers`."""
-    views = [View(number, upright) for number in numbers]
-    turned = [view.of(slices[:, None].float()) for view in views]
-    if slices.shape[-2] == slices.shape[-1]:  # all views then have one shape, and can share a batch
-        seen = list(_probabilities(torch.cat(turned), network).split(len(slices)))
+def predict_augmented(slices: Tensor, network: Network, numbers: range, upright: bool) -> Tensor:
+    """The same as the mean over the augmentations with these `numbers`. Number 0 changes nothing."""
+    augmentations = [Augmentation(number, upright) for number in numbers]
+    copies = [augmentation.apply(slices[:, None].float()) for augmentation in augmentations]
+    if slices.shape[-2] == slices.shape[-1]:  # all copies then have one shape, and can share a batch
+        predicted = list(_probabilities(torch.cat(copies), network).split(len(slices)))
     else:
-        seen = [_probabilities(own, network) for own in turned]
-    return (reduce(torch.add, map(View.undone, views, seen)) / len(views)).transpose(0, 1)
+        predicted = [_probabilities(copy, network) for copy in copies]
+    return (reduce(torch.add, map(Augmentation.undo, augmentations, predicted)) / len(numbers)).transpose(0, 1)
