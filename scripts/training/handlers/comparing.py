@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ class BeforeAndAfter:
     ) -> None:
         self.initial_weights = initial_weights if enabled else None
         self.network = network
-        self.description = description
+        self.description = deepcopy(description)  # before anything in it is fitted to the held-out patients
         self.load = load
         bare = [entry | {"label": None} for entry in unlabeled or labeled]
         self.subjects = _some_subjects(held_out, HELD_OUT_SUBJECTS) or _some_subjects(bare, OTHER_SUBJECTS)
