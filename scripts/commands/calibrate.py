@@ -58,7 +58,7 @@ def _shipped() -> Path:
 def _weights_of(folder: Study, accepted: Sequence[Entry]) -> Path:
     """Those that segmented most of the accepted subjects."""
     made = (result.made for entry in accepted if (result := folder.result(entry["name"])))
-    used = Counter(own.weights for own in made if own and own.weights)
+    used = Counter(origin.weights for origin in made if origin and origin.weights)
     if not used:
         return _shipped()
     [(weights, _)] = used.most_common(1)

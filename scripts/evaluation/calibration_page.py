@@ -31,8 +31,8 @@ def _trend_in_words(finding: Finding, site: Site) -> str:
     if not error or "trend" not in error:
         return ""
     ends = (
-        f"{_number(error_at(error, own.value)[0] * own.scale, measurement)} at {own.value:.0f} {measurement.unit}"
-        for own in finding.extremes
+        f"{_number(error_at(error, end.value)[0] * end.scale, measurement)} at {end.value:.0f} {measurement.unit}"
+        for end in finding.extremes
     )
     return f" The bias changes with the value, from {' to '.join(ends)}."
 

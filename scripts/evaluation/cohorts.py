@@ -82,15 +82,15 @@ def labelled_cohort(entries: Sequence[Entry], reader: EntryReader, model: Model)
     _refuse_another_order([scan.label for scan in read if scan.label])
     warn_of_mistakes(read)
     cohort = Cohort("labels")
-    for subject, own in _by_subject(entries).items():
+    for subject, its_entries in _by_subject(entries).items():
         scans = [scan for scan in read if scan.subject == subject]
         if any(was_trained_on(scan, model.description) for scan in scans):
             cohort.left_out[TRAINED_ON].append(subject)
         elif records := label_records(scans, anatomy_of(model.network)):
-            identities = {own[0].get("patient"), *(scan.digest for scan in scans)}
+            identities = {its_entries[0].get("patient"), *(scan.digest for scan in scans)}
             frames = [frame for scan in scans for frame in scan.frames]
             lone_frame = frames[0] if len(frames) == 1 < scans[0].grid.shape[0] else None
-            cohort.add(Patient(subject, identities, records, own, lone_frame=lone_frame))
+            cohort.add(Patient(subject, identities, records, its_entries, lone_frame=lone_frame))
             for warning in dict.fromkeys(warning for scan in scans if scan.label for warning in scan.label.warnings):
                 cohort.warnings[warning].append(subject)
         else:
@@ -120,7 +120,9 @@ def accepted_cohort(folder: Study, entries: Sequence[Entry], model: Model) -> Co
             cohort.add(replace(patient, automatic=automatic))
         elif all(images):
             names = (record.name for record in subject.records)
-            again = [Entry(image=str(image), name=own, subject=name) for image, own in zip(images, names, strict=True)]
+            again = [
+                Entry(image=str(image), name=scan, subject=name) for image, scan in zip(images, names, strict=True)
+            ]
             cohort.add(replace(patient, entries=again))
         else:
             cohort.left_out[NO_SCAN].append(name)
@@ -131,8 +133,8 @@ def _segmented(patient: Patient, model: Model, settings: Mapping[str, Any]) -> l
     """As `uavit segment` would: of a cine, every frame, whichever are labelled."""
     scans: list[Scan] = [EntryReader(None).read(dict(entry)) for entry in patient.entries]
     if isinstance(patient.theirs, Subject):  # a folder's copy of a DICOM cine has none of its header's facts
-        scans = [replace(scan, facts=own.facts) for scan, own in zip(scans, patient.theirs.records, strict=True)]
-    return [make_record(own, own.anatomy) for own in model.predict_subject(scans, **settings)]
+        scans = [replace(scan, facts=record.facts) for scan, record in zip(scans, patient.theirs.records, strict=True)]
+    return [make_record(prediction, prediction.anatomy) for prediction in model.predict_subject(scans, **settings)]
 
 
 def _theirs(patient: Patient, ours: View) -> Measured | Subject:

@@ -25,7 +25,7 @@ def _cause(view: View, measurement: Measurement) -> str:
 
 def omissions(ours: View, theirs: View) -> dict[str, str]:
     """By column, for each of uavit's measurements that either side lacks."""
-    causes = {}
+    causes: dict[str, str] = {}
     for whose, view in (("uavit's masks", ours), ("your masks", theirs)):
         known = estimates(view)
         lacking = (measurement for measurement in from_masks(ours.structures) if measurement.column not in known)
@@ -38,6 +38,6 @@ def omitted_subjects(pairs: Sequence[Pair], measurements: Sequence[Measurement])
     subjects = defaultdict(list)
     for pair in pairs:
         for cause in dict.fromkeys(pair.omitted.values()):
-            labels = ", ".join(own.label for own in measurements if pair.omitted.get(own.column) == cause)
+            labels = ", ".join(x.label for x in measurements if pair.omitted.get(x.column) == cause)
             subjects[f"Left out of {labels}, as {cause}"].append(pair.subject)
     return subjects

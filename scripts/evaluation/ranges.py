@@ -99,9 +99,11 @@ def _table(sheet: Sheet, header: Row) -> list[Range]:
             section = "".join(row.cells)
             continue
         try:
-            for own in _ranges(row, columns, section):
-                if found.setdefault((own.measurement, own.sex), own) != own:
-                    raise InputError(f"{own.measurement} has a second range for {own.sex}; keep one for all adults")
+            for normal in _ranges(row, columns, section):
+                if found.setdefault((normal.measurement, normal.sex), normal) != normal:
+                    raise InputError(
+                        f"{normal.measurement} has a second range for {normal.sex}; keep one for all adults"
+                    )
         except InputError as error:
             raise InputError(f"line {row.line}: {error}") from error
     return list(found.values())

@@ -73,7 +73,7 @@ class ValidationDice:
 
     def _finish(self, engine: CaseEngine) -> None:
         scores, self.scores = parallel.merged(self.scores), []
-        by_structure = ([own[name] for own in scores if name in own] for name in self.structures)
+        by_structure = ([dice[name] for dice in scores if name in dice] for name in self.structures)
         if means := [fmean(values) for values in by_structure if values]:
             engine.state.metrics["val_dice"] = fmean(means)
 
@@ -140,16 +140,21 @@ class Scorer:
         rows, ours, theirs = [], [], []
         for subject, pairs in self.records.items():
             predicted, labelled = zip(*pairs, strict=True)
-            own, truth = measure_subject(predicted)[0], measure_subject(labelled)[0] if all(labelled) else {}
+            automatic, truth = measure_subject(predicted)[0], measure_subject(labelled)[0] if all(labelled) else {}
             if subject in counted:
-                ours.append(own)
+                ours.append(automatic)
                 theirs.append(truth)
             dice = fmean(row["mean_dice"] for row in self.rows if row["subject"] == subject)
-            row = {"subject": subject, "mean_dice": dice, "doubt": own["doubt"], "flags": "; ".join(own["flags"])}
+            row = {
+                "subject": subject,
+                "mean_dice": dice,
+                "doubt": automatic["doubt"],
+                "flags": "; ".join(automatic["flags"]),
+            }
             for name in columns:
-                row |= {key: own.get(key) for key in (name, f"{name}_low", f"{name}_high")}
+                row |= {key: automatic.get(key) for key in (name, f"{name}_low", f"{name}_high")}
                 row[f"{name}_label"] = truth.get(name)
-            rows.append(row | {"notes": "; ".join(own["notes"]), "trained_on": subject in self.trained})
+            rows.append(row | {"notes": "; ".join(automatic["notes"]), "trained_on": subject in self.trained})
         return rows, agreement(ours, theirs, columns)
 
     def _counted(self) -> set[str]:

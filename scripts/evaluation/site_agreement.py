@@ -88,9 +88,9 @@ def _tried(pairs: Sequence[Pair], column: str, calibrations: Sequence[Calibratio
     return Intervals(held, fmean(widths))
 
 
-def _each_left_out(pairs: Sequence[Pair], column: str, site: Site, own: Calibration | None) -> Intervals:
+def _each_left_out(pairs: Sequence[Pair], column: str, site: Site, earlier: Calibration | None) -> Intervals:
     errors = [_fit([*pairs[:n], *pairs[n + 1 :]], column) for n in range(len(pairs))]
-    return _tried(pairs, column, [with_site(own, site | {"errors": {column: error}}) for error in errors])
+    return _tried(pairs, column, [with_site(earlier, site | {"errors": {column: error}}) for error in errors])
 
 
 def find_agreement(

@@ -73,9 +73,9 @@ def _draw_shares(rows: Sequence[Mapping[str, Any]], about: Mapping[str, Any]) ->
     figure = Figure((8, 4.5), layout="constrained")
     axes = figure.subplots()
     for number, name in enumerate(dict.fromkeys(row["name"] for row in rows)):
-        own = sorted((row for row in rows if row["name"] == name), key=lambda row: row["labeled_percent"])
+        runs = sorted((row for row in rows if row["name"] == name), key=lambda row: row["labeled_percent"])
         for key, style, label in (("iou", "o-", name.replace("$", r"\$")), ("iou_paper", "x:", None)):
-            points = [(row["labeled_percent"], row[key]) for row in own if row.get(key) is not None]
+            points = [(row["labeled_percent"], row[key]) for row in runs if row.get(key) is not None]
             axes.plot([x for x, _ in points], [y for _, y in points], style, color=f"C{number}", label=label)
     axes.set(xlabel="Labelled share (%)", ylabel="Pooled IoU", ylim=(0, 1))
     axes.set_title(f"{about['steps']} steps on {about['data']}\nDotted: the paper's", fontsize=10)

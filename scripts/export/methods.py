@@ -69,8 +69,8 @@ def _segmentation(subjects: Sequence[Subject], structures: Sequence[str]) -> Ite
     digests = {drawing.digest for drawing in drawings if drawing and drawing.digest}
     for digest in sorted(digests):
         weights = f"The weights sha256:{digest}" if len(drawings) > 1 else "These weights"
-        own = "follow the conventions of the labels that they were trained on."
-        yield f"{weights} {_CONVENTIONS if digest in RELEASED_WEIGHTS else own}"
+        of_labels = "follow the conventions of the labels that they were trained on."
+        yield f"{weights} {_CONVENTIONS if digest in RELEASED_WEIGHTS else of_labels}"
 
 
 def _measuring(subjects: Sequence[Subject]) -> Iterator[str]:
@@ -94,13 +94,13 @@ def _measuring(subjects: Sequence[Subject]) -> Iterator[str]:
         yield "Strain comes from the contours, without feature tracking."
     if any_has(*(measurement.column for measurement in RATES)):
         yield "Peak rates are the steepest slopes of a smooth curve through the LV's volumes."
-    if ranges := {own for subject in subjects for own in subject.ranges}:
+    if ranges := {normal for subject in subjects for normal in subject.ranges}:
         source = "those of Kawel-Boehm et al. (2025)" if ranges <= set(shipped_ranges()) else "the lab's own"
         yield f"Normal ranges for adults, by sex, were {source}."
 
 
 def _by_the_site(site: Site, measurements: Sequence[Measurement]) -> str:
-    errors = {own.label: site["errors"][own.column] for own in measurements}
+    errors = {x.label: site["errors"][x.column] for x in measurements}
     counts = sorted({error["patients"] for error in errors.values()})
     patients = f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0]
     trends = [label for label, error in errors.items() if "trend" in error]
@@ -133,16 +133,16 @@ def _by_the_weights(record: Record, measurement: Measurement) -> str:
 def _calibrated(record: Record, measurements: Sequence[Measurement]) -> Iterator[tuple[str, str]]:
     """Which intervals, if not all, and how they were made."""
     site, by_words = record.calibration and record.calibration.get("site"), defaultdict(list)
-    if site and (of_site := [own for own in measurements if own.column in site["errors"]]):
+    if site and (of_site := [x for x in measurements if x.column in site["errors"]]):
         by_words[_by_the_site(site, of_site)] = of_site
-    for own in (own for own in measurements if not site or own.column not in site["errors"]):
-        by_words[_by_the_weights(record, own)].append(own)
+    for measurement in (x for x in measurements if not site or x.column not in site["errors"]):
+        by_words[_by_the_weights(record, measurement)].append(measurement)
     for words, group in by_words.items():
-        yield f" of {_listed([own.label for own in group])}" if len(by_words) > 1 else "", words
+        yield f" of {_listed([x.label for x in group])}" if len(by_words) > 1 else "", words
 
 
 def _intervals(subjects: Sequence[Subject], structures: Sequence[str]) -> Iterator[str]:
-    given = [own for own in from_masks(structures) if any(f"{own.column}_low" in x.row for x in subjects)]
+    given = [x for x in from_masks(structures) if any(f"{x.column}_low" in subject.row for subject in subjects)]
     automatic = list(map(_measured, filter(_drawing, subjects)))
     kinds = Counter(kind for record in automatic for kind in _calibrated(record, given))
     for (which, words), count in kinds.items():
@@ -196,12 +196,14 @@ def _second_reads(reads: Mapping[str, Subjects]) -> Iterator[str]:
 
 def _agreement(pairs: Sequence[tuple[Subject, Subject]]) -> Iterator[str]:
     found = []
-    for measurement in (own for own in from_masks(pairs[0][0].view.structures) if own.headline):
+    for measurement in (x for x in from_masks(pairs[0][0].view.structures) if x.headline):
         values = [(second.row.get(measurement.column), first.row.get(measurement.column)) for first, second in pairs]
         if len(both := [(x, y) for x, y in values if x is not None and y is not None]) > 1:
-            own, unit = agreement_of(both), "points" if measurement.unit == "%" else measurement.unit
-            icc = "" if own.icc is None else f", ICC {own.icc:.3f}"
-            found.append(f"{measurement.label} {own.bias:+z.1f} {unit} ({own.lower:+z.1f} to {own.upper:+z.1f}{icc})")
+            figures, unit = agreement_of(both), "points" if measurement.unit == "%" else measurement.unit
+            icc = "" if figures.icc is None else f", ICC {figures.icc:.3f}"
+            found.append(
+                f"{measurement.label} {figures.bias:+z.1f} {unit} ({figures.lower:+z.1f} to {figures.upper:+z.1f}{icc})"
+            )
     if found:
         yield f"The second read's bias against the first, with its limits of agreement, was: {'; '.join(found)}."
 

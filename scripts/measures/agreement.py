@@ -49,15 +49,15 @@ def agreement(
         pairs = [(row, truth[name]) for row, truth in zip(ours, theirs, strict=True) if name in truth]
         if not (found := [(row, value) for row, value in pairs if name in row]):
             continue
-        own = agreement_of([(row[name], value) for row, value in found])
+        figures = agreement_of([(row[name], value) for row, value in found])
         held = [row[f"{name}_low"] <= value <= row[f"{name}_high"] for row, value in found if f"{name}_low" in row]
         result[name] = {
-            "subjects": own.n,
-            "missed": len(pairs) - own.n,
-            "mean_absolute_error": own.mae,
-            "bias": own.bias,
-            "limits": None if own.lower is None else [own.lower, own.upper],
-            "icc": own.icc,
+            "subjects": figures.n,
+            "missed": len(pairs) - figures.n,
+            "mean_absolute_error": figures.mae,
+            "bias": figures.bias,
+            "limits": None if figures.lower is None else [figures.lower, figures.upper],
+            "icc": figures.icc,
             "coverage": float(np.mean(held)) if held else None,
         }
     return result

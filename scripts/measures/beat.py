@@ -52,7 +52,7 @@ class Moment(NamedTuple):
     def size(self) -> float:
         """What is largest at end-diastole: the LV, or failing that the RV. No correction changes it."""
         frame = self.record.unedited_frames[self.place]
-        return frame.counted("LV" if "LV" in frame.voxels else "RV") * self.unit
+        return frame.voxels.get("LV" if "LV" in frame.voxels else "RV", 0) * self.unit
 
     def valve(self, structure: str) -> Valve | None:
         """The one that a reader has set in this frame."""
@@ -60,7 +60,7 @@ class Moment(NamedTuple):
 
     def volume(self, structure: str) -> float | None:
         """None for a structure that was not found, and for a single slice."""
-        voxels = self.frame.counted(structure)
+        voxels = self.frame.voxels.get(structure)
         return voxels * self.unit if voxels and self.record.slices > 1 else None
 
 

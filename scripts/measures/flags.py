@@ -57,7 +57,7 @@ def _to_make_usual(flag: Flag, measurement: Measurement, usual: float, view: Vie
     volumes = [sum(moment.volume(name) or 0 for name in structures) for _, moment in parts]
 
     def gain(suspect: Suspect) -> float:
-        changed = [own + suspect.change * (when == suspect.when) for own, (when, _) in zip(volumes, parts, strict=True)]
+        changed = [ml + suspect.change * (when == suspect.when) for ml, (when, _) in zip(volumes, parts, strict=True)]
         if min(changed) <= 0:
             return 0
         return abs(measurement.formula(*volumes) - usual) - abs(measurement.formula(*changed) - usual)

@@ -40,9 +40,6 @@ class Frame:
     def counted_by_slice(self, structure: str) -> np.ndarray:
         return np.array(self.slice_voxels.get(structure, []), dtype=float)
 
-    def counted(self, structure: str) -> int:
-        return self.voxels.get(structure, 0)
-
 
 def _unsure_ends(slice_voxels: dict[str, list[int]], anatomy: Anatomy, ends: Ends) -> Iterator[UnsureEnd]:
     for name in (name for name in slice_voxels if name in anatomy.single_part):

@@ -33,8 +33,8 @@ class Estimate(NamedTuple):
 
     def bounds(self, width: float) -> tuple[float, float]:
         """The model's own doubt and the difference between centres count as independent."""
-        own = width * (self.spread or 0)
-        below, above = (math.hypot(own + ends, self.between_centres) for ends in (self.down, self.up))
+        of_model = width * (self.spread or 0)
+        below, above = (math.hypot(of_model + ends, self.between_centres) for ends in (self.down, self.up))
         return self.value - below + min(self.rounder, 0), self.value + above + max(self.rounder, 0)
 
     def bounds_at(self, site: Site, column: str, width: float) -> tuple[float, float]:
@@ -53,8 +53,8 @@ class Estimate(NamedTuple):
     def width_to_hold(self, truth: float) -> float:
         gap = truth - self.value
         gap = abs(gap) - max(math.copysign(1, gap) * self.rounder, 0)
-        own = math.sqrt(max(max(gap, 0) ** 2 - self.between_centres**2, 0))
-        return max(own - (self.down if truth < self.value else self.up), 0) / (self.spread or math.inf)
+        of_model = math.sqrt(max(max(gap, 0) ** 2 - self.between_centres**2, 0))
+        return max(of_model - (self.down if truth < self.value else self.up), 0) / (self.spread or math.inf)
 
 
 def _moment(view: View, volume: Volume) -> Moment | None:
@@ -90,8 +90,9 @@ def _estimate(measurement: Measurement, moments: Sequence[Moment], rounder_ml: f
     elsewhere = rounder = 0.0
     if measurement.between_centres and not any(moment.record.one_centre for moment in moments):
         elsewhere = DEVIATIONS * measurement.between_centres(*volumes)
-        at_es = (volume == Volume(("LV",), "ES") for volume in measurement.volumes)
-        rounder = measurement.formula(*(v + rounder_ml * own for v, own in zip(volumes, at_es, strict=True))) - value
+        at_es = [volume == Volume(("LV",), "ES") for volume in measurement.volumes]
+        redrawn = [ml + rounder_ml if larger else ml for ml, larger in zip(volumes, at_es, strict=True)]
+        rounder = measurement.formula(*redrawn) - value
     doubt = max(moment.frame.doubt or 0.0 for moment in moments)
     return Estimate(value, math.hypot(*spreads), down, up, elsewhere, scale, doubt, rounder)
 
@@ -156,20 +157,20 @@ def interval_notes(found: Mapping[str, Estimate], calibration: Calibration | Non
 
 
 def with_site(calibration: Calibration | None, site: Site) -> Calibration:
-    own = calibration or Calibration(coverage=COVERAGE, patients=0, widths={}, high_doubt=HIGH_DOUBT)
-    return own | {"site": site}
+    of_weights = calibration or Calibration(coverage=COVERAGE, patients=0, widths={}, high_doubt=HIGH_DOUBT)
+    return of_weights | {"site": site}
 
 
-def inherited(own: Calibration | None, initial: Calibration | None, columns: Sequence[str]) -> Calibration | None:
+def inherited(fitted: Calibration | None, initial: Calibration | None, columns: Sequence[str]) -> Calibration | None:
     """For weights that were trained further: the initial ones' widths for those `columns` that have none of their own.
 
     A site's calibration is never handed on, as training moves the bias that it measured.
     """
     widths = {name: width for name, width in (initial["widths"] if initial else {}).items() if name in columns}
     if not initial or not widths:
-        return own
-    if own:
-        return own | {"widths": widths | own["widths"]}
+        return fitted
+    if fitted:
+        return fitted | {"widths": widths | fitted["widths"]}
     return Calibration(
         coverage=COVERAGE, patients=initial["patients"], widths=widths, high_doubt=initial["high_doubt"], inherited=True
     )

@@ -39,8 +39,8 @@ def piece_flags(mask: np.ndarray, spacing_mm: Sequence[float] | None, anatomy: A
     for name in anatomy.single_part:
         region = mask == anatomy.structures.value(name)
         for box in ndimage.find_objects(region.any(axis=0).view(np.uint8)):
-            own = region[:, box[0], box[1]]
-            if slices := _islands(own, pixel_mm):
+            cropped = region[:, box[0], box[1]]
+            if slices := _islands(cropped, pixel_mm):
                 yield Flag(Kind.ISLAND, name, slices)
-            if name in VENTRICLES and (slices := _hollows(own, mask[:, box[0], box[1]], pixel_mm)):
+            if name in VENTRICLES and (slices := _hollows(cropped, mask[:, box[0], box[1]], pixel_mm)):
                 yield Flag(Kind.HOLLOW, name, slices)

@@ -41,16 +41,16 @@ class LongAxis:
 
     def frames_for(self, record: "Record") -> list[int]:
         """Its frame at the same moment of the beat as each of a stack's. The two may differ in rate and in frames."""
-        count, own = len(record.frames), self.shape[0]
+        count, view_frames = len(record.frames), self.shape[0]
         if count > 1:
             share = record.facts.get("beat_share")
             pace = share / self.beat_share if share and self.beat_share else 1.0
-            return [min(round(place * pace * own / count), own - 1) for place in range(count)]
+            return [min(round(place * pace * view_frames / count), view_frames - 1) for place in range(count)]
         if str(record.phase) in self.phases:
             return [self.phases[str(record.phase)]]
         if isinstance(record.phase, int):
-            return [min(max(record.phase - 1, 0), own - 1)]
-        return [round(USUAL_ES * own) if record.phase == "ES" else 0]
+            return [min(max(record.phase - 1, 0), view_frames - 1)]
+        return [round(USUAL_ES * view_frames) if record.phase == "ES" else 0]
 
 
 @dataclass(frozen=True)

@@ -30,9 +30,11 @@ def ranges_for(row: Mapping[str, Any], table: Sequence[Range]) -> list[Range]:
     """Those of the values that a subject's `row` has. One of unknown age is taken for an adult."""
     if (age := row.get("age_years")) is not None and age < ADULT_YEARS:
         return []
-    return [own for own in table if own.sex == row.get("sex") and row.get(own.measurement) is not None]
+    return [normal for normal in table if normal.sex == row.get("sex") and row.get(normal.measurement) is not None]
 
 
 def outside(row: Mapping[str, Any], ranges: Sequence[Range]) -> list[str]:
     """The columns whose values, as the table rounds them, lie outside their ranges."""
-    return [own.measurement for own in ranges if not own.low <= round(row[own.measurement], 2) <= own.high]
+    return [
+        normal.measurement for normal in ranges if not normal.low <= round(row[normal.measurement], 2) <= normal.high
+    ]

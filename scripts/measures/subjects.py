@@ -49,7 +49,7 @@ def measure_view(records: Sequence[Record], view: View, regional: Regional) -> M
         row |= regional.values
         notes += regional.notes
         row |= measure_valves(view)
-        row["long_axis_views"] = [own.name for record in records for own in record.long_axes]
+        row["long_axis_views"] = [axis.name for record in records for axis in record.long_axes]
         row |= _per_body({name: estimate.value for name, estimate in found.items()}, records[0].facts, rate)
         row |= {"ed_frame": view.ed and view.ed.number, "es_frame": view.es and view.es.number}
     doubts = [doubt for moment in moments if (doubt := moment.frame.doubt) is not None]

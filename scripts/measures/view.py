@@ -71,7 +71,7 @@ class View:
     def apex_side(self) -> int:
         """1 if the apex lies towards the last slice, -1 if towards the first, and 0 if the mask does not show it."""
         voxels = (self.ed or self.es or self.curve[0]).frame.slice_voxels
-        areas = [own for name, own in voxels.items() if name in HEART or name in PART_OF]
+        areas = [by_slice for name, by_slice in voxels.items() if name in HEART or name in PART_OF]
         return tapers_towards(np.sum(areas, axis=0), least_taper=0) if areas else 0
 
     @cached_property
@@ -124,7 +124,7 @@ def find_view(records: Sequence[Record], chosen: Mapping[str, Sequence[Any]] | N
     if len(cines) > 1 or len(set(numbers)) < len(numbers):
         flags.append(Flag(Kind.SAME_FRAME_TWICE))
     beat, stored = one_beat(curve) or curve, [curve[place] for place in curve[0].record.extremes]
-    if stored and all(moment.key in [own.key for own in beat] for moment in stored):
+    if stored and all(moment.key in [x.key for x in beat] for moment in stored):
         ed, es = ed or (None if stored[0] is es else stored[0]), es or (None if stored[1] is ed else stored[1])
     ed, es = _extremes(beat, ed, es)
     try:

@@ -100,9 +100,15 @@ def own_extremes(beat: Beat) -> Iterator[Flag]:
     steady = np.flatnonzero(~strays(totals.tolist()) & (totals > 0))
     for when, moment in beat.phases.items():
         extreme, sign = ("largest", 1) if when.phase == "ED" else ("smallest", -1)
-        own = curve[steady[(sign * totals[steady]).argmax()]]
-        gaps = [pair[0] - pair[1] for pair in _both_ways([own, moment], "RV")]
+        rv_extreme = curve[steady[(sign * totals[steady]).argmax()]]
+        gaps = [pair[0] - pair[1] for pair in _both_ways([rv_extreme, moment], "RV")]
         if min(sign * gap.sum() for gap in gaps) > OWN_EXTREMES * totals[steady].max():
-            values = {"extreme": extreme, "volume": own.volume("RV"), "reported": moment.volume("RV") or 0}
+            values = {"extreme": extreme, "volume": rv_extreme.volume("RV"), "reported": moment.volume("RV") or 0}
             slices = _mostly(gaps[0])
-            yield Flag(Kind.OWN_EXTREME, "RV", slices, (when, When(None, own.number)), values | {"unit": unit_of(own)})
+            yield Flag(
+                Kind.OWN_EXTREME,
+                "RV",
+                slices,
+                (when, When(None, rv_extreme.number)),
+                values | {"unit": unit_of(rv_extreme)},
+            )

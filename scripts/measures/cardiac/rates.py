@@ -53,12 +53,12 @@ def _ellipsoid_descent(ends: np.ndarray, valve: float) -> tuple[float, float]:
     if len(places) < 4:
         return 0.0, np.inf
     areas = ends[:, places] / ends.max(axis=1, keepdims=True)
-    parabolas = [Polynomial.fit(places, own, 2) for own in areas]
+    parabolas = [Polynomial.fit(places, profile, 2) for profile in areas]
     if any(parabola.coef[2] > -0.01 for parabola in parabolas):
         return 0.0, np.inf
     (apex_es, top_es), (apex_ed, top_ed) = (parabola.roots().astype(float) for parabola in parabolas)
     descent = valve - apex_es - (valve - apex_ed) * (top_es - apex_es) / (top_ed - apex_ed)
-    misfit = np.sqrt(np.sum((areas - [own(places) for own in parabolas]) ** 2) / (2 * (len(places) - 3)))
+    misfit = np.sqrt(np.sum((areas - [parabola(places) for parabola in parabolas]) ** 2) / (2 * (len(places) - 3)))
     widening = np.mean([parabola(valve - descent / 2) / parabola(places[-2]) for parabola in parabolas])
     # The far tip is extrapolated: an error of 1% in the areas moves the valve by about 4% of the LV's length.
     return float(descent * widening), 4 * (valve - apex_ed) * max(misfit, AREA_ERROR)
@@ -128,7 +128,7 @@ def smooth_curve(volumes: np.ndarray, ed: int, es: int) -> SmoothCurve:
 
     A reader may correct those two alone. They then stand out as spikes, and the curve is stretched to meet them.
     """
-    steady = np.column_stack([without_strays(own) for own in volumes.T])
+    steady = np.column_stack([without_strays(one_slice) for one_slice in volumes.T])
     stepless = stepless_curve(steady)
     smooth, slopes = _smoothed(stepless)
     at_ed, at_es = (volumes - steady).sum(axis=1)[[ed, es]]

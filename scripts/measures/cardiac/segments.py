@@ -112,10 +112,10 @@ def _segment(number: int, region: np.ndarray, ed: Slices | None, es: Slices | No
         if pixels < THINNEST_PIXELS or 100 * after / before / pixels > MOST_PER_PIXEL:
             return Segment(number, before, after, None, "the wall at ED is too few pixels thick for a thickening")
         return Segment(number, before, after, 100 * (after / before - 1))
-    own = {"ED": _thickness(ed, region), "ES": _thickness(es, region)}
-    missing = " and ".join(phase for phase, thickness in own.items() if thickness is None)
+    by_phase = {"ED": _thickness(ed, region), "ES": _thickness(es, region)}
+    missing = " and ".join(phase for phase, thickness in by_phase.items() if thickness is None)
     reason = f"too little of the wall is seen at {missing}" if missing else "ED and ES show different parts of the wall"
-    return Segment(number, own["ED"], own["ES"], None, reason)
+    return Segment(number, by_phase["ED"], by_phase["ES"], None, reason)
 
 
 def measure_segments(
@@ -137,9 +137,9 @@ def measure_segments(
     segments = []
     for level, (numbers, start) in zip(levels, LEVELS, strict=True):
         # A level that the RV does not reach takes the whole septum's direction.
-        own = np.angle(level @ septa + 0.1 * septum / abs(septum) / len(LEVELS), deg=True)
+        septum_degrees = np.angle(level @ septa + 0.1 * septum / abs(septum) / len(LEVELS), deg=True)
         width = 360 / len(numbers)
         for place, number in enumerate(numbers):
-            middle = own + math.copysign(1, side) * (start + (place + 0.5) * width)
+            middle = septum_degrees + math.copysign(1, side) * (start + (place + 0.5) * width)
             segments.append(_segment(number, np.outer(level, sector(middle, width)), ed, es))
     return sorted(segments), notes
