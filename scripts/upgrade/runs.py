@@ -134,6 +134,13 @@ def _as_before_planning(stored: dict[str, Any], today: Mapping[str, Any]) -> Non
         stored |= {name: today[name] for name in ("encoder", "encoder_depth", "decoder")}
 
 
+def _add_threshold_fitter(handlers: list[Any], today: Mapping[str, Any]) -> None:
+    """It is new in 0.5, and comes before the handlers that use what it fits."""
+    places = [place for place, handler in enumerate(handlers) if _class_name(handler) in ("Calibrator", "Publisher")]
+    for place in places[:1]:
+        handlers[place:place] = [x for x in today["train"]["handlers"] if _class_name(x) == "ThresholdFitter"]
+
+
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     """Any config that is not outdated comes back as it is."""
     config = _in_todays_places(config)
@@ -145,6 +152,7 @@ def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     today = json.loads(Path(bundle_root(), "configs", "train.json").read_text(encoding="utf-8").replace("#", "::"))
     stored = {name: deepcopy(value) for name, value in config.items() if name not in _RETIRED_IDS}
     stored["clean_labels"] = stored["uncertainty_mask"]  # before 0.5 they were one switch
+    _add_threshold_fitter(stored["train"]["handlers"], today)
     if up_to_0_3:
         stored["network_def"].pop("stack_depth", None)
         _name_transforms(stored, today)

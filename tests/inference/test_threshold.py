@@ -10,9 +10,10 @@ import pytest
 from scripts.core.anatomy import HEART
 from scripts.inference.prediction import Extents, Prediction
 from scripts.inference.stored import read_description
+from scripts.training.handlers import threshold
 from scripts.training.handlers.threshold import CANDIDATES, dice_by_threshold, fit_threshold
 
-from ..helpers import ACDC_ANATOMY, ROOT
+from ..helpers import ACDC_ANATOMY, ROOT, train
 
 
 def test_dice_at_each_threshold_by_hand():
@@ -33,6 +34,12 @@ def test_the_fit_moves_further_from_the_prior_with_more_patients(patients, expec
 
 def test_patients_with_no_doubtful_slice_leave_the_threshold_as_it_is():
     assert fit_threshold([np.full(len(CANDIDATES), 0.9)] * 30, 0.64) == 0.64
+
+
+def test_a_run_stores_what_it_has_fitted(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setattr(threshold, "fit_threshold", lambda patients, prior: prior + len(patients) / 8)
+    run = train(phantoms, tmp_path, epochs=1, steps_per_epoch=1, use_unlabeled=False)
+    assert read_description(run)["prediction"]["slice_threshold"] == 0.6 + 1 / 8
 
 
 def test_weights_of_format_4_get_the_default(tmp_path):
