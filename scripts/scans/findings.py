@@ -10,6 +10,7 @@ from .scan import Label, Scan
 
 log = logging.getLogger("uavit")
 
+_KEEP_ONE = "Keep one, or a copy may train while another is scored"
 _SUSPECT_SHAPES = {
     "the myocardium does not surround the LV": contradicts_order,
     "what is read as the RV is round, like an LV": has_round_rv,
@@ -54,7 +55,7 @@ def warn_of_mistakes(scans: Sequence[Scan]) -> None:
     copies = [paths for paths in by_voxels.values() if len(paths) > 1]
     for warning in (
         *(f"{scan.path}: {flag}" for scan in scans for flag in scan.flags),
-        *(f"the same scan under {len(paths)} names: {', '.join(paths)}" for paths in copies),
+        *(f"the same scan under {len(paths)} names: {', '.join(paths)}. {_KEEP_ONE}" for paths in copies),
         *_label_warnings([scan.label for scan in scans if scan.label]),
     ):
         log.warning("Warning: %s", warning)

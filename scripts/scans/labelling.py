@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.anatomy import HEART, IGNORED, PART_OF, Structures
+from ..core.anatomy import HEART, IGNORED, PART_OF, Structures, parse_label_order
 from ..core.faults import InputError
 from .heart_shapes import stops_short
 from .labels import LabelSource, read_label, warnings_of
@@ -75,7 +75,7 @@ class Labelling:
 
     def attach_accepted(self, scan: Scan, path: Path, frames: list[int], label_order: list[str]) -> Scan:
         """`scan`'s `frames`, with a mask of which a person has accepted every slice."""
-        saved = Structures(label_order)
+        saved = parse_label_order(label_order)
         values = saved.values_in(self.structures)[read_label(path, scan.grid, saved).values[frames]]
         scan, unlabelled = scan.keeping(frames), tuple(name for name in self.structures if not saved.value(name))
         digest = hashlib.sha256(values).hexdigest()

@@ -76,6 +76,13 @@ def test_a_label_may_have_any_values(tmp_path, values, dtype):
         labels(tmp_path)
 
 
+def test_an_accepted_mask_is_read_with_the_values_that_it_was_saved_with(tmp_path):
+    image, label = save(tmp_path / "a.nii", IMAGE), save(tmp_path / "b.nii", np.array([0, 600, 200, 500], "u2")[MASK])
+    entry = {"image": image, "label": label, "frames": [0], "label_order": ["MYO=200", "LV=500", "RV=600"]}
+    scan = EntryReader().read(entry)
+    np.testing.assert_array_equal(scan.grid.to_file(scan.label.values), MASK)
+
+
 @pytest.mark.parametrize(
     ("stated", "order"),
     [

@@ -85,8 +85,8 @@ def test_views_are_named_by_their_planes_and_lie_on_the_mask(tmp_path, seed):
     folder, _ = segmented(tmp_path / "ann", tmp_path / "out")
     [record] = [result.record for result in folder.results()]
     assert [view.name for view in record.long_axes] == ["2ch", "3ch", "4ch", "other"]
-    views = zip(record.long_axes, read_long_axes(folder, record), (85, 135, 15, 90), strict=True)
-    for view, pixels, degrees in views:
+    views = zip(read_long_axes(folder, record), (85, 135, 15, 90), strict=True)
+    for (view, pixels), degrees in views:
         to_heart = np.linalg.inv(placed) @ view.affine
         assert abs(to_heart[:3, 0] @ view_affine(degrees)[:3, 2]) == pytest.approx(6, abs=1e-3)
         assert view.frames_for(record) == [0, 2]
