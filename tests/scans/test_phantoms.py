@@ -52,7 +52,7 @@ def test_five_of_seven_different_cines_are_labelled_at_ed_and_es(tmp_path):
 
 def test_the_shipped_weights_draw_both_ventricles():
     image, label = (cine[..., [ED, ES]] for cine in phantom(1))
-    mask = Model.load().predict(image, SPACING_MM).mask
+    mask = Model.load().predict(image, SPACING_MM, views=1).mask
     for value, least in ((1, 0.88), (2, 0.83), (3, 0.9)):
         found, true = mask == value, label == value
         assert 2 * (found & true).sum() / (found.sum() + true.sum()) > least

@@ -52,7 +52,7 @@ def account(
         unfit: why an image could be no part of a cine.
         not_chosen: why one that could be is not. An image with no reason is named all the same.
     """
-    used = {key for cine in cines for own in (cine, *cine.views) for key in own.keys}
+    used = {key for cine in cines for part in (cine, *cine.views) for key in part.keys}
     stacks = [cine.keys for cine in cines]
     labels = {path for cine in cines for path in cine.segmentations}
     reasons = {**not_chosen, **unfit}
@@ -61,7 +61,7 @@ def account(
     counts = Counter((image.title, reason) for image, reason in sorted(unused, key=lambda pair: pair[0].number))
     counts.update((other.title, other.reason) for other in others)
     left_out = tuple(f"{title} ({_count(count)}: {reason})" for (title, reason), count in counts.items())
-    rest = {image.uid: image.title for image in images if not any(image.key in own for own in stacks)}
+    rest = {image.uid: image.title for image in images if not any(image.key in keys for keys in stacks)}
     accounted = []
     for cine in cines:
         lost = [(x.title, reason) for x, reason in unused if x.key not in unfit and _is_loss(x, reason, cine)]

@@ -72,12 +72,12 @@ def _complete(stack: Stack, others: Sequence[Stack]) -> None:
     """Move to `stack` the slices that continue it with another number of frames, as one that was stopped early does."""
     series = {loop.first.series for loop in stack}
 
-    def may_belong(loop: Loop, own: Stack) -> bool:
+    def may_belong(loop: Loop, home: Stack) -> bool:
         part_of_a_beat = len(loop) > 1 or (loop.first.stated_phases or 0) > 1
-        stray = len(own) < MIN_SLICES and part_of_a_beat and not loop.fault
+        stray = len(home) < MIN_SLICES and part_of_a_beat and not loop.fault
         return (stray or loop.first.series in series) and _same_sequence(loop.first, stack[0].first)
 
-    waiting = {loop: own for own in others for loop in own if may_belong(loop, own)}
+    waiting = {loop: home for home in others for loop in home if may_belong(loop, home)}
     while loop := next((loop for loop in waiting if _is_next_slice(loop, stack)), None):
         waiting.pop(loop).remove(loop)
         stack.append(loop)
@@ -196,9 +196,9 @@ def _take_flags(takes: Sequence[Stack], chosen: Stack, order: list[int], usual: 
     frames, stated = len(usual), usual.first.stated_phases or 0
     uneven = {}
     for index in dict.fromkeys(order):
-        own, loop, number = takes[index], chosen[index], order.index(index) + 1
-        if len(own) > 1:
-            values = {"count": len(own), "series": _numbers(own), "take": own.index(loop) + 1}
+        attempts, loop, number = takes[index], chosen[index], order.index(index) + 1
+        if len(attempts) > 1:
+            values = {"count": len(attempts), "series": _numbers(attempts), "take": attempts.index(loop) + 1}
             yield Flag(Kind.RESCANNED, slices=(number,), values=values)
         if len(loop) != frames:
             uneven[number] = len(loop)
@@ -232,9 +232,9 @@ def _facts(whole: Stack) -> Facts:
 
 def make_cine(stack: Stack, study: str) -> Cine:
     frames, common, positions = mode(map(len, stack)), _common_plane(stack), by_position(stack)
-    depths, takes = np.array([depth for depth, _ in positions]), [own for _, own in positions]
-    beat_ms = median(own[0].beat_ms or 0 for own in takes)
-    chosen = [best_take(own, frames, beat_ms) for own in takes]
+    depths, takes = np.array([depth for depth, _ in positions]), [attempts for _, attempts in positions]
+    beat_ms = median(attempts[0].beat_ms or 0 for attempts in takes)
+    chosen = [best_take(attempts, frames, beat_ms) for attempts in takes]
     whole = [loop for loop in chosen if len(loop) == frames] or [loop for loop in stack if len(loop) == frames]
     usual = sorted(whole, key=lambda loop: loop.beat_ms or 0)[len(whole) // 2]
     spacing = _evenly_spaced(depths, usual.first.spacing_mm or 1.0)
@@ -269,8 +269,8 @@ def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> tu
     """
     stacks = [one for x in _stacks(find_loops(images)) for part in _by_heart_rate(x) for one in _by_pass(part)]
     unlike = [shortcomings(stack) for stack in stacks]
-    least = min(list(own.values()) for own in unlike)
-    best = [stack for stack, own in zip(stacks, unlike, strict=True) if list(own.values()) == least]
+    least = min(list(shortfall.values()) for shortfall in unlike)
+    best = [stack for stack, shortfall in zip(stacks, unlike, strict=True) if list(shortfall.values()) == least]
     best.sort(key=lambda stack: min(loop.first.acquired for loop in stack))
     most, beats = max(len(by_position(stack)) for stack in best), best[0][0].beats
     # A few localisers must not stand in for what was the study's real work.
@@ -293,9 +293,9 @@ def choose_cines(images: Sequence[Image], study: str, asked: bool = False) -> tu
             cine = replace(cine, flags=(*cine.flags, _close_choice(stack, rivals, results)))
         cines.append(cine)
     reasons: dict[Key, str] = {}
-    for stack, own in zip(stacks, unlike, strict=True):
+    for stack, shortfall in zip(stacks, unlike, strict=True):
         if stack not in results:
-            gravest = [words for words, holds in own.items() if holds]
+            gravest = [words for words, holds in shortfall.items() if holds]
             reason = "the loser of a close choice" if stack in best else stack[0].fault or ", ".join(gravest[:2])
             reasons |= {image.key: reason for image in _images(stack)}
     return cines, reasons

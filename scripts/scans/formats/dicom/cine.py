@@ -38,11 +38,11 @@ def _pixels(path: Path) -> np.ndarray:
         return decoded(dataset, path)
 
 
-def onto(pixels: np.ndarray, own: Plane, other: Plane, order: int = 1) -> np.ndarray:
+def onto(pixels: np.ndarray, plane: Plane, other: Plane, order: int = 1) -> np.ndarray:
     """(rows, columns) of one plane as (columns, rows) of another: a rescanned slice may have its own field of view."""
-    to_own = np.linalg.pinv(own.steps)
-    matrix, offset = to_own @ other.steps, to_own @ np.subtract(other.origin, own.origin)
-    if own.shape == other.shape and np.abs(matrix - np.eye(2)).max() < 1e-3 and np.abs(offset).max() < 0.5:
+    to_plane = np.linalg.pinv(plane.steps)
+    matrix, offset = to_plane @ other.steps, to_plane @ np.subtract(other.origin, plane.origin)
+    if plane.shape == other.shape and np.abs(matrix - np.eye(2)).max() < 1e-3 and np.abs(offset).max() < 0.5:
         return pixels.T
     outside = {"cval": pixels.min()} if order else {"mode": "grid-constant"}
     return ndimage.affine_transform(pixels.T, matrix, offset, other.shape[::-1], order=order, **outside)

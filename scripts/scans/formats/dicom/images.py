@@ -163,7 +163,7 @@ class Attributes(NamedTuple):
 def frames_of(dataset: Dataset) -> list[Attributes]:
     shared = list(dataset.get("SharedFunctionalGroupsSequence") or [])
     if per_frame := dataset.get("PerFrameFunctionalGroupsSequence"):
-        return [Attributes(dataset, [own, *shared]) for own in per_frame]
+        return [Attributes(dataset, [group, *shared]) for group in per_frame]
     return [Attributes(dataset, shared)] * min(int(dataset.get("NumberOfFrames") or 1), MAX_PLAIN_FRAMES)
 
 
@@ -259,7 +259,7 @@ def _kind(words: set[str], dataset: Dataset) -> str:
         value = dataset[_GE_KIND].value
         number = int.from_bytes(value[:2], "little") if isinstance(value, bytes) else value
         return dict(enumerate(_KINDS, 1)).get(number if isinstance(number, int) else 0, "magnitude")
-    return next((kind for kind, own in _KINDS.items() if own & words), "magnitude")
+    return next((kind for kind, names in _KINDS.items() if names & words), "magnitude")
 
 
 def _study(dataset: Dataset) -> tuple[str, str]:
@@ -360,7 +360,7 @@ def read_images(path: Path) -> Sequence[Image | Other]:
             other = Other(path, _study(dataset), _series(dataset)[1], uids, made, *kinds)
             if not grey:
                 return [other]
-            return [_describe(path, frame, own) or other for frame, own in enumerate(frames_of(dataset))]
+            return [_describe(path, frame, attributes) or other for frame, attributes in enumerate(frames_of(dataset))]
     except InputError as error:
         raise InputError(error.cause, path) from error
     except Exception as error:  # a damaged file can make pydicom raise nearly anything

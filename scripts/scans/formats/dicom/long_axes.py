@@ -28,7 +28,9 @@ def _views(cine: Cine, loops: Sequence[Loop], stack_loop: Loop) -> Iterator[Cine
     for loop in loops:
         if not _unlike_a_cine(loop) <= allowed or not crosses(_grid(make_cine([loop], cine.study)), grid):
             continue
-        if group := next((own for own in groups if abs(own[0].plane.normal @ loop.plane.normal) > PARALLEL), None):
+        if group := next(
+            (members for members in groups if abs(members[0].plane.normal @ loop.plane.normal) > PARALLEL), None
+        ):
             group.append(loop)
         else:
             groups.append([loop])

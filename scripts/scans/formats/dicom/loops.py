@@ -148,12 +148,12 @@ def find_loops(images: Sequence[Image]) -> list[Loop]:
         by_series[image.series, image.sequence].append(image)
     loops = []
     for members in by_series.values():
-        own = _loops(members)
-        if all(len(loop) == 1 and not loop.fault for loop in own):
-            stills[own[0].first.sequence, own[0].first.flip_degrees] += own
+        of_series = _loops(members)
+        if all(len(loop) == 1 and not loop.fault for loop in of_series):
+            stills[of_series[0].first.sequence, of_series[0].first.flip_degrees] += of_series
         else:
-            loops += own
-    for own in stills.values():
-        together = _loops([replace(loop.first, acquired=loop.first.acquired[:2]) for loop in own])
-        loops += together if any(loop.beats and loop.beat_ms for loop in together) else own
+            loops += of_series
+    for singles in stills.values():
+        together = _loops([replace(loop.first, acquired=loop.first.acquired[:2]) for loop in singles])
+        loops += together if any(loop.beats and loop.beat_ms for loop in together) else singles
     return loops

@@ -68,8 +68,8 @@ class _Places:
         found = set()
         for item in items:
             numbers = np.ravel(item.get("ReferencedFrameNumber") or [])
-            own = self.by_uid.get(str(item.ReferencedSOPInstanceUID), ())
-            found |= {frame for frame in own if not numbers.size or frame.place + 1 in numbers}
+            frames = self.by_uid.get(str(item.ReferencedSOPInstanceUID), ())
+            found |= {frame for frame in frames if not numbers.size or frame.place + 1 in numbers}
         return found
 
     def find(self, attributes: Attributes, plane: Plane) -> list[tuple[int, int]]:
@@ -108,20 +108,20 @@ def read_segmentations(cine: Cine, structures: Structures) -> np.ndarray:
     """
     files: dict[object, dict[tuple[int, int], list[tuple[int, np.ndarray]]]] = {}
     for path in cine.segmentations:
-        own = defaultdict(list)
+        drawing = defaultdict(list)
         try:
             with lenient():
                 dataset = read_file(path, pixels=True)
                 for value, z, t, region in _regions(dataset, path, cine, structures):
-                    own[value, t].append((z, region))
+                    drawing[value, t].append((z, region))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = error if isinstance(error, InputError) else f"it is no whole Segmentation ({error})"
             is_named = path == cine.segmentations[-1]  # the label goes by its latest file
             raise InputError(str(cause) if is_named else f"{path.name}: {cause}") from error
         name = dataset.get("ContentLabel") if dataset.get("Manufacturer") == "uavit" else path
         files.pop(name, None)  # so that it comes last
-        files[name] = own
-    drawn = {key: regions for own in files.values() for key, regions in own.items()}
+        files[name] = drawing
+    drawn = {key: regions for drawing in files.values() for key, regions in drawing.items()}
     values, upwards = np.zeros(cine.shape, dtype=np.uint8), drawing_order(structures)
     for value, t in sorted(drawn, key=lambda key: upwards.index(key[0])):
         for z, region in drawn[value, t]:

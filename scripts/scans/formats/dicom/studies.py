@@ -103,7 +103,7 @@ def _cines(pieces: Sequence[Study], others: Sequence[Other], series: set[int] | 
     cines, not_chosen = choose_cines(candidates, digest, asked=bool(asked))
     never_fit = _unfit(study, None) if series else unfit  # --series chooses the stack, which keeps its views
     cines = with_long_axes(cines, [image for image in study if image.key not in never_fit])
-    unused = sorted(asked.difference(*(own.numbers for cine in cines for own in (cine, *cine.views))))
+    unused = sorted(asked.difference(*(part.numbers for cine in cines for part in (cine, *cine.views))))
     finished = []
     for cine in cines:
         uids = {frame.uid for piece in cine.slices for frame in piece.frames}
@@ -143,18 +143,18 @@ def find_cines(
         folder = _folder(image for piece in pieces for image in piece)
         study_uids = dict.fromkeys(piece[0].study[1] for piece in pieces)
         try:
-            own = _cines(pieces, [other for uid in study_uids for other in others.get(uid, ())], series)
+            found = _cines(pieces, [other for uid in study_uids for other in others.get(uid, ())], series)
         except InputError as error:
-            own = []
+            found = []
             if len(pieces) == 1:
                 faults.append(Fault(str(folder), str(error)))
         # Pieces are one study only if that makes a stack or a cine of them that none is alone.
         largest = max(len(_without_copies(piece)) for piece in pieces)
-        if len(pieces) > 1 and not any(len(cine.keys) > largest for cine in own):
+        if len(pieces) > 1 and not any(len(cine.keys) > largest for cine in found):
             groups[:0] = [[piece] for piece in pieces]
         else:
-            cines += [(folder, cine) for cine in own]
-    for other in (other for own in others.values() for other in own if other.is_structure_set):
+            cines += [(folder, cine) for cine in found]
+    for other in (other for items in others.values() for other in items if other.is_structure_set):
         log.warning("Warning: %s: %s. Save them as a DICOM Segmentation, as 3D Slicer can.", other.path, other.reason)
     for uid in sorted(others.keys() - {image.study[1] for image in images}):
         first, count = others[uid][0], len({other.path for other in others[uid]})
