@@ -101,9 +101,8 @@ def measure_masks(
         raise InputError("holds no masks, such as NAME_seg.nii.gz", study.path)
     if masks or not study.anonymous:
         target.refuse_if_anonymous()
-    places = {
-        Path(path) for entry, *_ in masks for path in (entry["image"], *label_files(entry), *entry.get("long_axes", ()))
-    }
+    places = {place for entry, *_ in masks for place in label_files(entry)}
+    places |= {Path(path) for entry, *_ in masks for path in [entry["image"], *entry.get("long_axes", [])]}
     protect(target.path, [*study.sources(), *(file for place in places for file in source_files(place))])
     target.keep_ranges(ranges if reference or target is not study else None)
 

@@ -152,7 +152,7 @@ class Folder:
                 self._unconverted[name] = file_state(self.file(name, RECORD)), cause
 
     def _read_all(self, names: list[str]) -> tuple[list[Result], dict[str, InputError]]:
-        results, errors = [], {}
+        results, errors = list[Result](), {}
         for name in names:
             try:
                 results += filter(None, [self.result(name)])

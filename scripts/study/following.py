@@ -89,7 +89,7 @@ def follow_scan(folder: Folder, result: Result, siblings: Sequence[Result], scan
     """Store `result` as it is for `scan`. Raises `OtherScan` if its mask is not of that scan."""
     if result.source.digest != scan.digest:
         raise OtherScan(scan)
-    followed, geometry, files = result.with_record(facts=scan.facts), geometry_of(scan.grid), {}
+    followed, geometry, files = result.with_record(facts=scan.facts), geometry_of(scan.grid), dict[str, bytes]()
     if is_source(scan, result):
         folder.update(followed)
         return followed

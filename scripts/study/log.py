@@ -116,7 +116,7 @@ class Step:
     def scans(self) -> set[str]:
         """All that it speaks of."""
         decided = Decisions(**self.decides)
-        keys = [*self.frames, *decided.phases.values(), *decided.settled]
+        keys: list[tuple] = [*self.frames, *decided.phases.values(), *decided.settled]
         named = {*self.masks, *(self.uncut or ()), *self.replaced, *(key[0] for key in keys)}
         return (
             named

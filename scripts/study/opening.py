@@ -82,7 +82,7 @@ class Opened:
             raise InputError(f"{error}. Mend it, or delete it to get it back as uavit last knew it") from error
 
     def _take_outside_edits(self) -> None:
-        before, after, behind = self.masks(), self.masks(), {}
+        before, after, behind = self.masks(), self.masks(), dict[str, int]()
         for name, masks in after.items():
             in_file, own_path = self._in_file(name), self.folder.file(name, MASK)
             if in_file is None:

@@ -129,14 +129,14 @@ def _is_whole(record: Record) -> bool:
 def read_result(stored: Mapping[str, Any], name: str, path: Path) -> Result:
     """Its name is its file's, so that a result may be renamed with its masks."""
     try:
-        measured = _with_flags(stored["record"]) | {
+        measured: dict[str, Any] = _with_flags(stored["record"]) | {
             "name": name,
             "anatomy": Anatomy.from_stored(stored["record"]["anatomy"]),
             "frames": list(map(read_frame, stored["record"]["frames"])),
             "long_axes": tuple(LongAxis(**view) for view in stored["record"]["long_axes"]),
         }
         made, imported = stored["made"], stored["imported"]
-        parts = {
+        parts: dict[str, Any] = {
             "record": Record(**measured),
             "source": Source(**_with_flags(stored["source"])),
             "made": made and Made(**made | {"weights": made["weights"] and WeightsId(*made["weights"])}),

@@ -61,7 +61,7 @@ def _known(stored: Mapping[str, Any], kind: type) -> dict[str, Any]:
 
 def automatic_record(stored: Mapping[str, Any], name: str) -> Record:
     """With every slice counted whole."""
-    frames = [Frame(**_known(frame, Frame) | {"flags": flags_of(frame)}) for frame in automatic_frames(stored)]
+    frames = [Frame(**_known(frame | {"flags": flags_of(frame)}, Frame)) for frame in automatic_frames(stored)]
     parts = {
         **{key: stored[key] for key in ("subject", "facts")},
         "name": name,

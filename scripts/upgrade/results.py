@@ -212,7 +212,7 @@ def convert_results(folder: Path, names: Sequence[str]) -> dict[str, str]:
     """The caller holds the lock. Returns, for each result that could not be converted, the cause."""
     if not (folder / UNREAD).exists():
         write_unread(folder, [Fault(**fault) for fault in faults_in_table(folder / "measurements.csv")])
-    by_subject, failed = defaultdict(list), {}
+    by_subject, failed = defaultdict(list), dict[str, str]()
     for name in names:
         if (stored := read_json(folder / (name + RECORD)))["format_version"] < RECORD_FORMAT:
             by_subject[str(stored.get("subject"))].append(name)

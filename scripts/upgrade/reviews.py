@@ -14,7 +14,7 @@ from ..core.anatomy import HEART, Structures
 from ..core.files import read_json
 from ..study.run_lengths import Patch, patched
 
-_UNDECIDED = {"phases": {}, "acceptance": None, "excluded": None, "readers": []}
+_UNDECIDED: dict[str, Any] = {"phases": {}, "acceptance": None, "excluded": None, "readers": []}
 
 
 class State(NamedTuple):
@@ -51,7 +51,7 @@ def _step_of_format_1(step: Mapping[str, Any]) -> dict[str, Any]:
 def read_review(path: Path) -> dict[str, Any]:
     """In format 2."""
     empty: dict[str, Any] = {"decisions": {}, "history": [], "undone": [], "masks": {}, "drawn": {}}
-    stored = read_json(path) if path.is_file() else empty | {"format_version": 2}
+    stored: dict[str, Any] = read_json(path) if path.is_file() else empty | {"format_version": 2}
     if stored["format_version"] == 1:
         decisions = {key: stored[key] for key in ("phases", "acceptance")}
         stored = empty | {"decisions": decisions, "history": list(map(_step_of_format_1, stored["history"]))}
