@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from .commands.segment import segment_study
 from .core.anatomy import LabelOrder
-from .core.faults import InputError, raise_faults, unwrapped
-from .core.options import given_options
+from .core.faults import Fault, InputError, raise_faults, unwrapped
+from .core.options import given_options, plain_options
 from .evaluation.figures import draw_prediction
 from .export.tables import table_rows, volume_rows
 from .inference import model
@@ -173,6 +174,28 @@ def segment(
     return Model.load(checkpoint).predict(scan, voxel_size_mm, label_order=label_order, device=device, views=views)
 
 
+def _segment_by_config(scans: Sequence[str], settings: Mapping[str, Any]) -> tuple[Study, set[str], list[Fault]]:
+    """As `segment_study`, with settings that only MONAI can apply."""
+    from .bundle.settings import refuse_misspelt  # here, as nothing else needs MONAI
+    from .bundle.workflows import load_config, run_workflow
+
+    with unwrapped():
+        overrides = given_options(settings) | {"scans": scans, "evaluator#title": None}
+        workflow = load_config("inference", ["inference"], overrides, log=False)
+        part = workflow.parser.get_parsed_content
+        refuse_misspelt(workflow.parser.get())
+        evaluator = part("evaluator")
+        try:
+            with unwrapped():
+                run_workflow(workflow)
+        except InputError:
+            if not evaluator.state.finished:
+                raise
+        [writer] = (handler for handler in part("handlers") if hasattr(handler, "saved_as"))
+    names = {writer.saved_as.get(subject, subject) for subject in writer.plan.jobs}
+    return writer.plan.study, names, evaluator.state.faults
+
+
 def segment_all(
     folder_or_paths: PathLike | Iterable[PathLike], output_dir: PathLike | None = None, **settings: Any
 ) -> list[dict[str, Any]]:
@@ -180,27 +203,15 @@ def segment_all(
 
     A file that cannot be read stops nothing: it gives a warning, and its subject's `flags` name the cause.
     """
-    from .bundle.settings import refuse_misspelt  # here, as a `Model` alone needs no MONAI
-    from .bundle.workflows import load_config, run_workflow
-
     places = [folder_or_paths] if isinstance(folder_or_paths, str | os.PathLike) else list(folder_or_paths)
-    with unwrapped():
-        overrides = given_options(settings | {"output_dir": output_dir}) | {"scans": tuple(map(str, places))}
-        workflow = load_config("inference", ["inference"], overrides | {"evaluator#title": None}, log=False)
-        part = workflow.parser.get_parsed_content
-        refuse_misspelt(workflow.parser.get())
-        evaluator = part("evaluator")
-        try:
-            with unwrapped():
-                run_workflow(workflow)
-        except InputError as error:
-            if not evaluator.state.finished:
-                raise
-            warnings.warn(str(error), stacklevel=2)
-        [writer] = (handler for handler in part("handlers") if hasattr(handler, "saved_as"))
-        wanted = {writer.saved_as.get(subject, subject) for subject in writer.plan.jobs}
-        rows = table_rows(writer.plan.study.subjects(), evaluator.state.faults)
-        return [row for row in rows if row["subject"] in wanted]
+    scans, settings = tuple(map(str, places)), settings | {"output_dir": output_dir}
+    options = plain_options("inference", settings)
+    study, names, faults = _segment_by_config(scans, settings) if options is None else segment_study(scans, **options)
+    try:
+        raise_faults(faults)
+    except InputError as error:
+        warnings.warn(str(error), stacklevel=2)
+    return [row for row in table_rows(study.subjects(), faults) if row["subject"] in names]
 
 
 def train(scans: PathLike, overlays: Sequence[PathLike] | str = (), **settings: Any) -> Model:

@@ -1,8 +1,6 @@
 """The `uavit` command. It imports nothing heavy until a command runs."""
 
 import ctypes
-import gc
-import importlib
 import inspect
 import logging.config
 import sys
@@ -14,8 +12,9 @@ import fire
 from fire.decorators import SetParseFn
 
 from . import __version__
+from .core.exports import imported_quickly
 from .core.faults import InputError, report_plainly
-from .core.files import PACKAGE, bundle_root
+from .core.files import bundle_root
 from .core.options import MEANINGS, config_options, converted, given_options, option_lines, plain_options
 
 # fire would turn a folder named 1e3, or a reason such as a,b, into a number or a tuple.
@@ -50,18 +49,6 @@ _paths_stay_text = SetParseFn(
 )
 
 
-def _imported(module: str) -> Any:
-    """With no search for garbage among the objects of torch and MONAI, which would take a third of the time."""
-    if "torch" in sys.modules:
-        return importlib.import_module(module, PACKAGE)
-    gc.disable()
-    try:
-        return importlib.import_module(module, PACKAGE)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
 def _keep_freed_memory() -> None:
     """glibc would hand it back after every batch, and a tenth of the time would go to having it cleared again."""
     trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
@@ -72,7 +59,7 @@ def _keep_freed_memory() -> None:
 
 
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
-    workflows = _imported(".bundle.workflows")
+    workflows = imported_quickly(".bundle.workflows")
     workflows.run_config(run_id, [*configs, *workflows.overlay_names(overlays)], given_options(overrides))
 
 
@@ -81,7 +68,7 @@ def _run_plainly(run_id: str, config: str, module: str, function: str, overrides
     if (options := plain_options(config, overrides)) is None:
         return _run(run_id, [config], **overrides)
     logging.config.fileConfig(Path(bundle_root(), "configs", "logging.conf"), disable_existing_loggers=False)
-    getattr(_imported(module), function)(**options)
+    getattr(imported_quickly(module), function)(**options)
 
 
 @_paths_stay_text

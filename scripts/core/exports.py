@@ -1,8 +1,24 @@
 """A package's names, each imported when it is first used: torch, MONAI and timm take seconds."""
 
+import gc
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
+
+from .files import PACKAGE
+
+
+def imported_quickly(module: str) -> Any:
+    """With no search for garbage among the objects of torch and MONAI, which would take a third of the time."""
+    if "torch" in sys.modules:
+        return importlib.import_module(module, PACKAGE)
+    gc.disable()
+    try:
+        return importlib.import_module(module, PACKAGE)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def on_demand(package: str, **modules: str) -> tuple[list[str], Callable[[str], Any]]:

@@ -104,6 +104,8 @@ class _LinearByOneDnn(TorchFunctionMode):
 
     def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is F.linear and not kwargs and args[1].numel() >= LARGE_LAYER:
+            if not torch.is_grad_enabled() and len(args) == 3:  # the same, without the two copies
+                return torch.ops.mkldnn._linear_pointwise(*args, "none", [], "")
             return function(args[0].to_mkldnn(), *args[1:]).to_dense()
         return function(*args, **(kwargs or {}))
 

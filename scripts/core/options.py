@@ -27,6 +27,7 @@ MEANINGS: dict[str, str | tuple[str, str]] = {
     "reference": ("a table of normal ranges: measurement,sex,low,high", "the folder's, or the shipped one"),
     "series": ("the DICOM series to use, as in 8,9,10", "the cine's"),
     "anonymous": "write the cine too, and nothing of whose it is",
+    "workers": ("how many subjects are segmented at once", "as cores and memory allow"),
     "views": ("how many turns of each slice are averaged, from 1 to 8", "the weights' own"),
     "clean_up": ("keep each structure in one piece, and one run of slices", "the weights' own"),
     "device": "auto, cpu, cuda, cuda:N or mps",

@@ -1,50 +1,40 @@
-"""The engine that takes scans past its handlers, one subject at a time. It needs Ignite, and nothing of MONAI."""
+"""The engine that takes scans past its handlers, one subject at a time."""
 
 import logging
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ignite.engine import Engine, State
+from monai.data import Dataset
 from tqdm import tqdm
 
 from ..core import parallel
 from ..core.events import CaseEvents
-from ..core.faults import Fault, input_fault, raise_faults
+from ..core.faults import InputError, raise_faults
 from ..scans.scan import Sample
+from .failures import add_faults, fault_of
 from .prediction import Prediction
-
-log = logging.getLogger("uavit")
-
-
-@dataclass(frozen=True)
-class Entries:
-    """What an engine needs of MONAI's `Dataset`."""
-
-    data: Sequence[Any]
-    transform: Callable[[Any], Sample]
-
-    def __getitem__(self, index: int) -> Sample:
-        return self.transform(self.data[index])
+from .predictor import Predictor
 
 
 class CaseEngine(Engine):
     """A bad file does not stop the others: the causes are gathered, and raised at the end.
 
-    Handlers find each `Prediction` as `state.output`, and its record, if one of them has made it, as `state.record`.
+    Handlers find each `Prediction` as `state.output`.
     Under `torchrun` each process takes its share of the subjects. With a `title` there is a progress bar.
-    With no `predictor`, the dataset gives each sample its `prediction`.
     """
 
     def __init__(
         self,
-        dataset: Entries,
+        dataset: Dataset,
+        predictor: Predictor,
         val_handlers: Sequence[Any] = (),
         title: str | None = None,
-        predictor: Callable[[Iterable[Sample]], Iterator[Prediction]] | None = None,
+        workers: int | None = None,
     ) -> None:
+        if workers not in (None, 1):
+            raise InputError("workers is for uavit segment with its own options; run the config under torchrun instead")
         subjects = defaultdict(list)
         for index, entry in enumerate(dataset.data):
             subjects[entry.get("subject", index)].append(index)
@@ -60,24 +50,10 @@ class CaseEngine(Engine):
             handler.attach(self)
 
     def process_subject(self, samples: Iterable[Sample]) -> Iterator[Prediction]:
-        return self.predictor(samples) if self.predictor else (sample["prediction"] for sample in samples)
+        return self.predictor(samples)
 
     def _fail(self, index: int, error: Exception) -> None:
-        """Whatever one scan causes, such as running out of memory, is its fault. The same cause twice is the run's."""
-        entry, fault = self.dataset.data[index], input_fault(error)
-        while error.__cause__ and isinstance(error.__cause__, Exception):
-            error = error.__cause__
-        log.debug("%s failed", entry.get("image"), exc_info=error)
-        words = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
-        if isinstance(error, MemoryError) or "allocate" in words:
-            words = "oversize: it does not fit in this computer's memory"
-        path, subject = str(entry.get("image") or entry.get("mask")), entry.get("subject")
-        own = Fault.of(fault, subject) if fault else Fault(path, words, subject)
-        earlier = {str(other): other.subject for other in self.state.faults}
-        if fault and earlier.get(str(own), subject) != subject and os.sep not in str(own):
-            raise fault
-        if str(own) not in earlier:
-            self.state.faults.append(own)
+        add_faults(self.state.faults, [fault_of(self.dataset.data[index], error)])
 
     def _read(self, indices: Sequence[int]) -> Iterator[Sample]:
         for index in indices:
@@ -93,7 +69,7 @@ class CaseEngine(Engine):
     def _process(self, engine: Engine, indices: Sequence[int]) -> None:
         try:
             for prediction in self.process_subject(self._read(indices)):
-                self.state.output, self.state.record = prediction, None
+                self.state.output = prediction
                 self.fire_event(CaseEvents.CASE_READY)
         except Exception as error:
             self._fail(indices[0], error)

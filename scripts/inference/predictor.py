@@ -34,6 +34,7 @@ class Postprocessing:
     slice_threshold: float = SLICE_THRESHOLD
 
     def __post_init__(self) -> None:
+        self.anatomy.in_order(self.label_order)  # refuses names that the weights do not know
         if not isinstance(self.slice_threshold, float) or not 0 < self.slice_threshold < 1:
             raise InputError(f"slice_threshold is {self.slice_threshold!r}; use a chance between 0 and 1")
 

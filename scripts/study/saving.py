@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -78,20 +79,27 @@ def image_files(scan: Scan) -> dict[str, bytes]:
     return {IMAGE: nifti_bytes(scan.grid.to_file(compact(scan.voxels)), scan.grid)}
 
 
-def _unsaved(job: Job, entry: Entry, prediction: Prediction, label_order: LabelOrder | None, made: Made) -> Unsaved:
+def _large_files(prediction: Prediction) -> dict[str, bytes]:
     assert prediction.uncertainty is not None
+    grid = prediction.scan.grid
+    # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
+    uncertainty = grid.to_file(prediction.uncertainty.round(3))
+    return image_files(prediction.scan) | {UNCERTAINTY: nifti_bytes(uncertainty, grid)}
+
+
+def _unsaved(job: Job, entry: Entry, prediction: Prediction, label_order: LabelOrder | None, made: Made) -> Unsaved:
     scan, grid, anatomy = prediction.scan, prediction.scan.grid, prediction.anatomy.in_order(label_order)
-    record = replace(make_record(prediction, anatomy), calibration=job.calibration)
+    with ThreadPoolExecutor(1) as thread:  # compressing leaves Python free to measure
+        large_files = thread.submit(_large_files, prediction)
+        record = replace(make_record(prediction, anatomy), calibration=job.calibration)
     source = describe_source(scan, entry, job.stamps.get(entry["image"]))
     result, files = with_long_axes(Result(record, source, made, fingerprint=job.fingerprint), entry, prediction)
     values = prediction.anatomy.structures.values_in(anatomy.structures)
     guess = np.zeros_like(prediction.mask) if prediction.guess is None else prediction.guess
     automatic = Automatic(grid, *(grid.numbered(values[array]) for array in (prediction.mask, guess)))
-    files |= image_files(scan) | {
+    files |= large_files.result() | {
         AUTOMATIC: automatic_bytes(automatic),
         MASK: mask_bytes(automatic.mask, grid, anatomy.structures),
-        # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
-        UNCERTAINTY: nifti_bytes(grid.to_file(prediction.uncertainty).round(3), grid),
     }
     return Unsaved(result, automatic, files)
 
