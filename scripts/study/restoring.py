@@ -8,7 +8,7 @@ import numpy as np
 from ..core.anatomy import ENCLOSED, where
 from ..measures.beat import Key
 from ..measures.cardiac.end_slices import Stacks
-from .log import Read
+from .log import Read, Step
 from .replay import Masks
 from .run_lengths import from_runs
 
@@ -17,21 +17,18 @@ Place = tuple[Key, int, int]  # a frame, a slice, and a structure's value
 
 def _earlier_slices(
     masks: Mapping[str, Masks], history: Read, keys: Sequence[Key], index: int
-) -> Iterator[tuple[dict[Key, np.ndarray], bool]]:
-    """The slice as it was before each removal, the latest first, and then as the network drew it.
-
-    With each comes whether it was of every frame.
-    """
+) -> Iterator[tuple[dict[Key, np.ndarray], Step | None]]:
+    """The slice as it was before each removal, with its step, the latest first. Last, as the network drew it."""
     automatic = {(name, frame): masks[name].automatic.mask[frame, index] for name, frame in keys}
     pixels, before_removals = dict(automatic), []
     for step in history.done:
         patches = ((name, frame, runs) for name, own in step.masks.items() for frame, z, runs in own if z == index)
         after = {(name, n): from_runs(runs, pixels[name, n].shape) for name, n, runs in patches if (name, n) in pixels}
         if step.kind == "remove":
-            before_removals.append(({key: pixels[key] for key in after}, step.every_frame))
+            before_removals.append(({key: pixels[key] for key in after}, step))
         pixels |= after
     yield from reversed(before_removals)
-    yield automatic, True
+    yield automatic, None
 
 
 def _removed(masks: Mapping[str, Masks], history: Read, places: Sequence[Place]) -> dict[Place, np.ndarray]:
@@ -45,20 +42,22 @@ def _removed(masks: Mapping[str, Masks], history: Read, places: Sequence[Place])
             lacking[index, value].append((name, frame))
     found: dict[Place, np.ndarray] = {}
     for (index, value), keys in lacking.items():
-        for slices, every_frame in _earlier_slices(masks, history, keys, index):
+        for slices, step in _earlier_slices(masks, history, keys, index):
             held = {(key, index, value): pixels == value for key, pixels in slices.items() if value in pixels}
             found = held | found
-            if held and every_frame:
+            if held and step and step.every_frame:
                 break
     return found
 
 
-def _removed_with(history: Read, key: Key, index: int) -> list[Key]:
-    """The frames that lost a slice together with this one, if its last removal was asked of this one."""
-    for step in reversed([step for step in history.done if step.kind == "remove"]):
-        keys = [(name, frame) for name, own in step.masks.items() for frame, z, _ in own if z == index]
-        if key in keys:
-            return keys if list(step.frames) == [key] else []
+def _removed_with(masks: Mapping[str, Masks], history: Read, stacks: Stacks, lost: Place) -> list[Place]:
+    """What a removal in one frame took from the others, but for those that have since lost the slices beside it."""
+    key, index, value = lost
+    for slices, step in _earlier_slices(masks, history, list(stacks.places), index):
+        if step and key in slices and value in slices[key]:
+            beside = [n for n in (index - 1, index + 1) if n in stacks.held(key, value)]
+            keys = [other for other in slices if value in slices[other]] if list(step.frames) == [key] else []
+            return [(other, index, value) for other in keys if set(beside) & set(stacks.held(other, value))]
     return []
 
 
@@ -94,8 +93,11 @@ def restored(
     decided = [(own, index, value) for own, index, value in lost or named if value in stacks.frame(own)[index]]
     if key is None:
         return decided
-    together = [(other, index, value) for _, index, value in lost for other in _removed_with(history, key, index)]
-    _put_back(stacks, _removed(masks, history, together))
+    together, middle = [], len(stacks.frame(key)) / 2
+    for place in sorted(lost, key=lambda place: abs(place[1] - middle)):  # outwards
+        others = _removed_with(masks, history, stacks, place)
+        _put_back(stacks, _removed(masks, history, others))
+        together += others
     if together and stacks.view.ed and key == stacks.view.ed.key:
         return decided  # the removal is taken back, and no more
     following = []

@@ -1,5 +1,6 @@
 """A reader's decision on an end slice, through a beat of discs whose sizes are known."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -70,6 +71,22 @@ def test_a_removal_holds_through_the_beat_and_restoring_takes_it_back(tmp_path, 
     np.testing.assert_array_equal(mask_of(editor), without(hearts(), frames, slices))
     editor.restore("all", slices, editor.moment(phase))
     np.testing.assert_array_equal(mask_of(editor), hearts())
+
+
+def test_a_removal_is_taken_back_after_another_structures(tmp_path):
+    mask = hearts()
+    mask[NEAR_ES, BASE] *= mask[NEAR_ES, BASE] != RV
+    editor = editor_of(tmp_path, mask)
+    for verb, name in (("remove", "LV"), ("remove", "RV"), ("restore", "LV"), ("restore", "RV")):
+        getattr(editor, verb)(name, [BASE], editor.moment("ED"))
+    np.testing.assert_array_equal(mask_of(editor), mask)
+
+
+def test_a_removal_is_not_taken_back_where_that_would_leave_a_gap(tmp_path):
+    editor = editor_of(tmp_path, hearts())
+    for verb, index, phase in (("remove", BASE, "ED"), ("remove", 4, "ES"), ("restore", BASE, "ED")):
+        getattr(editor, verb)("RV", [index], editor.moment(phase))
+    assert holding(editor, RV) == holding(editor, RV, 4) == NEAR_ED
 
 
 @pytest.mark.parametrize("slices", [[2], list(range(6))])
@@ -146,3 +163,17 @@ def test_in_at_ed_leaves_the_doubt_of_es(tmp_path):
     editor = editor_of(tmp_path, without(hearts(), NEAR_ES), doubted=[0, 5])
     editor.restore("RV", [BASE], editor.moment("ED"))
     assert not editor.view.ed.frame.unsure_ends and editor.view.es.frame.unsure_ends
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_after_any_decisions_a_ventricle_only_shortens_to_es_and_lengthens_after_it(tmp_path, seed):
+    random, mask = np.random.default_rng(seed), without(hearts(), NEAR_ES)
+    editor = editor_of(tmp_path, mask, hearts() - mask)
+    for _ in range(15):
+        verb, moment = random.choice(["remove", "restore"]), editor.moment(random.choice(["ED", "ES"]))
+        last = int(np.flatnonzero(moment.frame.slice_voxels["RV"])[-1])
+        with suppress(NoChange):
+            getattr(editor, verb)("RV", [max(last, 2) if verb == "remove" else min(last + 1, BASE)], moment)
+        held = (mask_of(editor) == RV).any(axis=(2, 3))
+        steps = np.diff(held.sum(axis=1), append=held[0].sum())
+        assert (steps[:5] <= 0).all() and (steps[5:] >= 0).all() and (np.diff(held.astype(int)) <= 0).all()
