@@ -78,15 +78,12 @@ class Editor(Steps):
         masks = {name: scan.uncut if uncut else scan.mask for name, scan in self.masks.items()}
         return Stacks(self.view, masks, {name: scan.automatic.guess for name, scan in self.masks.items()})
 
-    def _mark(self, place: Place) -> tuple[str, int, str, int]:
-        (name, frame), index, value = place
-        return name, frame, self.records[name].anatomy.structures[value - 1], index
-
     def _settle(self, places: Iterable[Place]) -> None:
         """A reader has decided these slices, so the network's doubt of them no longer counts."""
-        for mark in map(self._mark, places):
-            name, frame = mark[:2]
-            ends = self.records[name].frames[frame].unsure_ends
+        for (name, frame), index, value in places:
+            record = self.records[name]
+            mark = (name, frame, record.anatomy.structures[value - 1], index)
+            ends = self.opened.results[name].record.frames[frame].unsure_ends
             doubted = [(name, frame, end["structure"], end["slice"] - 1) for end in ends]
             if mark in doubted and mark not in self.decisions.settled:
                 self._decide(settled=[*self.decisions.settled, mark])
@@ -112,23 +109,17 @@ class Editor(Steps):
             for value in values:
                 following = stacks.following(moment.key, value, slices, inside=False) if moment else []
                 places += [(key, index, value) for key, index in following]
+            # The doubt of a slice that is drawn goes with its voxels, and comes back with them.
+            self._settle((key, index, value) for key, index, value in places if value not in stacks.frame(key)[index])
             for (name, frame), index, value in places:
                 for pixels in (self.masks[name].mask[frame, index], self.masks[name].uncut[frame, index]):
                     pixels[pixels == value] = 0
-            self._settle(places)
 
     def restore(self, structures: Any, slices: Sequence[int], moment: Moment | None) -> None:
         """Bring back what was removed, or else add what the network left out. An end slice holds as in `remove`."""
         with self._in_slices("restore", structures, slices, moment) as (keys, values):
             named = list(product(keys, slices, values))
-            before = {name: scan.uncut.copy() for name, scan in self.masks.items()}
-            decided, taken_back = restored(self.masks, self.history, self._stacks(), named, moment and moment.key), []
-            for (name, frame), index, value in decided:
-                if value in self.masks[name].automatic.mask[frame, index] and value not in before[name][frame, index]:
-                    taken_back.append(((name, frame), index, value))  # as the network had it, and as doubtful
-            self._settle(place for place in decided if place not in taken_back)
-            marks = list(map(self._mark, taken_back))
-            self._decide(settled=[mark for mark in self.decisions.settled if mark not in marks])
+            self._settle(restored(self.masks, self.history, self._stacks(), named, moment and moment.key))
 
     @contextmanager
     def _drawing(self, kind: str, verb: str, index: int, moment: Moment) -> Iterator[np.ndarray]:
@@ -174,10 +165,8 @@ class Editor(Steps):
         self._decide(valves=sorted(valves, key=lambda valve: (valve["structure"], valve["scan"], valve["place"])))
         for structure in sorted(structures):
             its_valves = [Valve(**valve) for valve in valves if valve["structure"] == structure]
-            cut, stays = (
-                cut_at_valves(structure, its_valves, self._stacks(uncut=True)),
-                {x.key for x in its_valves} - {moved},
-            )
+            cut = cut_at_valves(structure, its_valves, self._stacks(uncut=True))
+            stays = {valve.key for valve in its_valves} - {moved}
             for name, frame in set(self._frames(None)) - stays:
                 mask, new, anatomy = self.masks[name].mask[frame], cut[name][frame], self.records[name].anatomy
                 mask[where(mask, anatomy, BOUNDED[structure])] = 0

@@ -22,7 +22,7 @@ def _earlier_slices(
     automatic = {(name, frame): masks[name].automatic.mask[frame, index] for name, frame in keys}
     pixels, before_removals = dict(automatic), []
     for step in history.done:
-        patches = ((name, frame, runs) for name, own in step.masks.items() for frame, z, runs in own if z == index)
+        patches = ((name, frame, runs) for name in step.masks for frame, z, runs in step.masks[name] if z == index)
         after = {(name, n): from_runs(runs, pixels[name, n].shape) for name, n, runs in patches if (name, n) in pixels}
         if step.kind == "remove":
             before_removals.append(({key: pixels[key] for key in after}, step))
@@ -90,9 +90,9 @@ def restored(
     lost = _removed(masks, history, named)
     erased = {place: _erased(masks, place) for place in named if place[0] == key}
     _put_back(stacks, lost or erased | _left_out(stacks, named, named=True))
-    decided = [(own, index, value) for own, index, value in lost or named if value in stacks.frame(own)[index]]
+    decided = [(frame, index, value) for frame, index, value in lost or named if value in stacks.frame(frame)[index]]
     if key is None:
-        return decided
+        return [] if lost else decided  # to take a removal back in every frame decides nothing
     together, middle = [], len(stacks.frame(key)) / 2
     for place in sorted(lost, key=lambda place: abs(place[1] - middle)):  # outwards
         others = _removed_with(masks, history, stacks, place)
@@ -102,7 +102,7 @@ def restored(
         return decided  # the removal is taken back, and no more
     following = []
     for value in sorted({value for *_, value in decided}):
-        slices = [index for own, index, held in decided if (own, held) == (key, value)]
-        following += [(own, index, value) for own, index in stacks.following(key, value, slices, inside=True)]
+        slices = [index for frame, index, held in decided if (frame, held) == (key, value)]
+        following += [(frame, index, value) for frame, index in stacks.following(key, value, slices, inside=True)]
     _put_back(stacks, _left_out(stacks, following, named=False) | _removed(masks, history, following))
     return decided + following

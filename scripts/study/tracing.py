@@ -77,10 +77,10 @@ def _trace_other(pixels: np.ndarray, region: np.ndarray, anatomy: Anatomy, name:
     pixels[replaced] = 0
     spared = where(pixels, anatomy, [*ENCLOSED, *WALL])
     for other in np.setdiff1d(pixels, [0, value]):
-        own = pixels == other
-        parts, _ = ndimage.label(own, np.ones((3, 3)))
-        spared |= own & ~np.isin(parts, parts[~region])
-        pixels[left & ndimage.binary_fill_holes(own)] = other
+        drawn = pixels == other
+        parts, _ = ndimage.label(drawn, np.ones((3, 3)))
+        spared |= drawn & ~np.isin(parts, parts[~region])
+        pixels[left & ndimage.binary_fill_holes(drawn)] = other
     pixels[region & ~spared] = value
 
 

@@ -159,6 +159,15 @@ def test_agreeing_with_a_doubtful_slice_settles_it_at_both_phases(tmp_path, verb
     assert editor.view.ed.frame.unsure_ends and editor.view.es.frame.unsure_ends
 
 
+def test_out_and_then_in_settles_a_slice_unless_it_is_only_taken_back_in_every_frame(tmp_path):
+    editor = editor_of(tmp_path, hearts(), doubted=[0])
+    for moment, doubted in ((None, True), (editor.moment("ED"), False)):
+        editor.remove("RV", [BASE], moment)
+        assert not editor.view.ed.frame.unsure_ends
+        editor.restore("RV", [BASE], moment)
+        assert bool(editor.view.ed.frame.unsure_ends) == doubted
+
+
 def test_in_at_ed_leaves_the_doubt_of_es(tmp_path):
     editor = editor_of(tmp_path, without(hearts(), NEAR_ES), doubted=[0, 5])
     editor.restore("RV", [BASE], editor.moment("ED"))

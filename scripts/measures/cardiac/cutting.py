@@ -64,9 +64,9 @@ def _around_the_beat(valves: Mapping[Key, Valve], view: View) -> Iterator[tuple[
 
 def planes_through(structure: str, valves: Sequence[Valve], view: View) -> dict[Key, Plane]:
     """Of one ventricle, for the frames that it cuts."""
-    own = {valve.key: valve for valve in valves if valve.structure == structure}
-    between = {key: plane for key, plane in _around_the_beat(own, view) if plane} if own else {}
-    return between | {key: Plane(valve.height, valve.apex) for key, valve in own.items()}
+    by_frame = {valve.key: valve for valve in valves if valve.structure == structure}
+    between = {key: plane for key, plane in _around_the_beat(by_frame, view) if plane} if by_frame else {}
+    return between | {key: Plane(valve.height, valve.apex) for key, valve in by_frame.items()}
 
 
 def _extended(structure: str, key: Key, plane: Plane, stacks: Stacks, named: bool) -> np.ndarray:

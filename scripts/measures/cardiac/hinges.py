@@ -118,7 +118,7 @@ def _kept_voxels(valve: Valve, region: np.ndarray) -> float:
 
 def _refuse_the_wrong_place(valve: Valve, record: Record, frame: np.ndarray, grid: Grid) -> None:
     name, [other] = valve.structure, set(VENTRICLES) - {valve.structure}
-    region, other_region = (where(frame, record.anatomy, [own]) for own in (name, other))
+    region, other_region = (where(frame, record.anatomy, [ventricle]) for ventricle in (name, other))
     middle = [np.mean(valve.voxels, axis=0)]
     if other_region.any() and _aside_mm(middle, other_region, grid)[0] < _aside_mm(middle, region, grid)[0]:
         raise InputError(f"the points lie over the {other}, so they are not the hinges of the {name}'s valve")
@@ -163,7 +163,7 @@ def make_valve(
     except InputError as error:
         raise InputError(f"{error}. {IN_LPS}" if negated else str(error)) from error
     if negated:
-        aside_mm, negated_mm = (_aside_mm(own.voxels, region, grid).mean() for own in (valve, negated))
+        aside_mm, negated_mm = (_aside_mm(x.voxels, region, grid).mean() for x in (valve, negated))
         if aside_mm - negated_mm > PLAINLY_NEARER_MM:
             raise InputError(f"the points lie {aside_mm:.0f} mm beside the {name}. {IN_LPS}")
     return valve
@@ -173,10 +173,10 @@ def _hinges_mm(valve: Valve, groups: dict[str, slice], lv: np.ndarray, grid: Gri
     """What moves, by view: the middle of the mitral hinges, or the tricuspid hinge on the free wall."""
     points_mm = _in_mm(valve.voxels, grid)
     if valve.structure == "LV" or not lv.size:
-        return {view: points_mm[own].mean(axis=0) for view, own in groups.items()}
+        return {view: points_mm[pair].mean(axis=0) for view, pair in groups.items()}
     off_axis_mm = np.linalg.norm(np.cross(points_mm - _in_mm(lv.mean(axis=0), grid), grid.normal), axis=1)
     tricuspid = {"4ch": groups["4ch"]} if "4ch" in groups else groups  # another view may show the pulmonary valve
-    return {view: points_mm[own][off_axis_mm[own].argmax()] for view, own in tricuspid.items()}
+    return {view: points_mm[pair][off_axis_mm[pair].argmax()] for view, pair in tricuspid.items()}
 
 
 def placed(
@@ -187,13 +187,13 @@ def placed(
     if (lv := np.argwhere(where(uncut, record.anatomy, BOUNDED["LV"]))).size:
         last = lv[valve.apex * lv[:, 0] == (valve.apex * lv[:, 0]).max()]
         tip_mm = _in_mm(last.mean(axis=0) + np.array([valve.apex / 2, 0, 0]), grid).tolist()
-    counted, drawn = (where(own, record.anatomy, [valve.structure]) for own in (mask, uncut))
+    counted, drawn = (where(frame, record.anatomy, [valve.structure]) for frame in (mask, uncut))
     kept, held = _kept_voxels(valve, drawn), np.flatnonzero(counted.any(axis=(1, 2)))
     levels = valve.apex * (held - np.mean(valve.voxels, axis=0)[0])  # in slices from the valve, towards the apex
     return replace(
         valve,
         points=points.round(3).tolist(),
-        hinges_mm={view: own.tolist() for view, own in _hinges_mm(valve, _by_view(points, views), lv, grid).items()},
+        hinges_mm={view: mm.tolist() for view, mm in _hinges_mm(valve, _by_view(points, views), lv, grid).items()},
         to_apex=(valve.apex * grid.normal).tolist(),
         tip_mm=tip_mm,
         cut_share=1 - kept / np.count_nonzero(drawn) if drawn.any() else 0.0,

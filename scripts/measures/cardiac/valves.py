@@ -27,7 +27,7 @@ def _like_hinges(ed: Valve, es: Valve) -> dict[str, tuple[Any, Any]]:
     """At ED and ES, by view. A ring is not flat, so the hinges of two views are never compared."""
     if "" in {*ed.hinges_mm, *es.hinges_mm}:  # points around the ring, in no view
         return {"": (np.mean([*ed.hinges_mm.values()], axis=0), np.mean([*es.hinges_mm.values()], axis=0))}
-    return {view: (own, es.hinges_mm[view]) for view, own in ed.hinges_mm.items() if view in es.hinges_mm}
+    return {view: (start, es.hinges_mm[view]) for view, start in ed.hinges_mm.items() if view in es.hinges_mm}
 
 
 def _excursions_mm(ed: Valve, es: Valve) -> dict[str, float]:
