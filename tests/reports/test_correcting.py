@@ -34,12 +34,12 @@ def test_runs_give_the_slice_back(seed):
 def test_an_edit_moves_neither_ed_nor_es_and_other_frames_keep_their_intervals(results):
     before, automatic = table(results)["cine"], mask(results)
     ed = int(before["ed_frame"])
-    row = correct(results, "--remove", "lv,MYO", "--slice", "1,2", "--frame", ed)
+    row = correct(results, "--remove", "lv,MYO", "--slice", "2,3", "--frame", ed)
     assert (row["ed_frame"], row["es_frame"]) == (before["ed_frame"], before["es_frame"])
-    assert float(row["lv_edv_ml"]) == pytest.approx(0.04 * (automatic[:, :, 2:, ed - 1] == 3).sum(), abs=0.01)
+    assert float(row["lv_edv_ml"]) == pytest.approx(0.04 * (automatic[:, :, [0, 3, 4, 5], ed - 1] == 3).sum(), abs=0.01)
     assert (row["lv_edv_ml_low"], row["lv_esv_ml_low"]) == ("", before["lv_esv_ml_low"])
-    assert row["edited"] == f"MYO in slice 1-2 of frame {ed}; LV in slice 1-2 of frame {ed}"
-    assert correct(results, "--restore", "all", "--slice", "1,2") == before
+    assert row["edited"] == f"MYO in slice 2-3 of frame {ed}; LV in slice 2-3 of frame {ed}"
+    assert correct(results, "--restore", "all", "--slice", "2,3") == before
     row = correct(results, "--es_frame", 3)
     assert (row["ed_frame"], row["es_frame"], row["edited"]) == (str(ed), "3", "ES set to frame 3")
     assert correct(results, "--undo") == before
@@ -48,11 +48,11 @@ def test_an_edit_moves_neither_ed_nor_es_and_other_frames_keep_their_intervals(r
 def test_deciding_one_end_slice_leaves_the_flag_of_another(results):
     [path] = results.glob("cine/*_record.json")
     record, ed = json.loads(path.read_text()), int(table(results)["cine"]["ed_frame"])
-    ends = [{"structure": "RV", "slice": number, "chance": 0.4, "voxels": -900} for number in (1, 4)]
+    ends = [{"structure": "RV", "slice": number, "chance": 0.4, "voxels": -900} for number in (1, 6)]
     record["record"]["frames"][ed - 1]["unsure_ends"] = ends
     path.write_text(json.dumps(record))
     flags = correct(results, "--remove", "RV", "--slice", 1, "--frame", ed)["flags"]
-    assert re.findall(r"end slice: RV in slice (\d) at ED", flags) == ["4"]
+    assert re.findall(r"end slice: RV in slice (\d) at ED", flags) == ["6"]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_edits_survive_a_rerun_with_new_facts_and_settings(study, tmp_path):
     scans, out = shutil.copytree(study / "scans" / "cine", tmp_path / "ann" / "cine").parent, tmp_path / "out"
     segment_fixed(scans, out)
     x, y = 2 * np.argwhere(mask(out)[:, :, 2, 0] == 3).mean(axis=0)
-    valve = ["--valve", "LV", "--frame", "ED", "--points", f"{x},{y},22;{x + 20},{y},22;{x},{y + 20},22"]
+    valve = ["--valve", "LV", "--frame", "ED", "--points", f"{x},{y},2;{x + 20},{y},2;{x},{y + 20},2"]
     correct(out, *valve, subject="ann")
     before = correct(out, "--remove", "RV", "--slice", 1, "--es_frame", 5, "--accept", subject="ann")
     drawn = mask(out)
