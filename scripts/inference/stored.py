@@ -60,7 +60,7 @@ def _load_weights(network: nn.Module, path: Path) -> None:
     found = {key: value.shape for key, value in migrated_weights(state).items()}
     if misfits := sorted(key for key in expected.keys() | found.keys() if expected.get(key) != found.get(key)):
         raise InputError(f"{path}: does not fit the network: {len(misfits)} tensors differ, such as {misfits[0]}")
-    typed = {key: state[key].to(own.dtype) for key, own in network.state_dict().items()}
+    typed = {key: state[key].to(tensor.dtype) for key, tensor in network.state_dict().items()}
     network.load_state_dict(typed, assign=True)
 
 

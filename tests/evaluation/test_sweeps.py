@@ -156,6 +156,11 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
         )
         assert result[name]["step_gflop"] > 0.1
         assert result[name]["cine"]["gflop"] > 0.01
+    shipped = result["shipped"]
+    share = shipped["serial_share"]
+    assert shipped["cines_an_hour_on_16_cores"] * shipped["one_core_s"] == pytest.approx(
+        3600 / (share + (1 - share) / 16)
+    )
     assert result["against"]["times_as_fast"] == {"command_s": 3, "further_s": 1, "fp32_step_s": 0.5}
     assert launched == [
         (None, None),
@@ -173,5 +178,5 @@ def test_a_checkout_is_timed_in_processes_of_its_own(tmp_path):
     timed = time_cine({"dataset_dir": "it's {a}"}, tmp_path)
     assert (tmp_path / "calls").read_text().splitlines() == ["segment --dataset_dir=it's {a} --output_dir"] * 3
     assert 0.001 < timed["peak_gb"] < 0.1  # of Python alone
-    with refused("a timed run failed", "scripts.commands"):
+    with refused("a timed run failed", "train"):
         time_step({}, tmp_path)

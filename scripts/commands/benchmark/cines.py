@@ -3,17 +3,22 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+import torch
 
 from ...core.faults import InputError
 from ...core.files import PACKAGE
 from ...core.hardware import choose_device, choose_precision
+from ...inference.model import Model
+from ...review.report import write_report
+from ...scans.layouts import find_scans
 from ...scans.phantoms import SPACING_MM, phantom
+from ...study.store import Study
 from ..segment import segment_scans
 from .clocks import clock, counting_flops, peak_flops, silenced
 
@@ -28,14 +33,22 @@ for folder in {folders!r}:
 status = pathlib.Path("/proc/self/status")
 print(time.perf_counter() - started, status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else 0)
 """
-# In fp32, with the full share of unlabelled slices, and over whole turns of the teacher.
+# In fp32, with the full share of unlabelled slices, and over whole turns of the teacher. Any release can run it.
 _STEP = """
-from {package}.commands.benchmark.clocks import run_steps, scratch_trainer
-with scratch_trainer([], {settings!r} | dict(precision="fp32", ramp=1e-6, use_unlabeled=True)) as trainer:
-    run_steps(trainer, {steps})
-    print(sum(run_steps(trainer, {steps})) / {steps})
+import time, {package}
+from torch.optim.optimizer import register_optimizer_step_post_hook
+times = []
+def note_step(*_):
+    times.append(time.perf_counter())
+    if len(times) == 2 * {steps}:
+        print((times[-1] - times[{steps} - 1]) / {steps})
+        raise SystemExit
+register_optimizer_step_post_hook(note_step)
+settings = {settings!r} | dict(precision="fp32", ramp=1e-6, use_unlabeled=True, epochs=1, steps_per_epoch=4000)
+{package}.train(settings.pop("dataset_dir", None), **settings)
 """
 STEPS = 40
+CORES = 16
 
 
 def write_cine(path: Path) -> Path:
@@ -73,5 +86,30 @@ def share_of_peak(settings: Mapping[str, Any], seconds: float) -> dict[str, floa
     return {"gflop": flops / 1e9, "share_of_peak": flops / seconds / peak}
 
 
+def _seconds(action: Callable[[], object]) -> float:
+    started = clock()
+    action()
+    return clock() - started
+
+
+def scaling(settings: Mapping[str, Any]) -> dict[str, float]:
+    """The share of a cine's work that no worker takes, and from it the rate on `CORES` cores, by Amdahl's law.
+
+    That share is finding the scans, and writing the tables and the page.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with tempfile.TemporaryDirectory() as folder, silenced():
+            total_s = _seconds(lambda: segment_scans(**settings, output_dir=folder))
+            total_s -= _seconds(lambda: Model.load(settings.get("checkpoint")))  # once for a whole study
+            serial_s = _seconds(lambda: (find_scans(settings["dataset_dir"]), write_report(Study(folder))))
+    finally:
+        torch.set_num_threads(threads)
+    each_s = serial_s + (total_s - serial_s) / CORES
+    return {"one_core_s": total_s, "serial_share": serial_s / total_s, "cines_an_hour_on_16_cores": 3600 / each_s}
+
+
 def time_step(settings: Mapping[str, Any], checkout: Path | None = None) -> float:
-    return _printed(_STEP, checkout, settings=dict(settings), steps=STEPS)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        return _printed(_STEP, checkout, settings={**settings, "output_dir": folder}, steps=STEPS)[0]

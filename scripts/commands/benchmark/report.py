@@ -18,7 +18,7 @@ from ...core.files import output_folder, write_json
 from ...core.options import given_options
 from ...evaluation.figures import draw_race, save_figure
 from ...scans.layouts import find_scans
-from .cines import share_of_peak, time_cine, time_step, write_cine
+from .cines import scaling, share_of_peak, time_cine, time_step, write_cine
 from .clocks import clock, counting_flops, median_seconds, peak_flops, run_steps, scratch_trainer
 
 BENCHMARK_FORMAT = 2
@@ -114,12 +114,13 @@ def run_benchmark(
     segmenting["dataset_dir"] = os.path.abspath(cine)
     phantoms = "dataset_dir" not in overrides
     results: dict[str, Any] = {"phantoms": phantoms, "threads": torch.get_num_threads(), "shipped": _cine(segmenting)}
+    results["shipped"] |= scaling(segmenting)
     if against is not None:
         results["against"] = _ratios(Path(against), segmenting, overrides, results["shipped"])
     for name, overlays in NETWORKS.items():
-        own = {key: value for key, value in overrides.items() if not (overlays and key.startswith("network_def"))}
-        result = results[name] = _step(overlays, own)
-        result["curve"] = _race(overlays, own, math.ceil(60 * minutes / result["step_s"]), folder / name.lower())
+        settings = {key: value for key, value in overrides.items() if not (overlays and key.startswith("network_def"))}
+        result = results[name] = _step(overlays, settings)
+        result["curve"] = _race(overlays, settings, math.ceil(60 * minutes / result["step_s"]), folder / name.lower())
         result["minutes_to_dice"] = {
             goal: next((m for m, dice in result["curve"] if dice >= goal), None) for goal in GOALS
         }
@@ -139,6 +140,8 @@ def _cine_lines(cine: Mapping[str, Any]) -> Iterator[str]:
 def _summary(results: Mapping[str, Any]) -> Iterator[str]:
     yield "The shipped weights"
     yield from _cine_lines(results["shipped"])
+    share, rate = results["shipped"]["serial_share"], results["shipped"]["cines_an_hour_on_16_cores"]
+    yield f"  {share:.0%} of the work stays on one core, so 16 such cores should do {rate:.0f} cines an hour"
     if "against" in results:
         yield "Times as fast as the other release"
         yield from (f"  {RATIOS[key]}: {ratio:.2f}" for key, ratio in results["against"]["times_as_fast"].items())

@@ -43,7 +43,7 @@ def labels_show_descent(scans: Iterable[Scan]) -> bool:
         if scan.label and not scan.label.partial:
             subjects[scan.subject].append(scan)
     agree = []
-    for beat in ([own[index] for index in indices] for own in subjects.values() for indices in beats(own)):
+    for beat in ([group[index] for index in indices] for group in subjects.values() for indices in beats(group)):
         labels = [scan.label for scan in beat if scan.label]
         heart = np.concatenate([label.structures.values_in(HEART)[label.values] for label in labels])
         gone = beyond_the_valve(heart * (heart != IGNORED), beat[0].grid.slice_mm)
