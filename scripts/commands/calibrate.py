@@ -122,9 +122,9 @@ def _write_model(
         raise InputError(f"{target}: cannot be written: {error.strerror or error}") from error
 
 
-def _name(remarks: Remarks) -> None:
+def _name(remarks: Remarks, everyone: int | None = None) -> None:
     for words, names in remarks.items():
-        log.warning("%s: %s", words, ", ".join(names))
+        log.warning("%s: %s", words, f"all {everyone} patients" if len(names) == everyone else ", ".join(sorted(names)))
 
 
 def _name_outliers(pairs: Sequence[Pair], findings: Sequence[Finding]) -> None:
@@ -180,7 +180,7 @@ def calibrate(
     pairs = list(tqdm(each, "Calibrating", len(cohort.patients), unit="patient", disable=None))
     remarks = omitted_subjects(pairs, from_masks(model.structures))
     remarks |= {f'Counted, though a label has the warning "{x}"': names for x, names in cohort.warnings.items()}
-    _name(remarks)
+    _name(remarks, len(pairs))
     site, earlier = fit_site(pairs, target.resolve().name, cohort.reference), model.description.get("calibration")
     findings = find_agreement(pairs, [*from_masks(model.structures), *OF_WALL], site, earlier)
     most = max((finding.agreement.n for finding in findings if finding.before), default=0)

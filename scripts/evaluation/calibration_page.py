@@ -108,7 +108,7 @@ def calibration_page(
     yours = "your labels of" if site["reference"] == "labels" else "what you accepted, after any corrections, for"
     opening = f"uavit's automatic values were compared with {yours} {site['patients']} patients."
     counted = [f"{words}: {count} {'patient' if count == 1 else 'patients'}." for words, count in remarks.items()]
-    who = "<h2>Patients to look into</h2><p>uavit calibrate named them. This page may travel, so it does not.</p>"
+    who = "<h2>Patients left out, and warnings</h2><p>The terminal named them. This page may travel.</p>"
     listed = f"<ul>{tags('li', counted)}</ul>"
     with_intervals = [finding for finding in findings if finding.before]
     agreement = table(

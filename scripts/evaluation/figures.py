@@ -85,9 +85,9 @@ def draw_bland_altman(
     columns, rows = min(len(readings), 3), math.ceil(len(readings) / 3)
     figure = Figure((3.8 * columns, 3 * rows), layout="constrained")
     for place, (measurement, pairs) in enumerate(readings.items(), 1):
-        (ours, theirs), found, unit = np.array(pairs).T, agreement_of(pairs), measurement.unit
+        (first, second), found, unit = np.array(pairs).T, agreement_of(pairs), measurement.unit
         axes = figure.add_subplot(rows, columns, place)
-        axes.scatter((ours + theirs) / 2, ours - theirs, s=18)
+        axes.scatter((first + second) / 2, first - second, s=18)
         axes.axhline(found.bias, color="black", linewidth=1)
         for limit in (found.lower, found.upper):
             if limit is not None:

@@ -3,8 +3,9 @@ import pytest
 
 from scripts.core.anatomy import HEART
 from scripts.core.colours import COLOURS
-from scripts.evaluation.figures import outcomes
+from scripts.evaluation.figures import draw_bland_altman, outcomes
 from scripts.evaluation.pictures import area_around, contours
+from scripts.measures.table import CARDIAC
 
 from ..phantoms import phantom
 
@@ -19,3 +20,9 @@ def test_contours_lie_on_an_image_of_another_resolution():
 def test_the_papers_colours():
     colours = outcomes(np.array([2, 1, 0, 0]), np.array([3, 0, 1, 0]))
     assert colours.tolist() == [[1, 1, 0], [1, 0, 0], [0, 1, 0], [0, 0, 0]]
+
+
+def test_a_bland_altman_plot_has_means_against_differences():
+    [axes] = draw_bland_altman({CARDIAC[0]: [(100, 110), (150, 140)]}, "yours").axes
+    assert axes.collections[0].get_offsets().tolist() == [[105, -10], [145, 10]]
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("mean of uavit and yours (ml)", "uavit - yours (ml)")
