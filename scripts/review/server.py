@@ -123,22 +123,23 @@ def make_app(study: Study, guard: Guard, reader: str | None = None, read: str = 
     app.register_error_handler(OSError, _failed)
     turn = threading.Lock()
 
-    def current(subject: str | None = None) -> Subjects:
-        """After a look at one subject's scans, or at all."""
-        study.look_at_sources_again(subject)
-        write_report(study)
-        return study.subjects(read)
-
     @app.get("/")
     @app.get("/report.html")
     def page() -> str:
         with turn, study.locked():
-            return render_page(study, subjects := current(), listed_faults(study, subjects), guard)
+            study.look_at_sources_again()
+            write_report(study)
+            return render_page(study, subjects := study.subjects(read), listed_faults(study, subjects), guard)
 
     @app.get("/subject")
     def subject() -> dict[str, Any]:
+        """The tables are written only if the subject is no longer at the `revision` that the page has."""
         with turn, study.locked():
-            return _described(study, current(request.args["name"]), request.args["name"])
+            study.look_at_sources_again(name := request.args["name"])
+            subjects = study.subjects(read)
+            if name not in subjects.by_name or subjects.by_name[name].revision != request.args.get("revision"):
+                write_report(study)
+            return _described(study, subjects, name)
 
     @app.get("/revisions")
     def revisions() -> dict[str, Any]:

@@ -139,10 +139,8 @@ def test_a_phone_shows_whole_flags_an_uncovered_picture_and_play_beneath_it(visi
     page.set_viewport_size({"width": 400, "height": 900})
     for subject, flag in ((None, "#table td div"), ("ann/visit1", "#flags li")):
         visit(page, (visits / "report.html").as_uri(), subject)
-        assert (page.evaluate("document.documentElement.scrollWidth"), is_in_sight(page.locator(flag).first)) == (
-            400,
-            True,
-        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert is_in_sight(page.locator(flag).first)
     page.get_by_label("Beside it").select_option("Nothing")
     captions, picture, play = (page.locator(x).bounding_box() for x in ("#captions", "#large", "#play"))
     assert captions["y"] + captions["height"] <= picture["y"] + 1
@@ -192,13 +190,12 @@ def test_a_long_list_loads_no_images_until_a_subject_is_opened(results, page):
     [cine] = [subject for subject in data["subjects"] if subject["name"] == "cine"]
     data["subjects"] = [cine | {"name": f"case {number}"} for number in range(1000)]
     (results / "report.html").write_text(text.replace(stored, json.dumps(data)))
-    loaded = []
-    page.on("request", lambda request: request.url.endswith(".js") and loaded.append(request.url))
+    page.add_init_script("loaded = 0; document.addEventListener('load', (x) => (loaded += !!x.target.src), true)")
     visit(page, (results / "report.html").as_uri())
-    assert (len(names(page)), loaded) == (1000, [])
+    assert (len(names(page)), page.evaluate("loaded")) == (1000, 0)
     page.get_by_role("link", name="case 999").click()
     expect(page.locator("#slices button")).to_have_count(6)
-    assert len(loaded) == 2
+    assert page.evaluate("loaded") == 2
 
 
 def test_the_list_names_a_damaged_record_and_flags_a_subject_with_an_unread_frame(results, page):

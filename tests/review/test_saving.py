@@ -92,23 +92,25 @@ def test_strokes_and_an_acceptance_outlive_a_restart_and_go_to_no_other_server(r
     assert page.url.startswith(new)
 
 
-def test_an_edit_whose_answer_is_lost_is_made_once(results, served, page):
-    visit(page, served, "pair")
+@pytest.mark.parametrize("lost", ["edit", "report/"])
+def test_an_edit_whose_answer_or_whose_mask_is_lost_is_made_once(results, served, page, lost):
+    visit(page, served, "pair", "&slice=2&frame=1")
     page.evaluate(
-        """() => {
+        """(lost) => {
           const send = fetch;
           window.fetch = async (address, post) => {
             const response = await send(address, post);
-            if (!post) return response;
+            if (!address.startsWith(lost)) return response;
             window.fetch = send;
             throw new TypeError("the server was killed before it answered");
           };
-        }"""
+        }""",
+        lost,
     )
-    button(page, "Swap ED and ES").click()
-    press(page, "a")
+    press(page, "Digit1", "a")
     expect(page.locator("#status")).to_have_text("accepted")
-    assert (kinds(results), table(results)["pair"]["ed_frame"]) == (["set_phases", "accept"], "8")
+    assert kinds(results) == ["remove", "accept"]
+    expect(button(page, "Restore RV")).to_be_enabled()
     expect(alarms(page)).to_be_empty()
 
 

@@ -55,6 +55,8 @@ def test_values_outside_their_normal_range_are_marked_on_screen_and_paper_and_no
     visit(page, (visits / "report.html").as_uri(), "ann/visit2")
     row, marked = table(visits)["ann/visit2"], page.locator("#values tr:has(.mark)")
     assert float(row["lv_ef_percent"]) < 54
+    assert "lv_mass_g_m2" in row["outside_reference"]
+    expect(page.locator("#headline > span", has_text="LV mass").locator(".mark")).to_be_visible()
     for media in ("screen", "print"):
         page.emulate_media(media=media)
         assert marked.count() == len(row["outside_reference"].split("; ")) < 6

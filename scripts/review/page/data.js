@@ -69,7 +69,11 @@ export function normalRange(subject, column) {
   const [[low, high], value] = [subject.reference[column] ?? [], Number(subject.values[column]?.toFixed(2))];
   if (low === undefined) return {};
   const [words, arrow] = [`normal ${low} to ${high}`, (value < low && "↓") || (value > high && "↑")];
-  return { words, mark: arrow && element("b", { class: "mark", title: `Outside the ${words}` }, arrow) };
+  return { words, mark: arrow && element("b", { class: "mark", title: "Outside the normal range" }, arrow) };
 }
+
+/** Where a volume or a mass stands without its index for the body's surface, it bears that one's mark. */
+export const markOf = (subject, column) =>
+  normalRange(subject, column).mark || normalRange(subject, `${column}_m2`).mark;
 
 export const swatch = (name) => element("span", { class: "key", style: `background: ${cohort.colours[name]}` });

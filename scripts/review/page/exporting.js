@@ -11,7 +11,6 @@ import { frameAt, frameName, sliceCount, sliceName, state, unsureAt } from "stat
 import { colourKey, look } from "viewer";
 
 const SIDE = 360; // pixels
-const ROOM = 1.6; // the width over the height of what a page has left for the slices
 
 function tile(words, draw) {
   const canvas = element("canvas", { width: SIDE, height: SIDE });
@@ -40,10 +39,9 @@ function fillSheets() {
   if (!state.subject) return;
   const moments = [state.subject.ed, state.subject.es].filter((moment) => moment !== null);
   const count = sliceCount() + state.axes.length;
-  const rowsFor = (across) => moments.length * Math.ceil(count / across);
-  const size = (across) => Math.min(ROOM / across, 1 / rowsFor(across));
-  const across = range(count).reduce((best, n) => (size(n + 1) >= size(best) ? n + 1 : best), 1);
-  const style = `--across: ${across}; --rows: ${rowsFor(across)}`;
+  // Only the printer's layout knows the room that is left, so it gets the size for each number of tiles in a row.
+  const size = (across) => `min(100cqw / ${across}, (100cqh - 10mm) / ${moments.length * Math.ceil(count / across)})`;
+  const style = `--tile: max(${range(count).map((n) => size(n + 1))})`;
   const sheet = (moment) => [element("h2", {}, frameName(moment)), element("div", { style }, tilesOf(moment))];
   byId("sheets").replaceChildren(...moments.flatMap(sheet));
   byId("paper-key").replaceChildren(...colourKey());

@@ -1,6 +1,6 @@
 // The cohort's list: search, filters and sorting, which are all kept in the address.
 
-import { addressOf, cohort, flagsOf, inWords, linkToSubject, normalRange } from "data";
+import { addressOf, cohort, flagsOf, inWords, linkToSubject, markOf } from "data";
 import { placeInAddress, remember, status } from "data";
 import { byId, element } from "dom";
 
@@ -67,7 +67,7 @@ function row(subject) {
   const small = (text) => text && element("small", {}, text);
   const numbers = measured.map((measurement) => {
     const [value, interval] = inWords(subject, measurement);
-    const { mark } = normalRange(subject, measurement.column);
+    const mark = markOf(subject, measurement.column);
     return element("td", { "data-label": value && measurement.label }, mark, value, small(interval));
   });
   const link = element("a", { href: linkToSubject(subject) }, subject.name);

@@ -1,6 +1,7 @@
 // Which of the list and a subject is shown.
 
 import { startAxes } from "axes";
+import { silence } from "connection";
 import { startCorrections } from "corrections";
 import { startCurves } from "curves";
 import { cohort, linkToSubject, placeInAddress, remember, subjectNamed } from "data";
@@ -73,12 +74,12 @@ async function open(subject, place) {
   note(`Opening ${subject.name}…`);
   await saveAll();
   // What still waits was drawn on the subject as it is here, so only the server's answer to that may change it.
-  const answered = !cohort.editable || unsavedOf(subject).length > 0 || (await refresh(subject));
+  const answered = !cohort.editable || (unsavedOf(subject).length ? !silence : await refresh(subject));
   const views = answered && state.opening === opening && (await loadViews(subject));
   if (state.opening !== opening) return;
   state.opening = false;
   if (views) show(subject, views, place);
-  else note(`${subject.name} cannot be opened until the server answers.`);
+  else note(`${subject.name} was not opened, as the server did not answer.`);
   if (state.subject) rememberPlace();
   else close();
   showTrouble();

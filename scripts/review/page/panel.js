@@ -1,6 +1,6 @@
 // A subject in words and numbers: its flags, its measurements, and where they come from.
 
-import { cohort, flagsOf, inWords, linkTo, normalRange, status, visitName, visitsOf } from "data";
+import { cohort, flagsOf, inWords, linkTo, markOf, normalRange, status, visitsOf } from "data";
 import { byId, element } from "dom";
 import { frameName, goTo, onChange, phaseOf, state } from "state";
 
@@ -62,17 +62,18 @@ const meaningRow = ({ meaning }) =>
 export function inHeadline(measurement) {
   const [value, interval] = inWords(state.subject, measurement);
   const title = measurement.meaning + (interval && ` 90% interval: ${interval}.`);
-  const { mark } = normalRange(state.subject, measurement.column);
+  const mark = markOf(state.subject, measurement.column);
   return element("span", { title }, `${measurement.label} `, mark, element("b", {}, value), ` ${measurement.unit}`);
 }
 
 function facts({ scans, values, ...subject }) {
   const each = (words) => [...new Set(scans.map(words))].filter(Boolean).join("; ");
   const made = ({ date, uavit, precision }) => `${date}, by uavit ${uavit}${precision ? `, in ${precision}` : ""}`;
+  const day = subject.days_from_first != null && `day ${subject.days_from_first}`;
   const age = subject.age_years != null && `${Math.floor(subject.age_years)} years`;
   return Object.entries({
     Patient: [subject.patient_id, subject.sex, age].filter(Boolean).join(", "),
-    Visit: visitsOf(state.subject).length > 1 && visitName(subject),
+    Visit: visitsOf(state.subject).length > 1 && [subject.visit, day].filter(Boolean).join(", "),
     Study: [subject.study_date, subject.series && `series ${subject.series}`].filter(Boolean).join(", "),
     Doubt: values.doubt?.toFixed(3),
     Edited: subject.edited.join("; "),

@@ -60,25 +60,24 @@ export function showTrouble() {
   document.body.classList.toggle("busy", unsaved.length > 0 && isCurrent());
 }
 
-/** A subject's numbers and its revision change only together with the masks that are on the screen. */
+/** A subject's numbers and its revision change only together with the masks on the screen, or else it is null. */
 async function adopt(subject, { rank, visits, ...described }) {
   const views = state.subject === subject && (await loadViews(described));
+  if (views && views.scans.includes(null) && !state.scans.includes(null)) return null;
   exchanges++;
   Object.assign(subject, described);
   for (const [name, changes] of visits) Object.assign(subjectNamed(name) ?? {}, changes);
   cohort.subjects.splice(rank, 0, ...cohort.subjects.splice(cohort.subjects.indexOf(subject), 1));
   outdated.delete(subject.name);
   if (!state.subject && !state.opening) showList();
-  if (!views || state.subject !== subject) return {};
-  if (views.scans.includes(null)) outdated.add(subject.name); // a later edit has replaced their file already
-  return { subject, ...views };
+  return views && state.subject === subject ? { subject, ...views } : {};
 }
 
 /** Whether the server answers. */
 export async function refresh(subject) {
-  const answer = await ask("subject", { name: subject.name });
+  const answer = await ask("subject", { name: subject.name, revision: subject.revision });
   if (answer?.error || answer?.failed) warn(`${subject.name}: ${answer.error ?? answer.failed}.`);
-  if (answer?.revision) change(await adopt(subject, answer));
+  if (answer?.revision) change((await adopt(subject, answer)) ?? {});
   showTrouble();
   return Boolean(answer);
 }
@@ -128,6 +127,7 @@ async function saveFirst() {
     return true;
   }
   const shown = answer.subject ? await adopt(subject, answer.subject) : {};
+  if (!shown) return false;
   if (answer.error) dropWhatRestsOnIt(subject, edit.kind === "accept" ? answer.error : "an edit before was refused");
   if (answer.error && edit.kind !== "accept") warn(`Not saved: ${words} (${subject.name}): ${answer.error}.`, id);
   drop([first]);

@@ -12,7 +12,7 @@ const HINTS = {
   second: "Click the other hinge in the same view, or press Esc.",
   drag: "Let go to save the hinge, or press Esc.",
 };
-const MEASURED = /^(mapse|tapse|lv_las)/;
+const MEASURED = ["mapse_mm", "tapse_mm"];
 const SAME_MM = 2;
 const STILL = 3; // screen pixels: a shorter drag is a click
 const REACH = { mouse: 8, pen: 12, touch: 20 }; // screen pixels, within which a hinge is taken hold of
@@ -126,8 +126,8 @@ function listed({ structure, moment }) {
 /** Every valve that was set, in whichever frame, and what they measure. */
 function showValves({ subject }) {
   if (!subject) return;
-  const set = subject.valves.filter(({ points }) => points);
-  const measured = cohort.measurements.filter(({ column }) => MEASURED.test(column) && column in subject.values);
+  const [{ values }, set] = [subject, subject.valves.filter(({ points }) => points)];
+  const measured = cohort.measurements.filter(({ column }) => MEASURED.includes(column) && column in values);
   const maySet = cohort.editable && state.axes.length > 0 && subject.beats;
   for (const button of byId("valve-bar").querySelectorAll("[data-tool]")) button.hidden = !maySet;
   byId("valve-bar").hidden = !maySet && !set.length;

@@ -92,9 +92,10 @@ export function openVisits() {
 }
 
 function changeRow([measurement, before, after, by]) {
-  const { label, unit, decimals } = cohort.measurements.find(({ column }) => column === measurement);
+  const { label, unit, decimals: usual } = cohort.measurements.find(({ column }) => column === measurement);
+  const decimals = Math.max(1, usual);
   const numbers = [before.toFixed(decimals), after.toFixed(decimals), `${by > 0 ? "+" : ""}${by.toFixed(decimals)}`];
-  const name = element("th", { class: "text", scope: "row" }, `${label}, ${unit === "%" ? "% (points)" : unit}`);
+  const name = element("th", { class: "text", scope: "row" }, `${label}, ${unit}`);
   return element("tr", {}, name, numbers.map((text) => element("td", {}, text)));
 }
 
