@@ -16,7 +16,6 @@ __all__, __getattr__ = on_demand(
     trainer="SemiSupervisedTrainer",
     **{
         "batches.augmentation": "CutMix RandomAppearance RandomWarp",
-        "batches.completing": "CompleteLabels",
         "batches.sampling": "Sampler",
         "batches.scanners": "RandomScanner",
         "batches.teacher_labels": "TeacherLabels",

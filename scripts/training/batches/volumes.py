@@ -1,6 +1,6 @@
 """The volumes that slices are drawn from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -64,23 +64,15 @@ def _labelled_volumes(sample: Sample, structures: Structures) -> Iterator[Volume
 
 
 class VolumePool:
-    """Every labelled frame in a dataset, in memory.
+    """Every labelled frame in a dataset, in memory."""
 
-    Args:
-        complete: adds to the labels, once they have a network's values.
-    """
-
-    def __init__(self, dataset: Dataset, complete: Callable[[list[Volume]], list[Volume]] = list) -> None:
-        self.complete = complete
+    def __init__(self, dataset: Dataset) -> None:
         self.labelled = [sample for sample in dataset.data if sample["scan"].label]
-        self.volumes = self._volumes(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
-
-    def _volumes(self, structures: Structures) -> list[Volume]:
-        return [volume for sample in self.labelled for volume in _labelled_volumes(sample, structures)]
+        self.set_structures(self.labelled[0]["scan"].label.structures if self.labelled else HEART)
 
     def set_structures(self, structures: Structures) -> None:
         """Give the labels a network's values."""
-        self.volumes = self.complete(self._volumes(structures))
+        self.volumes = [volume for sample in self.labelled for volume in _labelled_volumes(sample, structures)]
 
     def __len__(self) -> int:
         return len(self.volumes)
