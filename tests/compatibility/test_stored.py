@@ -135,17 +135,28 @@ def test_stored_results_can_be_corrected_and_get_back_their_numbers(stored):
     main(["correct", "masks", "phantom001", "--restore", "LV", "--slice", "2"])
     [after] = rows("masks/measurements.csv")
     assert (after["lv_edv_ml"], after["lv_edv_ml_low"]) == (before["lv_edv_ml"], before["lv_edv_ml_low"])
-    had_pictures = '"pictures"' in (STORED / stored.name / "masks" / "phantom001_frame01_record.json").read_text()
+    had_pictures = '"pictures": {' in (STORED / stored.name / "masks" / "phantom001_frame01_record.json").read_text()
     assert any("UklGR" in path.read_text() for path in stored.glob("masks/report/*")) == had_pictures
 
 
-@pytest.mark.parametrize("stored", [STORED / "version3", STORED / "version4"], indirect=True)
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir())[2:], indirect=True, ids=lambda path: path.name)
 def test_a_stored_acceptance_makes_labels_and_can_be_undone(stored, capsys):
     main(["check", "masks"])
     assert "Labelled: 1 subjects, 2 scans" in capsys.readouterr().out
     assert rows("masks/measurements.csv")[0]["accepted"]
     main(["correct", "masks", "phantom001", "--undo"])
     assert not rows("masks/measurements.csv")[0]["accepted"]
+
+
+@pytest.mark.parametrize("stored", [STORED / "version5"], indirect=True)
+def test_a_stored_second_read_gives_the_rows_that_it_gave(stored):
+    expected = rows("masks/reads.csv")
+    (stored / "masks" / "reads.csv").unlink()
+    main(["measure", "masks"])
+    found = rows("masks/reads.csv")
+    assert [(row["read"], row["reader"]) for row in found] == [("main", "Kim"), ("second", "Lee")]
+    for column in ("rv_edv_ml", "rv_esv_ml", "edited", "accepted"):
+        assert [row[column] for row in found] == [row[column] for row in expected]
 
 
 def test_stored_records_give_the_table_that_they_gave(stored):
