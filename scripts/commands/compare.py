@@ -11,11 +11,12 @@ from ..core.files import as_path, write_csv
 from ..core.modes import protect
 from ..evaluation.figures import draw_bland_altman, save_figure
 from ..evaluation.readings.pairing import Options, Readings, read_readings
-from ..evaluation.reads import ReadPairs, agreement_rows, mean_dice
+from ..evaluation.reads import agreement_rows, mean_dice
 from ..measures.agreement import Agreement, agreement_of
 from ..measures.table import Measurement, every_measurement
 from ..review.report import open_study
 from ..study.log import MAIN, read_name
+from ..study.reads import ReadPairs
 from ..study.subjects import Subjects, automatic_row
 
 log = logging.getLogger("uavit")
@@ -164,11 +165,13 @@ def compare_reads(results: str | Path, reads: str) -> None:
     _name(pairs.left_out)
     if not pairs.pairs:
         raise InputError(f"no subject is accepted in both {first} and {second}", study.given)
-    values = pairs.values(subjects.structures)
+    if not (values := pairs.values(subjects.structures)):
+        raise InputError(f"no measurement has a value in both {first} and {second}", study.given)
     print(f"{second} minus {first}, on the {len(pairs.pairs)} subjects that both accepted:")
-    print(*(f"  {_in_words(measurement, agreement_of(both))}" for measurement, both in values.items()), sep="\n")
+    for measurement, both in values.items():
+        print(f"  {_in_words(measurement, agreement_of(both))}, {pairs.both_automatic(measurement)} changed by neither")
     print("  Dice at ED and ES:", ", ".join(f"{name} {score:.3f}" for name, score in dice.items()))
-    print(f"{pairs.both_automatic} of {len(pairs.pairs)} pairs are the same automatic mask, which flatters agreement.")
+    print(f"{pairs.same_masks} of {len(pairs.pairs)} pairs are the same automatic mask, which flatters agreement.")
     if study.read_only:
         return log.warning("Warning: %s is read-only, so the table and the plots are not written.", study.given)
     rows = [row | {"values": f"{second} - {first}"} for row in agreement_rows(pairs, subjects.structures, dice)]

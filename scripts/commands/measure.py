@@ -12,6 +12,7 @@ from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..core.faults import Fault, InputError, raise_faults
 from ..core.modes import protect
 from ..evaluation.ranges import read_ranges
+from ..export.keys import copy_key
 from ..review.report import say_what_was_written, write_report
 from ..scans.label_orders import default_label_order
 from ..scans.masks import find_masks, label_files
@@ -75,6 +76,13 @@ def _masks_to_import(
                 yield entry, structures, folder
 
 
+def _refuse_a_second_count(study: Study, target: Study) -> None:
+    if target.path.resolve().is_relative_to(study.path.resolve()):
+        raise InputError("it is within the results, which would then hold each subject twice", target.path)
+    if study.anonymous and target.results() and not target.anonymous:
+        raise InputError("it holds named results, who may be these very subjects; choose another", target.path)
+
+
 def measure_masks(
     dataset_dir: str | Path | None = None,
     output_dir: str | Path | None = None,
@@ -101,6 +109,8 @@ def measure_masks(
         raise InputError("holds no masks, such as NAME_seg.nii.gz", study.path)
     if masks or not study.anonymous:
         target.refuse_if_anonymous()
+    if results and target is not study:
+        _refuse_a_second_count(study, target)
     places = {place for entry, *_ in masks for place in label_files(entry)}
     places |= {Path(path) for entry, *_ in masks for path in [entry["image"], *entry.get("long_axes", [])]}
     protect(target.path, [*study.sources(), *(file for place in places for file in source_files(place))])
@@ -112,6 +122,7 @@ def measure_masks(
         for subject in subjects.by_name.values():
             copy_subject(study, subject, target)
         target.take_unread(study)
+        copy_key(study, target)
     for entry, structures, folder in tqdm(masks, "Measuring", unit="mask", disable=None if masks else True):
         try:
             import_mask(target, entry, structures, folder)

@@ -12,9 +12,9 @@ from ..core.modes import PRIVATE, protect
 from ..export.anonymous import ON_REQUEST, anonymous_fault
 from ..export.copies import copy_subject
 from ..export.keys import key_of
-from ..review.report import open_study, write_report
+from ..review.report import listed_faults, open_study, write_report
 from ..study.store import Study
-from ..study.unread import read_unread, write_unread
+from ..study.unread import write_unread
 
 WHO_IS_WHO = "shared_as.csv"
 LIMITS = (
@@ -68,7 +68,7 @@ def share(results: str | Path, output_dir: str | Path | None = None, keep: Any =
             faults.append(f"{name} is not in the copy: {error}")
     if pseudonyms:
         # Subjects that could not be read keep their rows, and their place in the methods' counts.
-        unread = {fault.subject: key.pseudonym(fault.subject) for fault in read_unread(study.path) if fault.subject}
+        unread = {x.subject: key.pseudonym(x.subject) for x in listed_faults(study, subjects) if x.subject}
         with target.locked():
             target.keep_ranges(study.own_ranges())
             write_unread(target.path, list(map(anonymous_fault, sorted(unread.values()))))

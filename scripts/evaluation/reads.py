@@ -2,48 +2,14 @@
 
 from collections.abc import Iterator
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..measures.agreement import agreement_of
-from ..measures.table import BODY_SURFACE, HEART_RATE, Measurement, every_measurement
+from ..study.reads import ReadPairs
 from ..study.store import Study
-from ..study.subjects import Subject, Subjects, accepted_in_both, is_automatic
-
-
-class ReadPairs(NamedTuple):
-    """The subjects that both reads accepted, and why the others are left out."""
-
-    pairs: list[tuple[Subject, Subject]]
-    left_out: dict[str, list[str]]
-
-    @classmethod
-    def of(cls, first: Subjects, second: Subjects) -> "ReadPairs":
-        left_out: dict[str, list[str]] = {"With no numbers": sorted({str(fault.subject) for fault in first.left_out})}
-        for name, subject in sorted(first.by_name.items()):
-            by_read = ((first.read, subject), (second.read, second.by_name[name]))
-            if excluding := [read for read, x in by_read if x.excluded]:
-                left_out.setdefault(f"Excluded in {' and '.join(excluding)}", []).append(name)
-            elif lacking := [read for read, x in by_read if not x.row["accepted"]]:
-                left_out.setdefault(f"Not accepted in {' or '.join(lacking)}", []).append(name)
-        return cls(accepted_in_both(first, second), left_out)
-
-    @property
-    def both_automatic(self) -> int:
-        return sum(is_automatic(first) and is_automatic(second) for first, second in self.pairs)
-
-    def values(self, structures: list[str]) -> dict[Measurement, list[tuple[float, float]]]:
-        """The second read's and the first's, of all that a reader draws."""
-        found = {}
-        for measurement in every_measurement(structures):
-            if measurement in (HEART_RATE, BODY_SURFACE):
-                continue
-            values = [
-                (second.row.get(measurement.column), first.row.get(measurement.column)) for first, second in self.pairs
-            ]
-            found[measurement] = [(ours, theirs) for ours, theirs in values if ours is not None and theirs is not None]
-        return {measurement: values for measurement, values in found.items() if values}
+from ..study.subjects import Subject
 
 
 def _dice_at_phases(
@@ -52,7 +18,8 @@ def _dice_at_phases(
     """Each read's ED against the other's, and so at ES, whichever frames they took for those."""
     opened = study.open(first)
     masks = [opened.masks(read) for read in reads]
-    for moments in zip(first.view.phases.values(), second.view.phases.values(), strict=True):
+    for when in (when for when in first.view.phases if when in second.view.phases):
+        moments = first.view.phases[when], second.view.phases[when]
         one, other = (
             by_scan[moment.record.name].mask[moment.place] for by_scan, moment in zip(masks, moments, strict=True)
         )
@@ -78,5 +45,5 @@ def agreement_rows(pairs: ReadPairs, structures: list[str], dice: dict[str, floa
     for measurement, values in pairs.values(structures).items():
         structure = measurement.volumes[0].structures[0] if measurement.volumes else ""
         row = {"measurement": measurement.column, **agreement_of(values)._asdict()}
-        rows.append(row | {"dice": dice.get(structure), "both_automatic": pairs.both_automatic})
+        rows.append(row | {"dice": dice.get(structure), "both_automatic": pairs.both_automatic(measurement)})
     return rows

@@ -4,6 +4,7 @@ import hmac
 import logging
 import os
 import secrets
+import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -69,6 +70,12 @@ class Key:
 
     def pseudonym(self, *parts: object) -> str:
         return f"subject_{self.digest('pseudonym', *parts)[:10]}"
+
+
+def copy_key(folder: Folder, copy: Folder) -> None:
+    """So that the subjects keep their pseudonyms. Only its owner can read a key."""
+    if os.access(folder.given / KEY, os.R_OK) and not (copy.given / KEY).exists() and not copy.anonymous:
+        shutil.copy(folder.given / KEY, copy.given / KEY)
 
 
 def key_of(folder: Folder) -> Key:

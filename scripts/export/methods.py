@@ -12,7 +12,8 @@ from ..measures.record import Record
 from ..measures.reference import shipped_ranges
 from ..measures.site import Site
 from ..measures.table import INDEXED, RATES, TISSUE_G_PER_ML, Measurement, from_masks
-from ..study.subjects import Subject, Subjects, accepted_in_both, automatic_row, is_automatic
+from ..study.reads import ReadPairs
+from ..study.subjects import Subject, Subjects, automatic_row
 
 # By their digests. Any other weights may have learnt other conventions.
 RELEASED_WEIGHTS = {"80a5f50d70f7c1d6", "f19f5370eb982e22", "8606eca1dc1a6725"}
@@ -184,28 +185,27 @@ def _review(subjects: Sequence[Subject], unread: int) -> Iterator[str]:
 
 
 def _second_reads(reads: Mapping[str, Subjects]) -> Iterator[str]:
-    for first, second in combinations(reads.values(), 2):
-        if pairs := accepted_in_both(first, second):
-            same = sum(all(map(is_automatic, pair)) for pair in pairs)
-            yield (
-                f"Of {_count(len(pairs))}, two reads were accepted, each made from the automatic result and blind "
-                f"to the other; in {same} of these both kept the automatic mask, which flatters their agreement."
-            )
-            yield from _agreement(pairs)
+    """A read may be named after its reader, so each goes by its number."""
+    for (one, first), (other, second) in combinations(enumerate(reads.values(), 1), 2):
+        if not (found := ReadPairs.of(first, second)).pairs:
+            continue
+        which = f"reads {one} and {other}" if len(reads) > 2 else "two reads"
+        start = "automatic" if all(automatic_row(subject) for subject, _ in found.pairs) else "stored"
+        yield (
+            f"Of {_count(len(found.pairs))}, {which} were accepted, each made from the {start} result and blind to "
+            f"the other; in {found.same_masks} of these both kept that mask, which flatters their agreement."
+        )
+        values = found.values(first.structures).items()
+        shown = [_agreement(x, both, found.both_automatic(x)) for x, both in values if x.headline and len(both) > 1]
+        if shown:
+            yield f"The later read's bias against the earlier, with its limits of agreement, was: {'; '.join(shown)}."
 
 
-def _agreement(pairs: Sequence[tuple[Subject, Subject]]) -> Iterator[str]:
-    found = []
-    for measurement in (x for x in from_masks(pairs[0][0].view.structures) if x.headline):
-        values = [(second.row.get(measurement.column), first.row.get(measurement.column)) for first, second in pairs]
-        if len(both := [(x, y) for x, y in values if x is not None and y is not None]) > 1:
-            figures, unit = agreement_of(both), "points" if measurement.unit == "%" else measurement.unit
-            icc = "" if figures.icc is None else f", ICC {figures.icc:.3f}"
-            found.append(
-                f"{measurement.label} {figures.bias:+z.1f} {unit} ({figures.lower:+z.1f} to {figures.upper:+z.1f}{icc})"
-            )
-    if found:
-        yield f"The second read's bias against the first, with its limits of agreement, was: {'; '.join(found)}."
+def _agreement(measurement: Measurement, both: Sequence[tuple[float, float]], unchanged: int) -> str:
+    figures, unit = agreement_of(both), "points" if measurement.unit == "%" else measurement.unit
+    icc = "" if figures.icc is None else f", ICC {figures.icc:.3f}"
+    limits = f"{figures.lower:+z.1f} to {figures.upper:+z.1f}"
+    return f"{measurement.label} {figures.bias:+z.1f} {unit} ({limits}{icc}, {unchanged} changed by neither)"
 
 
 def methods_text(subjects: Subjects, unread: int, reads: Mapping[str, Subjects] | None = None) -> str:

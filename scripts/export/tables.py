@@ -45,11 +45,15 @@ def _causes(subjects: Subjects, faults: Sequence[Fault]) -> dict[str, tuple[str,
     return causes
 
 
+def _row(subjects: Subjects, name: str) -> Mapping[str, Any]:
+    subject = subjects.by_name.get(name)
+    return subject.row if subject else {"subject": name} | subjects.unmeasured.get(name, {})
+
+
 def table_rows(subjects: Subjects, faults: Sequence[Fault] = ()) -> list[dict[str, Any]]:
     """Every row has every column, with None for what is not known."""
     columns = table_columns(subjects.structures or HEART)["measurements.csv"]
-    rows = {row["subject"]: row for row in subjects.rows}
-    return [_table_row(rows.get(x, {"subject": x}), causes, columns) for x, causes in _causes(subjects, faults).items()]
+    return [_table_row(_row(subjects, name), causes, columns) for name, causes in _causes(subjects, faults).items()]
 
 
 def volume_rows(subject: Subject) -> Iterator[dict[str, Any]]:
@@ -83,7 +87,7 @@ def _measurement_lines(subjects: Subjects, faults: Sequence[Fault], columns: tup
         if name in subjects.by_name:
             yield _line(subjects.by_name[name], subjects.read, columns, causes)
         else:
-            yield csv_text([_table_row({"subject": name}, causes, columns).values()])
+            yield csv_text([_table_row(_row(subjects, name), causes, columns).values()])
 
 
 def _read_lines(reads: Mapping[str, Subjects], columns: tuple[Column, ...]) -> Iterator[str]:

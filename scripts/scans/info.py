@@ -69,7 +69,8 @@ def sex_of(text: str) -> str | None:
 
 
 def years_of(text: str) -> float | None:
-    """Of an age such as `54`, `54 years old`, `6 months`, or DICOM's `054Y`."""
+    """Of an age such as `54`, `54 years old`, `6 months`, or DICOM's `054Y`. Anonymisers write `>89`."""
+    text = re.sub(r"(>=?|\u2265|over)\s*(89|90)", "90", text.lower())
     match = re.fullmatch(r"\+?(\d+(?:[.,]\d*)?)[ +-]*([a-z./]*)(?:[ -]old)?", text.strip().lower())
     unit = re.sub(r"[./]", "", match[2] or "y") if match else ""
     years = next((years for words, years in _YEARS_PER.items() if re.fullmatch(words, unit)), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .formats import hdf5, metaimage, nifti, nrrd
+from .visit_names import SURELY_A_VISIT, VISIT
 
 SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES, *metaimage.SUFFIXES, *hdf5.SUFFIXES)
 _LABEL = r"(gt|labels?|mask|seg|segmentation)"
@@ -22,12 +23,8 @@ _PHASE_WORD = re.compile(rf"(^|[_-])({_PHASE.pattern})(?=$|[_-])", re.IGNORECASE
 _CHANNEL_ENDING = re.compile(r"_0000$")  # nnU-Net's
 # A name that says what a thing is, and not whose.
 _KIND = re.compile(rf"{_IMAGE_FOLDER.pattern}|{_PHASE.pattern}|cine|4d|sax?|dicom|dcm|nifti|nii", re.IGNORECASE)
-_VISIT = (
-    r"(visit|ses(sion)?|study|exam|time_?point|tp|follow[_ -]?up|fu|day|week|month|year)[_ -]?\d+|v\d|t\d"
-    r"|baseline|follow[_ -]?up|pre|post|rest|stress|(19|20)\d\d[_.-]?[01]\d[_.-]?[0-3]\d"
-)
-_VISIT_FOLDER = re.compile(_VISIT, re.IGNORECASE)
-_VISIT_ENDING = re.compile(rf"([_ -]({_VISIT}))+$", re.IGNORECASE)
+_VISIT_FOLDER = re.compile(VISIT, re.IGNORECASE)
+_VISIT_ENDING = re.compile(rf"([_ -]({VISIT}))+$", re.IGNORECASE)
 _PATIENT_FOLDER = re.compile(r"(p|pt|pat(ient)?|sub(j(ect)?)?|case)[_ -]?\d+", re.IGNORECASE)
 
 
@@ -105,6 +102,10 @@ def names_a_patient(name: str) -> bool:
     return bool(_PATIENT_FOLDER.fullmatch(name))
 
 
+def names_nobody(name: str) -> bool:
+    return bool(_KIND.fullmatch(name))
+
+
 def names_a_visit(name: str) -> bool:
     return bool(_VISIT_ENDING.search(f"_{name}"))
 
@@ -113,9 +114,10 @@ def person_at(place: Path, root: Path) -> str:
     """The same for all of a patient's visits, as far as the names on the way to a subject's `place` tell."""
     parts = Path(as_name(os.path.relpath(place, root))).parts
     last = next((n for n, part in enumerate(parts) if _PATIENT_FOLDER.fullmatch(part)), len(parts))
-    # Folders that are all named like visits are the patients themselves.
     personal = [_VISIT_ENDING.sub("", part) for part in parts[: last + 1] if not _VISIT_FOLDER.fullmatch(part)]
-    return "/".join(personal or parts)
+    if not personal and root.name and re.fullmatch(SURELY_A_VISIT, "/".join(parts), re.IGNORECASE):
+        return as_name(root.name)
+    return "/".join(personal or parts)  # folders such as `study1` and `study2` are then the patients themselves
 
 
 def _homes(images: Sequence[Path], root: Path) -> dict[Path, Path]:

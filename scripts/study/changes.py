@@ -8,9 +8,10 @@ from typing import NamedTuple
 from ..core.flags import Flag, Kind, by_priority
 from ..measures.table import Measurement, every_measurement
 from .result import Visit
-from .subjects import Subject, once_a_subject
+from .subjects import Subject, is_corrected, once_a_subject
 
 UNORDERED = "neither dates nor names order this patient's visits: no changes"
+PARTED = "it shares an id or a folder with another patient, but their ids, sexes or ages differ"
 
 
 class Change(NamedTuple):
@@ -38,10 +39,14 @@ def _doubts(baseline: Subject, subject: Subject) -> Iterator[Flag]:
             yield Flag(Kind.CHANGE_AT_DOUBTFUL_END, structure, values=since | {"visit": visit.row["visit"]})
     if _weights(baseline) != _weights(subject):
         yield Flag(Kind.CHANGE_OF_WEIGHTS, values=since)
-    if len(corrected := [visit for visit in (baseline, subject) if visit.row["edited"]]) == 1:
-        yield Flag(Kind.CHANGE_CORRECTED_ONCE, values=since | {"visit": corrected[0].row["visit"]})
     if baseline.row["visit"] > 1:
         yield Flag(Kind.CHANGE_WITHOUT_FIRST, values=since)
+
+
+def _corrected_once(baseline: Subject, subject: Subject, column: str) -> list[Flag]:
+    corrected = [visit.row["visit"] for visit in (baseline, subject) if is_corrected(visit, column)]
+    values = [{"baseline": baseline.row["visit"], "visit": visit} for visit in corrected]
+    return [Flag(Kind.CHANGE_CORRECTED_ONCE, values=values[0])] if len(values) == 1 else []
 
 
 def _concerns(flag: Flag, measurement: Measurement) -> bool:
@@ -50,22 +55,24 @@ def _concerns(flag: Flag, measurement: Measurement) -> bool:
 
 @once_a_subject
 def _at_visit(subject: Subject, visit: Visit) -> Subject:
-    row = {"patient": visit.patient, "visit": visit.number, "days_from_first": visit.days}
-    notes = [*subject.row["notes"], *([] if visit.number else [UNORDERED])]
-    return replace(subject, row=subject.row | row | {"notes": notes}, derived={})
+    notes = [*subject.row["notes"], *([] if visit.number else [UNORDERED]), *([PARTED] if visit.parted else [])]
+    return replace(subject, row=subject.row | visit.cells | {"notes": notes}, derived={})
 
 
 def _compared(subject: Subject, baseline: Subject) -> Subject:
     if subject.derived.get(_compared, [None])[0] is baseline:
         return subject.derived[_compared][1]
     doubts, changes, row = list(_doubts(baseline, subject)), [], subject.row
+    once: dict[str, Flag] = {}  # by their words
     for measurement in every_measurement(subject.view.structures):
         before, after = baseline.row.get(measurement.column), row.get(measurement.column)
         if before is not None and after is not None:
-            reasons = [str(flag) for flag in doubts if _concerns(flag, measurement)]
+            corrected = {str(flag): flag for flag in _corrected_once(baseline, subject, measurement.column)}
+            reasons = [*(str(flag) for flag in doubts if _concerns(flag, measurement)), *corrected]
+            once |= corrected
             names = (row["patient"], baseline.name, subject.name, measurement.column)
             changes.append(Change(*names, before, after, after - before, reasons))
-    flags = by_priority([*subject.flags, *doubts])
+    flags = by_priority([*subject.flags, *doubts, *once.values()])
     row = row | {"flags": list(map(str, flags)), "warnings": len(flags)}
     subject.derived[_compared] = baseline, replace(subject, row=row, flags=flags, changes=changes, derived={})
     return subject.derived[_compared][1]

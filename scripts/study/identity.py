@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -44,9 +45,18 @@ class Claims:
     """Gives the subjects that were found the names of their own earlier results, or else names that are free.
 
     `stale` are then the results that they replace under another name, or whose frame is no longer among theirs.
+    A result that `is_reviewed` follows its scan under any name, and any other only under its own.
     """
 
-    def __init__(self, stored: Sequence[Result], found: Sequence[Sequence[Entry]]) -> None:
+    def __init__(
+        self,
+        stored: Sequence[Result],
+        found: Sequence[Sequence[Entry]],
+        is_reviewed: Callable[[str], bool] = lambda subject: False,
+    ) -> None:
+        named = {entry["name"].lower() for entries in found for entry in entries}
+        unnamed = (x for x in stored if x.name.lower() not in named and x.made and x.source.digest)
+        self._orphans = [x for x in unnamed if is_gone(x.source) and is_reviewed(x.subject)]
         self._by_name = {result.name.lower(): result for result in stored}
         self._by_place, self._by_subject = defaultdict(list), defaultdict(list)
         for result in stored:
@@ -77,7 +87,17 @@ class Claims:
             if result.source.cine == key or (first and not result.source.cine):
                 return result
         elsewhere = namesake and namesake.source.cine in (key, None) and _has_moved_to(namesake, entry)
-        return namesake if elsewhere else None
+        return namesake if elsewhere else self._orphan_of(entry)
+
+    def _orphan_of(self, entry: Entry) -> Result | None:
+        shown = cine_key(entry.get("source")), phase_of(entry["name"])
+        alike = [x for x in self._orphans if (x.source.cine, phase_of(x.name)) == shown]
+        with suppress(InputError):
+            digest = read_scan(Path(entry["image"]), entry.get("source")).digest if alike else None
+            for result in (x for x in alike if x.source.digest == digest):
+                self._orphans.remove(result)
+                return result
+        return None
 
     def _owner(self, number: int, entries: Sequence[Entry], earlier: Sequence[Result | None]) -> str | None:
         """Find the stored subject that shares a scan with this one, or has the same name and folder."""

@@ -17,6 +17,7 @@ from .automatic import Automatic, automatic_bytes, mask_bytes, read_automatic
 from .following import follow
 from .log import log_name
 from .long_axes import has_long_axes, with_long_axes
+from .opening import Opened
 from .records import make_record
 from .result import AUTOMATIC, ENDINGS, LONG_AXES, MASK, RECORD, Imported, Result, Source
 from .saving import Unsaved, image_files, replace_results
@@ -85,17 +86,20 @@ def _renew(study: Study, result: Result, entry: Entry, structures: Structures) -
 def copy_subject(study: Study, subject: Subject, target: Study) -> None:
     """Its automatic results and its whole log. What was decided in `target` alone is never overwritten."""
     with study.locked(), target.locked():
-        opened, theirs = study.open(subject), target.log(subject.name).steps
+        opened = study.open(subject)
         for result in subject.results:
             if (other := target.readable(result.name)) and other.source.digest != result.source.digest:
                 raise InputError(f"holds another result named {result.name}; choose another --output_dir", target.path)
             if not other and target.file(result.name, MASK).exists():
                 raise InputError("it would be overwritten; choose another --output_dir", target.file(result.name, MASK))
+        if copies := [copy for result in subject.results if (copy := target.readable(result.name))]:
+            Opened(target, copies)  # this logs what another viewer has edited there
+        theirs = target.log(subject.name).steps
         if theirs != opened.log.steps[: len(theirs)]:
             return log.warning(
                 "Warning: %s was reviewed in %s too, and stays as it is there.", subject.name, target.path
             )
-        names = [result.name + ending for result in subject.results for ending in ENDINGS]
+        names = [result.name + ending for result in subject.results for ending in ENDINGS if ending != MASK]
         files = {name: (study.path / name).read_bytes() for name in names if (study.path / name).is_file()}
         for name, masks in opened.masks().items():
             files[name + MASK] = opened.mask_file(name, masks.mask)

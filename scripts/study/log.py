@@ -42,7 +42,7 @@ def read_name(read: object) -> str:
     name = plain_text(read, "the read's name")
     if "," in name:
         raise InputError(f"the read's name is {name!r}; leave out the comma, which parts two names in --reads")
-    return name
+    return MAIN if name.lower() == MAIN else name
 
 
 class Acceptance(TypedDict):

@@ -86,7 +86,7 @@ class Plan:
             if "fault" not in entry:
                 by_subject[entry["subject"]].append(entry)
         self._found, stored = list(by_subject.values()), study.by_subject()
-        claims = Claims([result for results in stored.values() for result in results], self._found)
+        claims = Claims([result for results in stored.values() for result in results], self._found, study.is_reviewed)
         refuse_foreign_files(study, [entry for entries in claims.subjects for entry in entries], bool(stored))
         stamp = cache(stamp_of)  # many cines may lie in one folder
         self.jobs: dict[str, Job] = {}  # by subject
@@ -160,7 +160,7 @@ class Plan:
         with self.study.locked():
             self.study.keep_ranges(self._ranges)
             stored = self.study.results()
-            claims = Claims(stored, self._found)
+            claims = Claims(stored, self._found, self.study.is_reviewed)
             for result in claims.stale:
                 self._retire(result, "no longer belongs to its subject's scans")
             retired, moved = {x.name for x in claims.stale}, {x.name: x for x in claims.moved}

@@ -38,6 +38,11 @@ class Visit(NamedTuple):
     patient: str
     number: int | None  # from 1; None if nothing orders the patient's visits
     days: int | None  # from the first
+    parted: bool = False  # it shares an id or a folder with another patient
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        return {"patient": self.patient, "visit": self.number, "days_from_first": self.days}
 
 
 @dataclass(frozen=True)

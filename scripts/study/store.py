@@ -1,11 +1,13 @@
 """A `Study`: a results folder, as the subjects that it holds."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 
 from ..core.faults import Fault, InputError, NewerFormat, raise_faults
 from ..measures.reference import Range
@@ -101,13 +103,20 @@ class Study(Folder):
                     left_out += faults
                     self._known.pop(name, None)
         self._visits = find_visits(by_subject)
-        return Subjects(over_time(subjects, self._visits), left_out, read)
+        found = Subjects(over_time(subjects, self._visits), left_out, read)
+        for name in by_subject.keys() - found.by_name.keys():
+            found.unmeasured[name] = self._visits[name].cells
+            with suppress(InputError):  # the log may be what is damaged
+                found.unmeasured[name]["excluded"] = self.log(name).replay(read).decisions.excluded
+        return found
 
     def reads(self) -> dict[str, Subjects]:
-        """Each read that was begun on any subject, as of the last call of `subjects`."""
-        found = {}
-        begun = {read for known in self._known.values() for read in known.log.reads}
-        for read in sorted(begun, key=lambda read: (read != MAIN, read)):
+        """Each read that was begun, as of the last call of `subjects`: the main one first, and then by age."""
+        found, turns = {}, defaultdict(list)
+        for known in self._known.values():
+            for turn, read in enumerate(known.log.reads):
+                turns[read].append(turn)
+        for read in sorted(turns, key=lambda read: (read != MAIN, fmean(turns[read]), read)):
             subjects = [known.subject(read) for known in self._known.values()]
             found[read] = Subjects(over_time(subjects, self._visits), read=read)
         return found

@@ -84,15 +84,20 @@ def automatic_records(subject: Subject) -> list[Record] | None:
 
 
 @once_a_subject
+def _starting_row(subject: Subject) -> dict[str, Any]:
+    return measure_subject([result.record for result in subject.results]).row
+
+
 def automatic_row(subject: Subject) -> dict[str, Any] | None:
     """Its measurements before any correction, at the ED and ES that uavit chose."""
-    records = automatic_records(subject)
-    return {"subject": subject.name} | measure_subject(records).row if records else None
+    return {"subject": subject.name} | _starting_row(subject) if automatic_records(subject) else None
 
 
-def is_automatic(subject: Subject) -> bool:
-    """Whether its masks and its ED and ES are those that the read started from."""
-    return not subject.row["edited"]
+def is_corrected(subject: Subject, column: str) -> bool:
+    """Whether an edit has changed this value."""
+    if any(result.corrected_before for result in subject.results):
+        return True
+    return bool(subject.row["edited"]) and subject.row.get(column) != _starting_row(subject).get(column)
 
 
 def _edits(result: Result, changes: Changes) -> Iterator[str]:
@@ -164,12 +169,8 @@ class Subjects:
         order = sorted(subjects, key=_urgency)
         self.read = read
         self.left_out = list(left_out)  # why some have results and no numbers
+        self.unmeasured: dict[str, dict[str, Any]] = {}  # what is known of those all the same, by column
         self.by_name = {subject.name: subject for subject in order}
         self.rows = [subject.row for subject in order]
         named = (name for subject in subjects for record in subject.records for name in record.anatomy.learnt)
         self.structures = list(dict.fromkeys(named))  # all that were measured in any of them
-
-
-def accepted_in_both(first: Subjects, second: Subjects) -> list[tuple[Subject, Subject]]:
-    pairs = ((subject, second.by_name[name]) for name, subject in sorted(first.by_name.items()))
-    return [pair for pair in pairs if all(subject.row["accepted"] for subject in pair)]

@@ -123,6 +123,7 @@ def test_info_cfg_as_people_type_it(tmp_path, text):
     ("text", "sex", "age"),
     [
         ("Sex: F\nAge: 54", "F", 54),
+        ("Sex: F\nAge: >89", "F", 90),
         ("Gender = male\nAge = 54,5 years", "M", 54.5),
         ("PatientSex: m\nPatientAge: 054Y", "M", 54),
         ("Sex (M/F): Female\nAge (months): 18", "F", 1.5),

@@ -11,6 +11,7 @@ from scripts.commands.correct import correct
 from scripts.core.anatomy import RV
 from scripts.core.weights import WeightsId
 from scripts.study import Study
+from scripts.study.result import Visit
 from scripts.study.visits import find_visits
 
 from ..fixed import segment_fixed
@@ -72,6 +73,14 @@ def test_visits_go_by_date_and_each_later_one_is_compared_with_the_first(out):
         ("ann/baseline", "ann/6months", "ann/12months"),
         ("ann/day10", "ann/week2", "ann/month3", "ann/year1"),
         ("ann/2023-12-01", "ann/20240102"),
+        ("P01/6wk", "P01/3mo", "P01/6m", "P01/1y", "P01/1.5years"),
+        ("M01_D7", "M01_W2", "M01_M6"),
+        ("P01_month6_20", "P01_month12_10"),
+        ("ann/followup_6months", "ann/followup_1year"),
+        ("P01/V1", "P01/V2", "V10"),
+        ("ann/visit1_15Jan2024", "ann/visit2_03Mar2024"),
+        ("ann/2023-11", "ann/2024-02"),
+        ("P01/9", "10"),
     ],
 )
 def test_with_no_dates_visits_go_by_name(out, names):
@@ -81,11 +90,22 @@ def test_with_no_dates_visits_go_by_name(out, names):
 
 
 @pytest.mark.parametrize(
-    "names", [("ann/rest", "ann/stress"), ("ann_series5", "ann_series12"), ("ann/01.02.2024", "ann/02.01.2024")]
+    "names",
+    [
+        ("ann/rest", "ann/stress"),
+        ("ann_series5", "ann_series12"),
+        ("ann/01.02.2024", "ann/02.01.2024"),
+        ("ann/15Jan2024", "ann/03Mar2024"),
+        ("ann/15012024", "ann/03032024"),
+        ("ann/11-2023", "ann/02-2024"),
+        ("ann/day-7", "ann/day1"),
+        ("ann/visit2", "ann/6months"),
+        ("ann/exam001", "ann/exam002"),
+    ],
 )
 def test_what_nothing_orders_is_not_ordered(out, names):
     result = Study(out).result("a").with_record(facts={}).with_source(patient="ann")
-    assert set(find_visits({name: [result] for name in names}).values()) == {("ann", None, None)}
+    assert set(find_visits({name: [result] for name in names}).values()) == {Visit("ann", None, None)}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +117,38 @@ def test_an_id_links_visits_unless_it_is_nobodys_or_several_peoples(out, stated,
     visits = {"p1": {"study_date": "2020-01-01"}, "p2": {"study_date": "2021-01-01"} | second}
     found = find_visits({x: [result.with_record(facts=facts | visits[x]).with_source(patient=x)] for x in visits})
     assert [visit[:2] for visit in found.values()] == ([(stated, 1), (stated, 2)] if linked else [("p1", 1), ("p2", 1)])
+
+
+@pytest.mark.parametrize(
+    ("root", "folders"),
+    [
+        ("", ("ann/baseline", "ann/6months")),
+        ("", ("ann_before", "ann_after")),
+        ("", ("baseline/ann", "1year/ann")),
+        ("", ("ann/V2", "ann/V10")),
+        ("ann", ("ann/visit1", "ann/visit2")),
+    ],
+)
+def test_folders_say_whose_visits_they_hold(tmp_path, root, folders):
+    for seed, name in enumerate(folders):
+        save(tmp_path / "in" / name / "sa.nii", phantom(seed)[0])
+    study = Study(segment_fixed(tmp_path / "in" / root, tmp_path / "out"))
+    found = {x.results[0].source.place: cells(x.row, "patient", "visit") for x in study.subjects().by_name.values()}
+    assert [found[str(tmp_path / "in" / name / "sa.nii")] for name in folders] == [["ann", 1], ["ann", 2]]
+
+
+@pytest.mark.parametrize(
+    ("names", "second", "parted"),
+    [
+        (("HCM/study1", "HCM/study2"), {"sex": "M"}, True),
+        (("P1/visit1", "P1/visit2"), {"patient_id": "X2"}, True),
+        (("scan_20240105", "scan_20240207"), {}, False),
+    ],
+)
+def test_a_folder_does_not_make_two_people_one(out, names, second, parted):
+    result, first = Study(out).result("a").with_source(patient=None), {"sex": "F"} | dict.fromkeys(second, "F")
+    found = find_visits({x: [result.with_record(facts=facts)] for x, facts in zip(names, (first, second), strict=True)})
+    assert [(visit.number, visit.parted) for visit in found.values()] == [(1, parted)] * 2
 
 
 def test_unordered_visits_are_said_to_be_so(tmp_path):
@@ -111,8 +163,12 @@ def test_a_change_that_may_not_be_the_hearts_is_flagged(out):
     correct(out, "b", remove="RV", slice=3)
     assert "visit 1 alone being corrected" in changes(out)["rv_edv_ml"]["flags"]
     assert "alone being corrected" in table(out)["a"]["flags"]
+    correct(out, "a", remove="LV", slice=3)
+    found = [changes(out)[f"{x}_edv_ml"]["flags"] for x in ("rv", "lv")]
+    assert "visit 1 alone" in found[0] and "visit 2 alone" in found[1]
+    correct(out, "a", undo=True)
     correct(out, "a", remove="RV", slice=3)
-    assert changes(out)["rv_edv_ml"]["flags"] == ""
+    assert [changes(out)[f"{x}_edv_ml"]["flags"] for x in ("rv", "lv")] == ["", ""]
 
     result = (study := Study(out)).result("b")
     end = {"structure": "LV", "slice": 1, "chance": 0.4, "voxels": -900}
@@ -174,12 +230,29 @@ def test_two_reads_are_compared_on_what_both_accepted(out, capsys, caplog):
     assert list(map(float, cells(found["rv_edv_ml"], "n", "bias", "dice", "both_automatic"))) == pytest.approx(
         expected, abs=0.01
     )
+    assert found["lv_edv_ml"]["both_automatic"] == "2"
     assert "1 of 2 pairs are the same automatic mask" in capsys.readouterr().out
     assert "Not accepted in second:\n  c" in caplog.text
     methods = (out / "methods.md").read_text()
     assert "Of 2 subjects, two reads" in methods and f"RV EDV {-lost_ml / 2:+.1f} ml" in methods
     with refused("has no read third", "main, second"):
         main(["compare", str(out), "--reads", "main,third"])
+
+
+def test_the_methods_take_the_later_read_less_the_earlier_in_a_shared_copy_too(out, tmp_path):
+    for name in "ab":
+        correct(out, name, accept=True, read="first")
+        correct(out, name, remove="RV", slice=3, accept=True, read="again")
+    main(["share", str(out), "--output_dir", str(tmp_path / "copy")])
+    assert all("RV EDV -" in (folder / "methods.md").read_text() for folder in (out, tmp_path / "copy"))
+
+
+def test_reads_with_no_value_in_common_are_refused(out):
+    correct(out, "a", accept=True, read="Main")
+    correct(out, "a", remove="all", slice=list(range(1, voxels(out / "a_seg.nii.gz").shape[2] + 1)), read="none")
+    correct(out, "a", accept=True, read="none")
+    with refused("no measurement has a value in both"):
+        main(["compare", str(out), "--reads", "main,none"])
 
 
 @pytest.mark.parametrize("own", [False, True])
