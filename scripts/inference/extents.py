@@ -25,7 +25,7 @@ SUREST = 0.998
 THERE_AT_ALL = (0.35, 0.55)
 DEEP = 0.5  # a slice with this share of its longer side on its shorter side is deep within the structure
 WAIST = 0.6  # of the areas on both sides of it; in ACDC's labels the narrowest slice of a ventricle has 0.65
-WIDE = 0.5  # of the largest area. An atrium is so wide; a waist between narrower slices is the shape of the apex
+WIDE = 0.6  # of the largest area. An atrium is so wide; what is narrower beyond a waist is the apex
 NARROW = 0.3  # of a structure's largest area. So narrow a slice is at the apex, and not beyond a valve
 PLATEAU = 0.01  # of the largest volume. Noise may make any frame that is so near an extreme the extreme
 PLATEAU_WEIGHT = 5  # against other frames, which have had one pass where a plateau's have had about so many
@@ -96,9 +96,9 @@ def in_one_run(chances: np.ndarray, areas: np.ndarray | None = None) -> np.ndarr
     run = np.where(deep, _highest_around(chances), chances)
     passable = np.ones_like(run)
     if areas is not None:
-        around = _highest_around(areas)
-        at_valve = ~deep & (around >= WIDE * areas.max())
-        passable[at_valve] = ((areas + 1) / (WAIST * around + 1))[at_valve] ** 2
+        widest_beyond = np.where(before < after, np.maximum.accumulate(areas), np.maximum.accumulate(areas[::-1])[::-1])
+        at_valve = ~deep & (widest_beyond >= WIDE * areas.max())
+        passable[at_valve] = ((areas + 1) / (WAIST * _highest_around(areas) + 1))[at_valve] ** 2
     middle = np.flatnonzero(np.maximum(before, after) <= found.sum() / 2 + 1e-6)
     for side in (slice(middle[0], None), slice(middle[-1], None, -1)):
         reached = np.concatenate([[1], passable[side][:-1]])
@@ -109,13 +109,9 @@ def in_one_run(chances: np.ndarray, areas: np.ndarray | None = None) -> np.ndarr
 def _within_frame(chances: np.ndarray, areas: np.ndarray, anatomy: Anatomy) -> np.ndarray:
     """Of one frame's slices that are not blank; all three arrays are (slices, structures)."""
     runs, ventricles = chances.copy(), _columns(anatomy, anatomy.ventricles)
-    walled = [_columns(anatomy, pair) for pair in anatomy.walls.items()]
-    outlines = areas.astype(float)
-    for cavity, wall in walled:  # a cavity that closes within its wall is no valve
-        outlines[:, cavity] += areas[:, wall] / 2
     for column in _columns(anatomy, anatomy.single_part):
-        runs[:, column] = in_one_run(chances[:, column], outlines[:, column] if column in ventricles else None)
-    for cavity, wall in walled:
+        runs[:, column] = in_one_run(chances[:, column], areas[:, column] if column in ventricles else None)
+    for cavity, wall in (_columns(anatomy, pair) for pair in anatomy.walls.items()):
         overruled = np.clip(chances - runs, 0, 1)[:, cavity]  # the wall of an atrium goes with it
         runs[:, wall] = np.minimum(runs[:, wall], 1 - overruled)
     return runs
@@ -173,14 +169,14 @@ def decide(evidence: Evidence, in_time: bool, anatomy: Anatomy) -> Extents:
         shown = (frame, ~blank[frame])
         chances[shown] = _within_frame(relative[shown], evidence.areas[shown], anatomy)
     beating = np.isin(anatomy.structures, anatomy.beating)
-    strict = beating & (evidence.areas >= NARROW * evidence.chances * evidence.areas.max(1, keepdims=True))
-    highest = np.zeros_like(chances)
+    highest, strict = np.zeros_like(chances), np.zeros(chances.shape, bool)  # a lone frame is taken for the fullest
     if beating.any() and len(chances) > 1:
         cycle = find_cycle(evidence, in_time, anatomy)
         # A slice may lie in a ventricle for just the one frame in which that is longest.
         highest[cycle.fullest] = (chances * beating * ~blank[..., None])[cycle.fullest].max(0)
         chances[..., beating] = _through_the_beat(chances[..., beating], cycle)
-        strict[:] = strict[cycle.emptiest].any(0)  # alike in every frame, or a slice could enter twice
+        wide = evidence.areas >= NARROW * evidence.chances * evidence.areas.max(1, keepdims=True)
+        strict[:] = beating & wide[cycle.emptiest].any(0)  # alike in every frame, or a slice could enter twice
         strict[cycle.fullest] = False
     scores = np.maximum(chances, highest)
     for cavity, wall in (_columns(anatomy, pair) for pair in anatomy.walls.items()):

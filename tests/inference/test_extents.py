@@ -14,12 +14,13 @@ from ..helpers import ACDC_ANATOMY
 VENTRICLE = [150, 500, 900, 1200, 1400, 1500, 1547]  # pixels, from the apex
 
 
-def drawn(chances, areas=None, walls=None):
-    """Of one frame's RV, wall and LV, which are all as sure as each other."""
+def drawn(chances, areas=None):
+    """The RV, wall and LV, which are all as sure as each other, of a frame that follows a sure and fuller one."""
     areas = np.multiply(chances, 1000) if areas is None else np.array(areas, float)
-    stacked = np.stack([areas, areas if walls is None else walls, areas], -1)
-    evidence = Evidence(np.tile(np.array(chances, float)[:, None], (1, 1, 3)), stacked[None])
-    return decide(evidence, True, ACDC_ANATOMY).present(0.6)[0].T.tolist()
+    areas = np.stack([areas, areas, areas], -1)
+    chances = np.tile(np.array(chances, float)[:, None], 3)
+    evidence = Evidence(np.stack([np.ones_like(chances), chances]), np.stack([np.full_like(areas, 5000), areas]))
+    return decide(evidence, True, ACDC_ANATOMY).present(0.6)[1].T.tolist()
 
 
 def test_an_end_slice_is_drawn_from_the_threshold():
@@ -44,10 +45,9 @@ def test_what_lies_beyond_a_doubted_slice_goes_with_that_slice():
     assert drawn([1] * 7 + [0, 0, 1, 1, 1])[2] == [1] * 7 + [0] * 5
 
 
-def test_a_poor_slice_in_the_middle_and_a_cavity_that_closes_are_no_valves():
+def test_a_poor_slice_in_the_middle_and_a_cavity_that_narrows_are_no_valves():
     assert drawn([1] * 4 + [0.1] + [1] * 4)[2] == [1] * 9
     assert drawn([1] * 8, [526, 358, 401, 427, 530, 469, 383, 271])[2] == [1] * 8  # an ACDC label at end-systole
-    assert drawn([1] * 8, [300, 20, 30, 60, 70, 50, 40, 20], walls=np.full(8, 1500))[2] == [1] * 8
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -107,10 +107,11 @@ def test_a_slice_is_in_or_out_along_the_whole_of_a_plateau(seed):
     assert present[:, 1, 0].tolist() == [1] * 5 + [0] * 4 + [1] * 3
 
 
-def test_a_doubtful_slice_is_drawn_in_the_fuller_of_two_frames_alone():
+def test_a_doubtful_slice_is_drawn_in_the_fuller_of_two_frames_and_in_a_lone_one():
     chances = np.tile(np.array([0.55, 1, 1, 1])[:, None], (2, 1, 3))
     extents = decide(Evidence(chances, chances * [[[500]], [[900]]]), False, ACDC_ANATOMY)
     assert extents.present(0.6)[:, 0].tolist() == [[0] * 3, [1] * 3]
+    assert decide(Evidence(chances[:1], chances[:1] * 500), True, ACDC_ANATOMY).present(0.6).all()
 
 
 def scan(name, first_slice, area, shift_mm=0):

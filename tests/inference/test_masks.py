@@ -79,13 +79,14 @@ def test_a_structure_that_may_be_in_parts_is_drawn_as_its_pixels_say():
 
 @pytest.mark.parametrize(("threshold", "drawn"), [(0.6, 100), (0.7, 0)])
 def test_an_unsure_slice_is_drawn_whole_or_not_at_all_and_shows_in_the_uncertainty(threshold, drawn):
-    probabilities = heart()
-    probabilities[1, 0, 0] *= 0.65
+    probabilities = heart(2)
+    probabilities[1, 1, 0] *= 0.65
+    probabilities[3, 1, :, 5] = 0  # so that this frame is the emptier
     case = masked(probabilities, threshold=threshold)
-    assert counts(case, 1) == [[drawn, *[100] * 4]]
+    assert counts(case, 1) == [[100] * 5, [drawn, *[100] * 4]]
     entropy = -0.65 * np.log(0.65) - 0.35 * np.log(0.35)
-    assert case.uncertainty[0, :2, 10, 10] == pytest.approx([entropy, 0], abs=0.04)
-    assert [part[0, 0, 0] for part in case.ends] == pytest.approx([0.65, 100 - drawn], abs=0.01)
+    assert case.uncertainty[1, :2, 10, 10] == pytest.approx([entropy, 0], abs=0.04)
+    assert [part[1, 0, 0] for part in case.ends] == pytest.approx([0.65, 100 - drawn], abs=0.01)
 
 
 @pytest.mark.parametrize("stray", [0, 7, 19])
