@@ -129,7 +129,8 @@ def test_a_model_loads_once_and_its_results_save_and_plot(scans, run, tmp_path):
         np.testing.assert_array_equal(result.affine, np.diag([2, 2, 10, 1]))
         assert [text.get_text() for text in result.plot().legends[0].texts] == list(NAMES)
     [expected] = rows(out / "measurements.csv")
-    assert [row | {"subject": "p7"} for row in rows(tmp_path / "saved" / "measurements.csv")] == [expected] * 2
+    named = {"subject": "p7", "patient": "p7"}
+    assert [row | named for row in rows(tmp_path / "saved" / "measurements.csv")] == [expected] * 2
 
 
 def test_a_cohort_gives_rows_and_goes_on_past_a_bad_file(scans, run, tmp_path):

@@ -163,7 +163,8 @@ def test_pseudonyms_are_the_same_under_one_key_only(shared, tmp_path):
         with refused("Zwerg is not in the copy", "Zwerg_seg.nii.gz", "delete it"):
             main(["share", str(out), "--output_dir", str(tmp_path / folder)])
         (out / ".key").unlink()
-    assert set(table(tmp_path / "again")) == {_names(shared)[name] for name in ("Rumpel", "Gothel", "Hansel")}
+    assert set(table(tmp_path / "again")) == set(_names(shared).values())
+    assert not table(tmp_path / "again")[_names(shared)["Zwerg"]]["lv_edv_ml"]
     assert not table(tmp_path / "again").keys() & table(tmp_path / "other").keys()
     assert (out / "shared_as.csv").stat().st_mode & 0o077 == 0
 
