@@ -39,5 +39,5 @@ def test_an_installed_uavit_works_and_writes_nothing_beside_itself(venv, phantom
     assert "uavit segment SCANS --checkpoint runs/" in succeed([uavit, "train", phantoms, *flags(tiny())], tmp_path)
     succeed([uavit, "bundle", "zoo"], tmp_path)
     assert "Apache License" in (tmp_path / "zoo" / "LICENSE").read_text()
-    assert (tmp_path / "zoo" / "scripts" / "reports" / "page" / "report.html").exists()
+    assert (tmp_path / "zoo" / "scripts" / "review" / "page" / "report.html").exists()
     assert before == {path: path.stat().st_mtime_ns for path in (site / "uavit").rglob("*")}
