@@ -1,1 +1,1 @@
-"""All glue to MONAI's bundle runner: settings, workflows, packaging, and what earlier releases called things."""
+"""All glue to MONAI's bundle runner: settings, workflows and packaging."""
