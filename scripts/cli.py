@@ -51,11 +51,12 @@ _paths_stay_text = SetParseFn(
 
 def _keep_freed_memory() -> None:
     """glibc would hand it back after every batch, and a tenth of the time would go to having it cleared again."""
-    trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
+    trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # as malloc.h numbers them
     if sys.platform == "linux":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 2**30)
         mallopt(mmap_threshold, 2**25)  # the most that it takes
+        mallopt(arena_max, 1)  # so that other threads use what is kept
 
 
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:

@@ -3,9 +3,10 @@
 torch is imported late. Meanwhile another process looks through the scans.
 """
 
+import signal
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -118,7 +119,7 @@ def _tasks(plan: Plan, settings: Mapping[str, Any]) -> list[Task]:
 
 def _outcomes(
     tasks: Sequence[Task], model: "Model", read: Mapping[str, Scan], workers: int | None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     import torch
 
     cores, subjects = torch.get_num_threads(), sum(task.job is not None for task in tasks)
@@ -180,4 +181,8 @@ def segment_study(
 
 
 def segment_scans(**options: Any) -> None:
-    raise_faults(segment_study(**options, title="Segmenting")[2])
+    try:
+        raise_faults(segment_study(**options, title="Segmenting")[2])
+    except KeyboardInterrupt:
+        print("Stopped. The finished subjects are kept, and the same command does the rest.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)

@@ -3,7 +3,7 @@
 import logging
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from logging.handlers import QueueHandler
@@ -15,7 +15,8 @@ from joblib.externals.loky import ProcessPoolExecutor
 T = TypeVar("T")
 log = logging.getLogger("uavit")
 
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}  # as the command does
+# As the command sets glibc for itself.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_ARENA_MAX": "1"}
 WORKER_BYTES = 1.5e9
 USUAL_MEMORY_BYTES = 16e9  # where the system does not say, as on Windows
 
@@ -63,7 +64,7 @@ def pool(workers: int = 1, threads: int = 1) -> Iterator[Callable[[Callable[[], 
         executor.shutdown(kill_workers=True)
 
 
-def in_processes(tasks: Sequence[Callable[[], T]], workers: int, threads: int) -> Iterator[T | None]:
+def in_processes(tasks: Sequence[Callable[[], T]], workers: int, threads: int) -> Generator[T | None, None, None]:
     """Each task's result, in order. It is None for a task whose process died even though it was the only one.
 
     A process dies when memory runs out, so the tasks that are left then go to half as many.

@@ -82,9 +82,10 @@ def image_files(scan: Scan) -> dict[str, bytes]:
 def _large_files(prediction: Prediction) -> dict[str, bytes]:
     assert prediction.uncertainty is not None
     grid = prediction.scan.grid
+    files, uncertainty = image_files(prediction.scan), grid.to_file(prediction.uncertainty)
     # Three decimals are more than the estimate is worth, and the file is a fraction of the size.
-    uncertainty = grid.to_file(prediction.uncertainty.round(3))
-    return image_files(prediction.scan) | {UNCERTAINTY: nifti_bytes(uncertainty, grid)}
+    uncertainty.round(3, out=uncertainty)
+    return files | {UNCERTAINTY: nifti_bytes(uncertainty, grid)}
 
 
 def _unsaved(job: Job, entry: Entry, prediction: Prediction, label_order: LabelOrder | None, made: Made) -> Unsaved:
