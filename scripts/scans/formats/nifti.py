@@ -1,6 +1,7 @@
 """Reading and writing NIfTI files."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
 
@@ -51,7 +52,9 @@ def nifti_bytes(array: np.ndarray, grid: Grid) -> bytes:
     header.extensions.clear()
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
     image = kind(array, None, header)  # given an affine, nibabel would rewrite the header from it
-    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+    with gzip.GzipFile(fileobj=(packed := io.BytesIO()), mode="wb", compresslevel=1, mtime=0) as stream:
+        image.to_stream(stream)  # frame by frame, so a cine is not held twice
+    return packed.getvalue()
 
 
 def save_nifti(path: Path, array: np.ndarray, grid: Grid) -> None:
