@@ -66,7 +66,8 @@ def refuse_foreign_files(folder: Folder, entries: Sequence[Entry], has_results: 
         result = folder.readable(name)
         if not (result and result.made) and not os.path.exists(folder.file(name, UNCERTAINTY)):
             files += [folder.file(name, ending) for ending in (MASK, IMAGE)]
-    if not has_results and not folder.damaged and not (folder.path / LOCK).exists():
+    was_used = any((folder.path / name).exists() for name in (LOCK, "accepted.json"))  # filelock may delete its file
+    if not has_results and not folder.damaged and not was_used:
         files += [folder.path / name for name in (*LISTS, "methods.md", "report.html")]
     cause = "it is not uavit's own, and would be overwritten; choose another --output_dir"
     raise_faults([f"{path}: {cause}" for path in files if os.path.exists(path)][:5])

@@ -169,7 +169,9 @@ def test_a_cine_and_a_frame_that_itk_has_saved_are_taken(out):
     sitk = pytest.importorskip("SimpleITK")
     expected, cine = mask(out), sitk.ReadImage(out / "ann_seg.nii.gz")
     cine[2:8, 10:30, 0, 0], expected[0, 0, 10:30, 2:8] = 0, 0
-    sitk.WriteImage(sitk.Cast(cine, sitk.sitkUInt16), out / "ann_seg.nii.gz")
+    wider = sitk.GetImageFromArray(sitk.GetArrayFromImage(cine).astype(np.uint16), isVector=False)
+    wider.CopyInformation(cine)
+    sitk.WriteImage(wider, out / "ann_seg.nii.gz")
     frame = cine[:, :, :, 1]
     frame[2:8, 10:30, 3], expected[1, 3, 10:30, 2:8] = 0, 0
     sitk.WriteImage(frame, out / "ann_frame2_seg.nii.gz")
