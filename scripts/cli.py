@@ -329,7 +329,7 @@ _CONFIGS = {
     **{name: [name] for name in ("measure", "check", "select")},
 }
 _OF_EXPERIMENTS: dict[str, dict[str, Any]] = {
-    "sweep": {"setting": "cpu", "steps": None, "seeds": 0, "rows": None, "shares": None, "output_dir": None},
+    "sweep": {"setting": "cpu", "seeds": 0} | dict.fromkeys(("steps", "rows", "shares", "overlays", "output_dir")),
     "benchmark": {"minutes": 5, "cine": None, "against": None, "output_dir": None},
 }
 _OWN_PLACES = {"measure": "the masks' folder", "export": "OUT/dicom", "share": "none"}

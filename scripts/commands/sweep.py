@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..bundle.workflows import find_config, run_config
+from ..bundle.workflows import find_config, overlay_names, run_config
 from ..core.faults import InputError, input_fault
 from ..core.files import RUNS, as_path, read_json
 from ..evaluation.sweep_tables import write_sweep
@@ -82,6 +82,13 @@ def _cells(sweep: Mapping[str, Any], names: object, shares: object) -> list[tupl
     return cells
 
 
+def _with_overlays(row: Mapping[str, Any], given: Sequence[str]) -> dict[str, Any]:
+    """A given network takes the place of the row's network, and so with methods."""
+    kinds = {find_config(name).parent for name in given}
+    kept = [name for name in row.get("overlays", []) if find_config(name).parent not in kinds]
+    return {**row, "overlays": [*kept, *given]}
+
+
 def _plan(
     sweep: Mapping[str, Any],
     cells: Sequence[Any],
@@ -132,11 +139,13 @@ def run_sweep(
     seeds: object = 0,
     rows: object = None,
     shares: object = None,
+    overlays: str | Sequence[str] = (),
     output_dir: str | Path | None = None,
     **overrides: Any,
 ) -> None:
     """Run what is not finished, and write the tables and figures. `rows` and `shares` pick a part of the sweep."""
     path, sweep = _read(str(name))
+    sweep["rows"] = [_with_overlays(row, overlay_names(overlays)) for row in sweep["rows"]]
     if setting not in SETTINGS:
         raise InputError(f"setting is {setting!r}; use {' or '.join(SETTINGS)}")
     base, steps = SETTINGS[setting][0], SETTINGS[setting][1] if steps is None else steps

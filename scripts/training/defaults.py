@@ -1,17 +1,20 @@
 """The settings whose default depends on others."""
 
 import inspect
+from collections.abc import Sequence
 
 from ..core.anatomy import HEART, LabelOrder, Structures, parse_label_order
 from ..inference.prediction import SLICE_THRESHOLD
 from ..inference.stored import read_description
 from ..networks.pretrained import starts_random
 from ..networks.segmenter import Segmenter
+from ..scans.scan import Entry
 
 LEARNING_RATE = 0.002
 TRAINED_BLOCKS = 4
 RAMP_SHARE = 0.3
 RAMP_STEPS = 1200  # a teacher that starts untrained does harm if it is trusted sooner
+FEW_PATIENTS = 3
 
 
 class Defaults:
@@ -41,6 +44,10 @@ class Defaults:
     def ramp(self, steps: int, label_order: LabelOrder) -> float:
         """The share of the run over which the unlabelled slices come in. A short run ends before they all have."""
         return RAMP_SHARE if self.knows(label_order) else max(RAMP_SHARE, RAMP_STEPS / steps)
+
+    def unlabeled_share(self, labeled: Sequence[Entry]) -> float:
+        """Of a batch. The slices of a few patients are soon known by heart, and then teach little."""
+        return 0.75 if len({entry.get("subject", entry["image"]) for entry in labeled}) <= FEW_PATIENTS else 0.5
 
     def encoder_learning_rate(self, learning_rate: float) -> float:
         return learning_rate / (4 if self.random_encoder else 20)

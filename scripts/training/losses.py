@@ -25,10 +25,16 @@ def cross_entropy(logits: Tensor, label: Tensor, mask: Tensor | None = None) -> 
     return (losses * counted).sum() / (counted.sum() + EPSILON)
 
 
-def cross_entropy_dice(logits: Tensor, label: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Equation 3, over the same pixels. Dice is taken over the whole batch, and averaged over the classes."""
-    drawn = label[:, None] == torch.arange(logits.shape[1], device=label.device)[:, None, None]
-    dice = _dice(logits.softmax(1), drawn.float(), _counted(label, mask)[:, None])
+def cross_entropy_dice(logits: Tensor, label: Tensor, mask: Tensor | None = None, spared: int | None = None) -> Tensor:
+    """Equation 3, over the same pixels.
+
+    Dice is taken over the whole batch, and averaged over the classes. The class that is `spared` adds 0 to it.
+    """
+    classes = torch.arange(logits.shape[1], device=label.device)[:, None, None]
+    probabilities, drawn = logits.softmax(1), (label[:, None] == classes).float()
+    if spared is not None:
+        probabilities, drawn = probabilities * (classes != spared), drawn * (classes != spared)
+    dice = _dice(probabilities, drawn, _counted(label, mask)[:, None])
     return (cross_entropy(logits, label, mask) + dice) / 2
 
 

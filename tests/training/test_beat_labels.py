@@ -58,13 +58,24 @@ def test_one_frame_and_other_organs_keep_every_slice():
 
 @pytest.mark.parametrize(("chance", "drawn", "entropy"), [(0.5, True, 0), (0.33, False, 0.634), (0.1, False, 0.325)])
 def test_a_structure_that_is_left_out_of_a_slice_has_the_entropy_of_its_chance(chance, drawn, entropy):
-    mask = beat(0.96)
+    mask = beat()[:1]
     probabilities, place = sure_of(mask), mask == 1
     place[:, :-1] = False
     probabilities[0, place], probabilities[1, place] = 1 - chance, chance
     labels = labels_of(probabilities)
     np.testing.assert_array_equal(labels.mask, mask if drawn else mask * ~place)
     np.testing.assert_allclose(labels.entropy, entropy * place, atol=0.005)
+
+
+@pytest.mark.parametrize(("chance", "drawn", "doubted"), [(0.8, True, False), (0.6, False, True), (0.2, False, False)])
+def test_at_es_a_wide_end_slice_must_be_surer_than_at_ed(chance, drawn, doubted):
+    mask = beat(0.96)
+    probabilities, place = sure_of(mask), np.zeros(mask.shape, bool)
+    place[1, -1] = mask[1, -1] == 1
+    probabilities[0, place], probabilities[1, place] = 1 - chance, chance
+    labels = labels_of(probabilities)
+    np.testing.assert_array_equal(labels.mask, mask if drawn else mask * ~place)
+    np.testing.assert_array_equal(labels.entropy > 0.6, place & doubted)
 
 
 @pytest.mark.parametrize("base_first", [False, True])

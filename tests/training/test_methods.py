@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+from scripts.core.anatomy import Structures
 from scripts.training import methods
 from scripts.training.batches.batch import Batch
 
@@ -38,11 +39,20 @@ def step(second_view=TEACHER):
         (methods.UncertaintyAware(squared=True), SQUARES / 2),
         (methods.EntropyMinimization(), 1.75 / 2),  # in bits
         (methods.CoTraining(), SQUARES / 4),
-        (methods.PseudoLabels(), (math.log(2) + 1 - (2 * 0.5 / (0.25 + 1)) / 4) / 2),
+        (methods.PseudoLabels(dice=False), math.log(2)),
+        (methods.PseudoLabels(wall_dice=True), (math.log(2) + (4 - 2 * 0.5 / (0.25 + 1)) / 4) / 2),
+        (methods.PseudoLabels(), (math.log(2) + (3 - 2 * 0.5 / (0.25 + 1)) / 4) / 2),
     ],
 )
 def test_unlabelled_losses(method, expected):
     assert method.loss(step()).item() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("names", [("a", "b", "c"), ("RV", "MYO", "SCAR")])
+def test_dice_counts_every_structure_where_no_wall_encloses_a_cavity(names):
+    given = step()
+    given.batch.structures = Structures(names)
+    assert methods.PseudoLabels().loss(given) == methods.PseudoLabels(wall_dice=True).loss(given)
 
 
 def test_co_training_compares_the_same_pixels():

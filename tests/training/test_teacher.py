@@ -165,3 +165,10 @@ def test_an_unlabelled_slice_takes_a_labelled_ones_place_only_once_it_counts(
     trainer.sampler.unlabeled.renew(trainer)
     batch = trainer.sampler.draw(progress, trainer.state.device)
     assert (batch.labeled, batch.unlabeled) == (labeled, unlabeled)
+
+
+@pytest.mark.parametrize(("labeled", "counts"), [(1, (2, 6)), (3, (2, 6)), (4, (4, 4))])
+def test_a_few_labelled_patients_leave_more_of_a_batch_to_the_unlabelled(small, tmp_path, labeled, counts):
+    flow = workflow(small, tmp_path, labeled_patients=labeled, batch_size=8, ramp=0.3)
+    share = part(flow, "unlabeled_share")(1.0)
+    assert (8 * (1 - share), 8 * share) == counts

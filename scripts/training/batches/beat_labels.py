@@ -5,6 +5,7 @@ together, and their labels must fit what a heart does. Arrays are (frames, slice
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,11 @@ from ...inference.masks import draw_within, most_likely
 from ...inference.parts import keep_largest
 from ...inference.prediction import EVEN
 from ...measures.cardiac.chambers import apex_side
+from .convexity import made_convex
 from .descent import beyond_the_valve
 
 DRAWN_FROM = 0.35  # the chance that a slice holds a structure. A teacher that misses its ends wears them away
+DRAWN_AT_VALVE_FROM = 0.7  # for a wide slice of a frame that is not the fullest, which may show an atrium
 DRIFT = (1, 7, 7)  # a cavity's edge may move outwards by three pixels as it empties, as the whole heart moves
 MOST_OUTSIDE = 0.15  # of a cavity's pixels in a slice, besides `SPECK`
 SPECK = 20  # pixels
@@ -53,17 +56,24 @@ def past_the_apex(mask: np.ndarray) -> np.ndarray:
 
 
 def beat_labels(
-    probabilities: Tensor, blank: np.ndarray, slice_mm: float | None, anatomy: Anatomy, clean: bool = True
+    probabilities: Tensor,
+    blank: np.ndarray,
+    slice_mm: float | None,
+    anatomy: Anatomy,
+    clean: bool = True,
+    convex: Sequence[str] = (),
 ) -> Labels:
     """Of frames of one beat, in any order. `probabilities` have the classes in front, and are changed.
 
-    With a `slice_mm`, the RV ends at its descending valve. Without `clean`, each pixel keeps its likeliest class.
+    With a `slice_mm`, the RV ends at its descending valve. The `convex` ventricles are filled out to their hulls.
+    Without `clean`, each pixel keeps its likeliest class.
     """
     plain = np.stack([keep_largest(frame, anatomy) for frame in most_likely(probabilities)])
     strays = torch.from_numpy(most_likely(probabilities) != plain)  # they would pass for a structure's end
     probabilities[1:, strays], probabilities[0, strays] = 0, 1
-    chances, scores, _ = decide(gather_evidence(probabilities.unbind(1), blank), False, anatomy)
-    present = scores >= np.where(np.isin(anatomy.structures, anatomy.beating), DRAWN_FROM, EVEN)
+    chances, scores, strict = decide(gather_evidence(probabilities.unbind(1), blank), False, anatomy)
+    usual = np.where(np.isin(anatomy.structures, anatomy.beating), DRAWN_FROM, EVEN)
+    present = scores >= np.where(strict, DRAWN_AT_VALVE_FROM, usual)
     rv, lv = (anatomy.structures.value(name) * (name in anatomy.single_part) for name in ("RV", "LV"))
     telling = []
     if rv and lv and slice_mm:
@@ -78,4 +88,4 @@ def beat_labels(
     if lv:
         entropy[past_the_apex(mask)] = math.log(2)
         entropy[:, contradicted(mask == lv)] = math.log(anatomy.structures.classes)
-    return Labels(mask, entropy, telling) if clean else Labels(plain, entropy, [])
+    return Labels(made_convex(mask, convex, anatomy), entropy, telling) if clean else Labels(plain, entropy, [])

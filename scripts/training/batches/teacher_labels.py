@@ -15,6 +15,7 @@ from ...networks.stochastic import add_noise, monte_carlo
 from ...scans.scan import Scan
 from ..trainer import SemiSupervisedTrainer
 from .beat_labels import beat_labels
+from .convexity import convex_in_labels
 from .descent import labels_show_descent
 from .turns import TurnPool
 from .volumes import Volume
@@ -35,7 +36,7 @@ class TeacherLabels:
             teacher's labels go quickly. No more than `capacity` volumes are kept.
         interval: steps for each volume. It shrinks, down to `SHORTEST_INTERVAL`, if the run would otherwise not reach
             every patient.
-        labeled: they decide whether the RV's base descends in the teacher's labels.
+        labeled: they decide whether the RV's base descends in the teacher's labels, and which ventricles are convex.
         clean: without it, the labels are the likeliest classes. The teacher's doubt is the same either way.
     """
 
@@ -53,6 +54,7 @@ class TeacherLabels:
     ) -> None:
         self.clean = clean
         self.descends = labels_show_descent(labeled)
+        self.convex = convex_in_labels(labeled)
         self.pool = pool
         self.teacher = teacher
         self.inferer = inferer
@@ -80,7 +82,7 @@ class TeacherLabels:
         with monte_carlo(self.teacher):
             probabilities, box, _ = self.inferer.predict_alike(image, self._logits, anatomy)
         slice_mm = self.pool.slice_mm(beat[0]) if self.descends else None
-        labels = beat_labels(probabilities, self.pool.blank(beat), slice_mm, anatomy, self.clean)
+        labels = beat_labels(probabilities, self.pool.blank(beat), slice_mm, anatomy, self.clean, self.convex)
         for index, mask, entropy in zip(beat, labels.mask, labels.entropy, strict=True):
             maps = {"mask": torch.tensor(mask), "entropy": torch.tensor(entropy)}
             yield {"index": index, "box": tuple(box), "telling": labels.telling, **maps}

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ...core.anatomy import CONTRACTS, ENCLOSED
 from ..losses import cross_entropy, cross_entropy_dice
 from .base import Method, Step
 
@@ -9,17 +10,25 @@ from .base import Method, Step
 class PseudoLabels(Method):
     """Equation 3 against the teacher's hard labels, under the uncertainty mask.
 
+    Dice favours a structure where its outline is unsure. The teacher inherits that, so it adds up over a run.
+
     Args:
-        dice: without it, the loss is cross-entropy alone. Dice favours a structure where its outline is unsure, so
-            with no true label to hold it back it thickens the wall in cines. In phase-sensitive images, which have a
-            `floor`, the teacher misses parts of the wall, and there it is cross-entropy alone that drifts: thinner.
+        dice: without it, the loss is cross-entropy alone, for a run with no true label to hold the outlines.
+        wall_dice: whether Dice counts the LV's wall. In cines the wall then thickens, and wears the cavities away. In
+            phase-sensitive images, which have a `floor`, the teacher misses parts of the wall, which thins without it.
     """
 
     needs_labels = True
 
-    def __init__(self, dice: bool = True) -> None:
+    def __init__(self, dice: bool = True, wall_dice: bool = False) -> None:
         super().__init__()
-        self.measure = cross_entropy_dice if dice else cross_entropy
+        self.dice = dice
+        self.wall_dice = wall_dice
 
     def loss(self, step: Step) -> Tensor:
-        return self.measure(step.unlabeled(step.logits), step.unlabeled(step.batch.label), step.batch.mask)
+        logits, label = step.unlabeled(step.logits), step.unlabeled(step.batch.label)
+        if not self.dice:
+            return cross_entropy(logits, label, step.batch.mask)
+        cavity, wall = map(step.batch.structures.value, (CONTRACTS, ENCLOSED[CONTRACTS]))
+        spared = wall if cavity and wall and not self.wall_dice else None
+        return cross_entropy_dice(logits, label, step.batch.mask, spared)
