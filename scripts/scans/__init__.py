@@ -5,7 +5,7 @@ from ..core.exports import on_demand
 __all__, __getattr__ = on_demand(
     __name__,
     check="check_scans",
-    datasets="CheckedScans LoadedScans",
+    datasets="CheckedScans HeldOutScans LoadedScans",
     label_orders="default_label_order",
     layouts="find_scans",
     phantoms="scans_or_phantoms",

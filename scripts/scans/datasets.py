@@ -1,5 +1,6 @@
 """Scans that were all decoded and resampled once, before they are needed."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from ..core.faults import InputError
 from .entries import checked_and_emptied, read_each
 from .reading import read_scan
 from .scan import Sample, Scan
+
+log = logging.getLogger("uavit")
 
 
 class LoadedScans(Dataset):
@@ -29,6 +32,20 @@ class LoadedScans(Dataset):
     def image(self, number: int, frame: int) -> Tensor:
         """Of scan `number`, one of the frames that it kept."""
         return self.data[number]["image"][frame].as_subclass(Tensor)
+
+
+class HeldOutScans(LoadedScans):
+    """Without the patients of whom `trained` holds a copy under another name. `entries` are those that are left."""
+
+    def __init__(self, data: Sequence[Any], transform: Callable[[Sample], Sample], trained: LoadedScans) -> None:
+        super().__init__(data, transform)
+        taught = {digest for scan in trained.scans if scan.label for digest in scan.label.frame_digests}
+        copies = {scan.subject for scan in self.scans if scan.label and taught.intersection(scan.label.frame_digests)}
+        for subject in sorted(copies):
+            log.warning("Warning: %s does not validate, as a copy of its scan is trained on.", subject)
+        kept = [number for number, scan in enumerate(self.scans) if scan.subject not in copies]
+        self.entries = [data[number] for number in kept]  # with `faults` they are out of step, but no run starts
+        self.data = [self.data[number] for number in kept]
 
 
 class CheckedScans(LoadedScans):

@@ -10,7 +10,7 @@ from .scan import Label, Scan
 
 log = logging.getLogger("uavit")
 
-_KEEP_ONE = "Keep one, or a copy may train while another is scored"
+_KEEP_ONE = "Keep one, or it counts twice"
 _SUSPECT_SHAPES = {
     "the myocardium does not surround the LV": contradicts_order,
     "what is read as the RV is round, like an LV": has_round_rv,

@@ -14,6 +14,7 @@ from ..core.anatomy import CINE_FRAMES
 from ..core.faults import Fault, InputError
 from ..core.files import read_json
 from ..export.anonymous import WITHHELD, anonymous_result
+from ..measures.cardiac.cutting import BOUNDED
 from ..measures.cycles import strays
 from ..measures.frames import measure_frame
 from ..measures.record import Record
@@ -29,7 +30,7 @@ from ..study.sources import content_digest
 from ..study.unread import UNREAD, write_unread
 from .records import automatic_record, made_by, read_as_format_4
 from .reviews import State, last_seen, mask_digest, read_review, walk_from
-from .shares import BOUNDED, lv_sizes, trimmed
+from .shares import lv_sizes, trimmed
 from .sources import with_source
 from .unread import faults_in_table
 

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.anatomy import WALL, Structures
+from ..core.anatomy import Structures
+from ..measures.cardiac.cutting import BOUNDED
 from .records import automatic_frames
-
-BOUNDED = {"LV": ("LV", *WALL), "RV": ("RV",)}
 
 
 def _trim(stack: np.ndarray, value: int, shares: Sequence[float], plane: Mapping[str, Any] | None) -> None:

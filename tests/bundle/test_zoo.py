@@ -118,6 +118,7 @@ def assert_load_opens(bundle):
     assert torch.equal(network(slices((64, 64))), load_network(bundle / "models")(slices((64, 64))))
 
 
+@pytest.mark.parametrize("bundle", ["own"], indirect=True)
 def test_monai_load_opens_it_from_another_folder(bundle, tmp_path):
     assert_load_opens(bundle)
     loaded = f"monai.bundle.load('uavit', bundle_dir={str(bundle.parent)!r})"
@@ -137,14 +138,14 @@ def test_a_bundle_of_another_network_opens_and_trains_on(pair, tmp_path):
     assert json.loads((tmp_path / "again" / "model.json").read_text())["network"]["name"] == "enet"
 
 
-def test_it_runs_from_another_folder(bundle, phantoms, tmp_path):
-    command = bundle_command(
-        "inference", bundle / "configs" / "inference.json", dataset_dir=phantoms / "phantom006", output_dir="out"
-    )
+@pytest.mark.parametrize("bundle", ["shipped"], indirect=True)
+def test_it_runs_from_another_folder(bundle, pair, tmp_path):
+    config = bundle / "configs" / "inference.json"
+    command = bundle_command("inference", config, dataset_dir=pair / "b.nii", output_dir="out")
     result = shell(command, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert str(bundle / "models" / "model.pt") in result.stdout
-    assert len(list(tmp_path.glob("out/*_seg.nii.gz"))) == 2
+    assert len(list(tmp_path.glob("out/*_seg.nii.gz"))) == 1
 
 
 def test_weights_with_a_stack_transformer_are_bundled_without_it(tmp_path):

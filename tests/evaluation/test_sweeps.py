@@ -135,7 +135,7 @@ def test_the_documented_way_to_add_a_method(pair, tmp_path, monkeypatch):
     assert not same_weights(tmp_path / "with", tmp_path / "zero") and str(tmp_path) not in sys.path
 
 
-def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
+def test_the_benchmark_measures_each_network(phantoms, pair, tmp_path, monkeypatch):
     launched = []
 
     def time_cine(settings, checkout=None):  # a process takes seconds to start, so the next test starts the only ones
@@ -150,7 +150,7 @@ def test_the_benchmark_measures_each_network(phantoms, tmp_path, monkeypatch):
         run_benchmark(output_dir=tmp_path, against=phantoms)
     with refused("holds 14 scans"):
         run_benchmark(output_dir=tmp_path, cine=phantoms)
-    settings = small(phantoms) | {"resize": 64, "cine": phantoms / "phantom001" / "phantom001_frame01.nii.gz"}
+    settings = small(phantoms) | {"resize": 64, "cine": pair / "b.nii"}
     run_benchmark(minutes=1e-9, output_dir=tmp_path, against=ROOT, **settings)  # less than any step
     result = json.loads((tmp_path / "benchmark.json").read_text())
     for name in ("Segmenter", "U-Net"):

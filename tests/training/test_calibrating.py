@@ -1,10 +1,11 @@
 """How a run calibrates its intervals."""
 
 import json
+import shutil
 
 import pytest
 
-from ..helpers import evaluate, rows, segment, train
+from ..helpers import evaluate, part, rows, segment, train, workflow
 from ..phantoms import write_phantoms
 
 
@@ -17,6 +18,16 @@ def test_too_few_validation_patients_are_said_to_be(phantoms, trained, tmp_path)
     assert description(trained)["calibration"] is None
     [row] = rows(segment(phantoms / "phantom006", tmp_path, trained) / "measurements.csv")
     assert "not calibrated" in row["notes"]
+
+
+def test_a_copy_of_a_training_scan_does_not_validate(small, tmp_path):
+    scans = shutil.copytree(small, tmp_path / "scans")
+    shutil.copy(scans / "phantom001" / "phantom001_ED.nii", scans / "phantom002" / "phantom002_ED.nii")
+    split = {"training": ["phantom001"], "validation": ["phantom002", "phantom003"]}
+    (tmp_path / "split.json").write_text(json.dumps(split))
+    flow = workflow(scans, tmp_path / "run", datalist=tmp_path / "split.json")
+    assert part(flow, "data_summary")["validation"]["patients"] == ["phantom003"]
+    assert [entry["subject"] for entry in part(flow, "validate#dataset").entries] == ["phantom003"] * 2
 
 
 def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
