@@ -24,6 +24,7 @@ class LoadedScans(Dataset):
     def __init__(self, data: Sequence[Any], transform: Callable[[Sample], Sample]) -> None:
         loaded, self.faults = read_each(data, lambda entry: self._keep(transform(entry)))
         super().__init__(loaded)
+        self.entries = list(data)  # in step with the samples if there is no fault
 
     @property
     def scans(self) -> list[Scan]:
@@ -35,7 +36,7 @@ class LoadedScans(Dataset):
 
 
 class HeldOutScans(LoadedScans):
-    """Without the patients of whom `trained` holds a copy under another name. `entries` are those that are left."""
+    """Without the patients of whom `trained` holds a copy under another name."""
 
     def __init__(self, data: Sequence[Any], transform: Callable[[Sample], Sample], trained: LoadedScans) -> None:
         super().__init__(data, transform)
@@ -44,7 +45,7 @@ class HeldOutScans(LoadedScans):
         for subject in sorted(copies):
             log.warning("Warning: %s does not validate, as a copy of its scan is trained on.", subject)
         kept = [number for number, scan in enumerate(self.scans) if scan.subject not in copies]
-        self.entries = [data[number] for number in kept]  # with `faults` they are out of step, but no run starts
+        self.entries = [self.entries[number] for number in kept]
         self.data = [self.data[number] for number in kept]
 
 

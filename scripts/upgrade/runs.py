@@ -152,6 +152,8 @@ def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     today = json.loads(Path(bundle_root(), "configs", "train.json").read_text(encoding="utf-8").replace("#", "::"))
     stored = {name: deepcopy(value) for name, value in config.items() if name not in _RETIRED_IDS}
     stored["clean_labels"] = stored["uncertainty_mask"]  # before 0.5 they were one switch
+    if _class_name(stored["method"]) == "PseudoLabels":
+        stored["method"]["wall_dice"] = True
     _add_threshold_fitter(stored["train"]["handlers"], today)
     if up_to_0_3:
         stored["network_def"].pop("stack_depth", None)

@@ -63,11 +63,11 @@ def test_a_stopped_run_goes_on_from_its_own_config(stored):
     assert_ends_as_it_did(stored)
 
 
-@pytest.mark.parametrize("stored", [STORED / "version4"], indirect=True)
+@pytest.mark.parametrize("stored", [STORED / "version5"], indirect=True)
 def test_a_run_of_todays_recipe_goes_on_from_its_command_too(stored):
     config = json.loads(Path("stopped/config.json").read_text())
-    plain = {key: value for key, value in config.items() if isinstance(value, int | float) and "stack" not in key}
-    sizes = {f"network_def#{key}": value for key, value in config["network_def"].items() if key != "stack_depth"}
+    plain = {key: value for key, value in config.items() if isinstance(value, int | float) or key == "label_order"}
+    sizes = {f"network_def#{key}": value for key, value in config["network_def"].items()}
     settings = plain | sizes | {"encoder": "test_vit", "device": "cpu", "precision": "fp32", "resume": True}
     run("training", config_file=str(CONFIGS / "train.json"), dataset_dir="scans", output_dir="stopped", **settings)
     assert_ends_as_it_did(stored)

@@ -9,7 +9,6 @@ import torch
 
 from scripts.cli import main
 from scripts.inference.stored import read_description
-from scripts.training.losses import cross_entropy
 
 from ..helpers import flags, part, refused, rows, save, tiny, train, workflow
 from ..phantoms import phantom
@@ -73,7 +72,7 @@ def test_labels_come_first_if_there_are_any(small, trained, tmp_path, patients, 
     trainer.sampler.unlabeled.renew(trainer)
     batches = [trainer.sampler.draw(progress, trainer.state.device) for progress in (0.1, 0.6)]
     assert [(batch.labeled, batch.unlabeled) for batch in batches] == [early, late]
-    assert (trainer.consistency_weight(0.6), trainer.method.measure) == (weight, cross_entropy)
+    assert (trainer.consistency_weight(0.6), trainer.method.dice) == (weight, False)
     assert bool(part(flow, "warp").cavity_chance) == (not patients)  # it would draw ES as the lab draws ED
 
 

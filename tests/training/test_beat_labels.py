@@ -69,11 +69,11 @@ def test_a_structure_that_is_left_out_of_a_slice_has_the_entropy_of_its_chance(c
 
 @pytest.mark.parametrize(("chance", "drawn", "doubted"), [(0.8, True, False), (0.6, False, True), (0.2, False, False)])
 def test_at_es_a_wide_end_slice_must_be_surer_than_at_ed(chance, drawn, doubted):
-    mask = beat(0.96)
+    mask = beat()
     probabilities, place = sure_of(mask), np.zeros(mask.shape, bool)
     place[1, -1] = mask[1, -1] == 1
     probabilities[0, place], probabilities[1, place] = 1 - chance, chance
-    labels = labels_of(probabilities)
+    labels = labels_of(probabilities, slice_mm=None)
     np.testing.assert_array_equal(labels.mask, mask if drawn else mask * ~place)
     np.testing.assert_array_equal(labels.entropy > 0.6, place & doubted)
 

@@ -48,8 +48,8 @@ def test_a_run_calibrates_on_its_validation_patients(trained, tmp_path):
 
 def test_bare_pairs_of_files_calibrate_their_volumes(trained, tmp_path):
     """As MONAI Label hands them over."""
-    labels = sorted(write_phantoms(tmp_path / "scans", labeled=9, unlabeled=0).rglob("*01_gt.nii.gz"))
+    labels = sorted(write_phantoms(tmp_path / "scans", labeled=10, unlabeled=0).rglob("*01_gt.nii.gz"))[1:]
     pairs = [{"image": str(path).replace("_gt", ""), "label": str(path)} for path in labels]
     settings = {"validate#dataset#data": pairs, "epochs": 1, "val_interval": 2, "compare": False}
-    run = train(tmp_path / "scans", tmp_path / "run", initial_weights=trained, **settings)
+    run = train(tmp_path / "scans" / "phantom001", tmp_path / "run", initial_weights=trained, **settings)
     assert sorted(description(run)["calibration"]["widths"]) == ["lv_edv_ml", "lv_mass_g", "rv_edv_ml"]

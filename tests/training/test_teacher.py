@@ -156,7 +156,7 @@ def test_frames_on_other_grids_are_labelled_apart(small, tmp_path):
     assert sorted(pool.beat_at(turn, 0) for turn in range(2)) == [[0], [1]]
 
 
-@pytest.mark.parametrize(("progress", "labeled", "unlabeled"), [(0.0, 8, 1), (0.3, 8, 1), (0.5, 7, 1), (1.0, 4, 4)])
+@pytest.mark.parametrize(("progress", "labeled", "unlabeled"), [(0.0, 8, 1), (0.2, 8, 1), (0.4, 7, 1), (1.0, 2, 6)])
 def test_an_unlabelled_slice_takes_a_labelled_ones_place_only_once_it_counts(
     pair, tmp_path, progress, labeled, unlabeled
 ):
