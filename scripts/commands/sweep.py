@@ -84,8 +84,8 @@ def _cells(sweep: Mapping[str, Any], names: object, shares: object) -> list[tupl
 
 def _with_overlays(row: Mapping[str, Any], given: Sequence[str]) -> dict[str, Any]:
     """A given network takes the place of the row's network, and so with methods."""
-    kinds = {find_config(name).parent for name in given}
-    kept = [name for name in row.get("overlays", []) if find_config(name).parent not in kinds]
+    kinds = {find_config(name).parent.name for name in given} & {"networks", "methods"}
+    kept = [name for name in row.get("overlays", []) if find_config(name).parent.name not in kinds]
     return {**row, "overlays": [*kept, *given]}
 
 
