@@ -23,7 +23,7 @@ def test_the_shipped_split_is_the_literatures():
 
 
 def test_a_validation_patient(tmp_path):
-    [row] = rows(evaluate(ACDC / "patient019", tmp_path, SHIPPED) / "subjects.csv")
+    [row] = rows(evaluate(ACDC / "patient019", tmp_path, SHIPPED, repeatability=False) / "subjects.csv")
     assert float(row["mean_dice"]) > 0.92
     assert float(row["lv_ef_percent"]) == pytest.approx(float(row["lv_ef_percent_label"]), abs=3.3)
 

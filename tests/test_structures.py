@@ -102,7 +102,8 @@ def test_initial_weights_keep_the_class_tokens_of_the_names_that_they_know(scans
 @pytest.mark.parametrize("overlays", [["networks/unet.json", "methods/adversarial.json"], ["networks/enet.json"]])
 def test_the_baselines_take_other_structures_too(scans, tmp_path, overlays):
     first = train(scans, tmp_path / "first", overlays, label_order=NAMES, epochs=1)
-    again = train(scans, tmp_path / "again", overlays, label_order="LV,MYO,SCAR,RV", initial_weights=first, epochs=1)
+    brief = {"epochs": 1, "steps_per_epoch": 1, "val_interval": 2, "compare": False}
+    again = train(scans, tmp_path / "again", overlays, label_order="LV,MYO,SCAR,RV", initial_weights=first, **brief)
     assert scripts.Model.load(again).structures == ("LV", "MYO", "SCAR", "RV")
 
 

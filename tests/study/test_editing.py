@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from scripts.cli import main
-from scripts.core.anatomy import LV, MYO, RV
+from scripts.core.anatomy import LV, RV
 from scripts.review.report import editing
 from scripts.study import Study
 from scripts.study.log import log_name
@@ -15,22 +15,9 @@ from scripts.study.subjects import automatic_row
 
 from ..fixed import predicted, segment_fixed
 from ..helpers import refused, save, table, voxels
+from .test_tracing import RADIUS, ROWS, circle, heart
 
 ML = 0.04  # a voxel
-ROWS, COLUMNS = np.indices((40, 48)) + 0.5
-RADIUS = np.hypot(ROWS - 20, COLUMNS - 30)
-
-
-def heart(cavity=8, outer=12):
-    """One slice, with an RV of 120 pixels."""
-    pixels = np.select([cavity > RADIUS, outer > RADIUS], [LV, MYO]).astype(np.uint8)
-    pixels[10:30, 2:8] = RV
-    return pixels
-
-
-def circle(radius, x=30, y=20):
-    turn = np.linspace(0, 2 * np.pi, 720, endpoint=False)
-    return np.column_stack([x + radius * np.cos(turn), y + radius * np.sin(turn)]).tolist()
 
 
 def made_up(out, name="ann"):
