@@ -21,8 +21,8 @@ class Extents(NamedTuple):
     scores: np.ndarray  # the chances by which that is decided, which allow for weights that are unsure of everything
     strict: np.ndarray  # where what looks like the structure may lie beyond a valve: wide slices, but not when fullest
 
-    def present(self, slice_threshold: float) -> np.ndarray:
-        return self.scores >= np.where(self.strict, slice_threshold, EVEN)
+    def present(self, slice_threshold: float, elsewhere: float | np.ndarray = EVEN) -> np.ndarray:
+        return self.scores >= np.where(self.strict, slice_threshold, elsewhere)
 
 
 class Ends(NamedTuple):

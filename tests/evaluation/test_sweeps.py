@@ -75,6 +75,7 @@ def test_a_run_is_not_taken_for_one_whose_overlay_has_changed(phantoms, tmp_path
 @pytest.mark.parametrize(
     ("name", "part", "expected"),
     [
+        ("tables1-2", {"rows": "Ours"}, {"training#method": "PseudoLabels", "network#name": "segmenter"}),
         (
             "tables1-2",
             {"rows": "Mean teacher", "overlays": "networks/segmenter"},

@@ -71,9 +71,9 @@ def beat_labels(
     plain = np.stack([keep_largest(frame, anatomy) for frame in most_likely(probabilities)])
     strays = torch.from_numpy(most_likely(probabilities) != plain)  # they would pass for a structure's end
     probabilities[1:, strays], probabilities[0, strays] = 0, 1
-    chances, scores, strict = decide(gather_evidence(probabilities.unbind(1), blank), False, anatomy)
+    extents = decide(gather_evidence(probabilities.unbind(1), blank), False, anatomy)
     usual = np.where(np.isin(anatomy.structures, anatomy.beating), DRAWN_FROM, EVEN)
-    present = scores >= np.where(strict, DRAWN_AT_VALVE_FROM, usual)
+    chances, present = extents.chances, extents.present(DRAWN_AT_VALVE_FROM, usual)
     rv, lv = (anatomy.structures.value(name) * (name in anatomy.single_part) for name in ("RV", "LV"))
     telling = []
     if rv and lv and slice_mm:

@@ -54,7 +54,7 @@ class TeacherLabels:
     ) -> None:
         self.clean = clean
         self.descends = labels_show_descent(labeled)
-        self.convex = convex_in_labels(labeled)
+        self.convex = convex_in_labels(labeled) if clean else []
         self.pool = pool
         self.teacher = teacher
         self.inferer = inferer
