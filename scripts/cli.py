@@ -1,6 +1,5 @@
 """The `uavit` command. It imports nothing heavy until a command runs."""
 
-import ctypes
 import inspect
 import logging.config
 import sys
@@ -12,6 +11,7 @@ import fire
 from fire.decorators import SetParseFn
 
 from . import __version__
+from .core.allocator import keep_freed_memory
 from .core.exports import imported_quickly
 from .core.faults import InputError, report_plainly
 from .core.files import bundle_root
@@ -47,16 +47,6 @@ _paths_stay_text = SetParseFn(
     "missing",
     "sheet",
 )
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand it back after every batch, and a tenth of the time would go to having it cleared again."""
-    trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # as malloc.h numbers them
-    if sys.platform == "linux":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**25)  # the most that it takes
-        mallopt(arena_max, 1)  # so that other threads use what is kept
 
 
 def _run(run_id: str, configs: Sequence[str], overlays: Any = (), **overrides: Any) -> None:
@@ -376,5 +366,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise InputError(f"{words[0]!r} is not a command; use {', '.join(COMMANDS)}")
     else:
         _refuse_unknown_options(words[0], words[1:])
-        _keep_freed_memory()
+        keep_freed_memory()
         fire.Fire(COMMANDS[words[0]], words[1:], name=f"uavit {words[0]}")

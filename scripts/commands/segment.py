@@ -5,7 +5,6 @@ torch is imported late. Meanwhile another process looks through the scans.
 
 import signal
 import sys
-from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -26,7 +25,7 @@ from ..review.report import say_what_was_written, write_report
 from ..review.writer import finish, save_and_draw
 from ..scans.entries import EntryReader
 from ..scans.layouts import find_scans
-from ..scans.scan import Sample, Scan
+from ..scans.scan import Sample, Scan, by_subject
 from ..study.folder import Folder
 from ..study.planning import Plan
 from ..study.saving import Job
@@ -111,10 +110,11 @@ def count_workers(subjects: int, cores: int, on_gpu: bool) -> int:
 
 
 def _tasks(plan: Plan, settings: Mapping[str, Any]) -> list[Task]:
-    subjects = defaultdict(list)
-    for index, entry in enumerate(plan.pending()):
-        subjects[entry.get("subject", index)].append(entry)
-    return [Task(entries, plan.jobs.get(name), plan.study, settings) for name, entries in subjects.items()]
+    entries = list(plan.pending())
+    return [
+        Task([entries[index] for index in indices], plan.jobs.get(name), plan.study, settings)
+        for name, indices in by_subject(entries).items()
+    ]
 
 
 def _outcomes(

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from .allocator import KEEP_MEMORY
+
 T = TypeVar("T")
 log = logging.getLogger("uavit")
 
-# As the command sets glibc for itself.
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_ARENA_MAX": "1"}
 WORKER_BYTES = 1.5e9
 USUAL_MEMORY_BYTES = 16e9  # where the system does not say, as on Windows
 

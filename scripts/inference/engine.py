@@ -1,7 +1,6 @@
 """The engine that takes scans past its handlers, one subject at a time."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from ..core import parallel
 from ..core.events import CaseEvents
 from ..core.faults import InputError, raise_faults
-from ..scans.scan import Sample
+from ..scans.scan import Sample, by_subject
 from .failures import add_faults, fault_of
 from .prediction import Prediction
 from .predictor import Predictor
@@ -35,10 +34,7 @@ class CaseEngine(Engine):
     ) -> None:
         if workers not in (None, 1):
             raise InputError("workers is for uavit segment with its own options; run the config under torchrun instead")
-        subjects = defaultdict(list)
-        for index, entry in enumerate(dataset.data):
-            subjects[entry.get("subject", index)].append(index)
-        self.subjects = parallel.own_share(list(subjects.values()))
+        self.subjects = parallel.own_share(list(by_subject(dataset.data).values()))
         Engine.__init__(self, self._process)  # by name, as a `Validator` has MONAI's classes in between
         self.state: Any = State(rank=parallel.rank())
         self.register_events(*CaseEvents)

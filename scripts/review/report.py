@@ -12,6 +12,7 @@ from ..core.faults import Fault, WriteFailed
 from ..core.files import write_bytes
 from ..export.tables import table_texts
 from ..study.editing import Editor
+from ..study.folder import ACCEPTED
 from ..study.labels import accepted_entries
 from ..study.log import MAIN
 from ..study.store import Study
@@ -73,7 +74,7 @@ def write_report(study: Study, passing: Sequence[Fault] = ()) -> Subjects:
         faults, study.unwritten = listed_faults(study, subjects, passing), set()
         for name, text in table_texts(subjects, study.reads(), faults).items():
             _write_derived(study, name, text)
-        _write_derived(study, "accepted.json", _accepted_text(study, subjects))
+        _write_derived(study, ACCEPTED, _accepted_text(study, subjects))
         _update_views(study, subjects)
         _write_derived(study, "report.html", render_page(study, subjects, faults))
     return subjects

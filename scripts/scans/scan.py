@@ -1,5 +1,6 @@
 """A scan as it was found, and as it was read."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,6 +41,14 @@ class BadEntry(TypedDict):
     """A file that is already known to be unreadable."""
 
     fault: Fault
+
+
+def by_subject(entries: Sequence[Any]) -> dict[Any, list[int]]:
+    """The indices of each subject's entries. One that names no subject stands alone."""
+    subjects = defaultdict(list)
+    for index, entry in enumerate(entries):
+        subjects[entry.get("subject", index)].append(index)
+    return subjects
 
 
 # What MONAI's dictionary transforms pass on: the tensors that they change, such as `image`, `label` and `pred`, and

@@ -23,6 +23,7 @@ from .log import Log, read_log
 from .result import AUTOMATIC, IMAGE, MASK, RECORD, RECORD_FORMAT, Result, read_result, result_bytes
 
 LOCK = ".lock"
+ACCEPTED = "accepted.json"
 RANGES, RANGES_FORMAT = "normal_ranges.json", 1
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..core.faults import raise_faults
 from ..scans.scan import Entry
+from .folder import ACCEPTED
 from .store import Study
 from .subjects import Subjects
 
@@ -29,7 +30,7 @@ def accepted_entries(study: Study, subjects: Subjects) -> Iterator[Entry]:
 
 def current_entries(path: Path) -> list[Entry] | None:
     """None for a folder that is not one of results."""
-    if not (path / "accepted.json").is_file():
+    if not (path / ACCEPTED).is_file():
         return None
     subjects = (study := Study(path)).subjects()
     for fault in subjects.left_out:

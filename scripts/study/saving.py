@@ -21,7 +21,7 @@ from ..scans.long_axes import view_sources
 from ..scans.scan import Entry, Scan
 from .automatic import Automatic, automatic_bytes, mask_bytes, read_automatic
 from .cache import cache_path, write_cache
-from .folder import LOCK, Folder
+from .folder import ACCEPTED, LOCK, Folder
 from .following import OtherScan, follow_scan
 from .identity import Claims
 from .log import MAIN, log_name, now, withdrawal
@@ -66,7 +66,7 @@ def refuse_foreign_files(folder: Folder, entries: Sequence[Entry], has_results: 
         result = folder.readable(name)
         if not (result and result.made) and not os.path.exists(folder.file(name, UNCERTAINTY)):
             files += [folder.file(name, ending) for ending in (MASK, IMAGE)]
-    was_used = any((folder.path / name).exists() for name in (LOCK, "accepted.json"))  # filelock may delete its file
+    was_used = any((folder.path / name).exists() for name in (LOCK, ACCEPTED))  # filelock may delete its file
     if not has_results and not folder.damaged and not was_used:
         files += [folder.path / name for name in (*LISTS, "methods.md", "report.html")]
     cause = "it is not uavit's own, and would be overwritten; choose another --output_dir"

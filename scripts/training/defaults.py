@@ -8,7 +8,7 @@ from ..inference.prediction import SLICE_THRESHOLD
 from ..inference.stored import read_description
 from ..networks.pretrained import starts_random
 from ..networks.segmenter import Segmenter
-from ..scans.scan import Entry
+from ..scans.scan import Entry, by_subject
 
 LEARNING_RATE = 0.002
 TRAINED_BLOCKS = 4
@@ -47,7 +47,7 @@ class Defaults:
 
     def unlabeled_share(self, labeled: Sequence[Entry]) -> float:
         """Of a batch. The slices of a few patients are soon known by heart, and then teach little."""
-        return 0.75 if len({entry.get("subject", entry["image"]) for entry in labeled}) <= FEW_PATIENTS else 0.5
+        return 0.75 if len(by_subject(labeled)) <= FEW_PATIENTS else 0.5
 
     def encoder_learning_rate(self, learning_rate: float) -> float:
         return learning_rate / (4 if self.random_encoder else 20)

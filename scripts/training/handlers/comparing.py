@@ -1,7 +1,6 @@
 """Ending a run from initial weights with a before and after."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -19,6 +18,7 @@ from ...evaluation.changes import Change, compare_models
 from ...evaluation.figures import save_figure
 from ...inference.model import Model
 from ...scans.entries import EntryReader
+from ...scans.scan import by_subject
 from ..trainer import SemiSupervisedTrainer
 
 log = logging.getLogger("uavit")
@@ -29,10 +29,7 @@ TAUGHT_SUBJECTS = 5
 
 
 def _some_subjects(entries: Sequence[Any], most: int) -> list[list[Any]]:
-    subjects = defaultdict(list)
-    for entry in entries:
-        subjects[entry.get("subject", entry["image"])].append(entry)
-    listed = list(subjects.values())
+    listed = [[entries[index] for index in indices] for indices in by_subject(entries).values()]
     return [listed[n] for n in np.linspace(0, len(listed), min(most, len(listed)), endpoint=False).astype(int)]
 
 
