@@ -125,7 +125,7 @@ def _hours(runs: Sequence[Run], steps: int) -> float:
             of_data = ("dataset_dir", "datalist", "label", "ignore_value")
             settings = {k: v for k, v in run.overrides.items() if not k.startswith(of_data)}
             try:
-                with scratch_trainer(run.overlays, settings | {"pretrained": False}) as trainer:
+                with scratch_trainer(run.overlays, settings | {"network#pretrained": False}) as trainer:
                     seconds[kind] = run_steps(trainer, 2)[-1]
             except Exception:  # the run itself will say why
                 seconds[kind] = 0.0
