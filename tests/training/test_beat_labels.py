@@ -67,7 +67,7 @@ def test_a_structure_that_is_left_out_of_a_slice_has_the_entropy_of_its_chance(c
     np.testing.assert_allclose(labels.entropy, entropy * place, atol=0.005)
 
 
-@pytest.mark.parametrize(("chance", "drawn", "doubted"), [(0.8, True, False), (0.6, False, True), (0.2, False, False)])
+@pytest.mark.parametrize(("chance", "drawn", "doubted"), [(0.65, True, False), (0.55, False, True), (0.2, False, False)])
 def test_at_es_a_wide_end_slice_must_be_surer_than_at_ed(chance, drawn, doubted):
     mask = beat()
     probabilities, place = sure_of(mask), np.zeros(mask.shape, bool)

@@ -17,13 +17,12 @@ from ...core.anatomy import HEART, Anatomy
 from ...inference.extents import decide, gather_evidence
 from ...inference.masks import draw_within, most_likely
 from ...inference.parts import keep_largest
-from ...inference.prediction import EVEN
+from ...inference.prediction import EVEN, SLICE_THRESHOLD
 from ...measures.cardiac.chambers import apex_side
 from .convexity import made_convex
 from .descent import beyond_the_valve
 
 DRAWN_FROM = 0.35  # the chance that a slice holds a structure. A teacher that misses its ends wears them away
-DRAWN_AT_VALVE_FROM = 0.7  # for a wide slice of a frame that is not the fullest, which may show an atrium
 DRIFT = (1, 7, 7)  # a cavity's edge may move outwards by three pixels as it empties, as the whole heart moves
 MOST_OUTSIDE = 0.15  # of a cavity's pixels in a slice, besides `SPECK`
 SPECK = 20  # pixels
@@ -73,7 +72,7 @@ def beat_labels(
     probabilities[1:, strays], probabilities[0, strays] = 0, 1
     extents = decide(gather_evidence(probabilities.unbind(1), blank), False, anatomy)
     usual = np.where(np.isin(anatomy.structures, anatomy.beating), DRAWN_FROM, EVEN)
-    chances, present = extents.chances, extents.present(DRAWN_AT_VALVE_FROM, usual)
+    chances, present = extents.chances, extents.present(SLICE_THRESHOLD, usual)
     rv, lv = (anatomy.structures.value(name) * (name in anatomy.single_part) for name in ("RV", "LV"))
     telling = []
     if rv and lv and slice_mm:
