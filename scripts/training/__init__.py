@@ -16,6 +16,7 @@ __all__, __getattr__ = on_demand(
     trainer="SemiSupervisedTrainer",
     **{
         "batches.augmentation": "CutMix RandomAppearance RandomWarp",
+        "batches.free_wall": "RandomFreeWall",
         "batches.sampling": "Sampler",
         "batches.scanners": "RandomScanner",
         "batches.teacher_labels": "TeacherLabels",

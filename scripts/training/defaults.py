@@ -49,5 +49,9 @@ class Defaults:
         """Of a batch. The slices of a few patients are soon known by heart, and then teach little."""
         return 0.75 if len(by_subject(labeled)) <= FEW_PATIENTS else 0.5
 
+    def free_wall_chance(self, labeled: Sequence[Entry]) -> float:
+        """More patients show a thick free wall of the RV themselves, and weights that know the RV have seen it."""
+        return 0.4 if not self.learnt.value("RV") and len(by_subject(labeled)) <= FEW_PATIENTS else 0.0
+
     def encoder_learning_rate(self, learning_rate: float) -> float:
         return learning_rate / (4 if self.random_encoder else 20)

@@ -31,6 +31,16 @@ def smooth_field(like: Tensor, channels: int, knots: int, size: int) -> Tensor:
     return F.interpolate(smooth, size=(size, size), mode="bilinear", align_corners=True)
 
 
+def blurred(image: Tensor, sigma: Tensor, largest: float) -> Tensor:
+    """Each slice by a Gaussian of its own `sigma` (N, 1, 1, 1), in pixels."""
+    reach = math.ceil(2.5 * largest)
+    offsets = torch.arange(-reach, reach + 1, device=image.device)
+    kernels = (-0.5 * (offsets / sigma.clamp_min(0.1)) ** 2).softmax(-1)  # (N, 1, 1, taps)
+    slices = F.pad(image.transpose(0, 1), [reach] * 4, mode="replicate")  # as channels, each with its own kernel
+    slices = F.conv2d(F.conv2d(slices, kernels, groups=len(image)), kernels.transpose(2, 3), groups=len(image))
+    return slices.transpose(0, 1)
+
+
 def contracted(grid: Tensor, cavity: Tensor, factor: Tensor) -> Tensor:
     """A sampling grid (N, h, w, 2) that scales the radius of each `cavity` (N, side, side) by `factor` (N, 1, 1, 1).
 
@@ -124,14 +134,6 @@ class RandomAppearance:
     def _strength(self) -> float:
         return self.unlabeled_strength if self.strong_views else 1.0
 
-    def _blurred(self, image: Tensor, sigma: Tensor) -> Tensor:
-        reach = math.ceil(2.5 * self.blur * max(1, self._strength))
-        offsets = torch.arange(-reach, reach + 1, device=image.device)
-        kernels = (-0.5 * (offsets / sigma.clamp_min(0.1)) ** 2).softmax(-1)  # (N, 1, 1, taps)
-        slices = F.pad(image.transpose(0, 1), [reach] * 4, mode="replicate")  # as channels, each with its own kernel
-        slices = F.conv2d(F.conv2d(slices, kernels, groups=len(image)), kernels.transpose(2, 3), groups=len(image))
-        return slices.transpose(0, 1)
-
     def __call__(self, batch: Batch) -> Batch:
         image = batch.image
         strength = image.new_ones(len(image), 1, 1, 1)
@@ -144,7 +146,7 @@ class RandomAppearance:
         image = image * (smooth_field(image, 1, 3, image.shape[-1]) * draw(self.bias_field)).exp()
         image = image * draw(math.log(self.contrast)).exp()
         sigma = draw(self.blur)
-        image = image + (self._blurred(image, sigma.abs()) - image) * sigma.sign()
+        image = image + (blurred(image, sigma.abs(), self.blur * max(1, self._strength)) - image) * sigma.sign()
         image = image + torch.randn_like(image) * draw(self.noise)
         return replace(batch, image=image.clamp(0, 1))
 
