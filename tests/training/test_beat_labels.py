@@ -67,15 +67,15 @@ def test_a_structure_that_is_left_out_of_a_slice_has_the_entropy_of_its_chance(c
     np.testing.assert_allclose(labels.entropy, entropy * place, atol=0.005)
 
 
-@pytest.mark.parametrize(("chance", "drawn", "doubted"), [(0.65, True, False), (0.55, False, True), (0.2, False, False)])
-def test_at_es_a_wide_end_slice_must_be_surer_than_at_ed(chance, drawn, doubted):
+@pytest.mark.parametrize(("chance", "drawn", "doubt"), [(0.65, True, False), (0.55, False, True), (0.2, False, False)])
+def test_at_es_a_wide_end_slice_must_be_surer_than_at_ed(chance, drawn, doubt):
     mask = beat()
     probabilities, place = sure_of(mask), np.zeros(mask.shape, bool)
     place[1, -1] = mask[1, -1] == 1
     probabilities[0, place], probabilities[1, place] = 1 - chance, chance
     labels = labels_of(probabilities, slice_mm=None)
     np.testing.assert_array_equal(labels.mask, mask if drawn else mask * ~place)
-    np.testing.assert_array_equal(labels.entropy > 0.6, place & doubted)
+    np.testing.assert_array_equal(labels.entropy > 0.6, place & doubt)
 
 
 @pytest.mark.parametrize("base_first", [False, True])
